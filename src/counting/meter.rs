@@ -1,0 +1,223 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::planner::plan;
+use super::tally::Tally;
+use super::window::{PassRates, Window};
+use super::{CounterSet, Counters, Pacing};
+use crate::model::{AgentId, Catalogue, Gap, GapKind, MetricIndex, Selection};
+use crate::sources::{Report, Request, Selected, Source};
+
+/// Runs one agent's selected counters, giving each pass an equal share of every window.
+pub struct Meter<C: Counters> {
+    agent: AgentId,
+    set: Arc<CounterSet>,
+    counters: C,
+    selected: Selected,
+    free_slots: Option<usize>,
+    passes: Vec<Pass>,
+    turn: Option<Turn>,
+    /// When the open window began, on the counters' clock.
+    window_start: Option<Duration>,
+}
+
+struct Pass {
+    counters: Vec<MetricIndex>,
+    tallies: Vec<Tally>,
+}
+
+/// The pass whose turn it is, whether or not it could be started.
+struct Turn {
+    pass: usize,
+    running: bool,
+    began: Duration,
+    pacing: Pacing,
+    next_tick: Duration,
+    /// Passes that must still get a turn before the next tick, this one included.
+    sharers: u32,
+}
+
+impl<C: Counters> Meter<C> {
+    pub fn new(agent: AgentId, set: Arc<CounterSet>, counters: C) -> Self {
+        Self {
+            agent,
+            set,
+            counters,
+            selected: Selected::default(),
+            free_slots: None,
+            passes: Vec::new(),
+            turn: None,
+            window_start: None,
+        }
+    }
+
+    fn adopt(&mut self, selection: &Arc<Selection>) {
+        if self.selected.update(&self.set.catalogue, self.agent, selection) {
+            self.replan();
+            if self.selected.indices().is_empty() {
+                self.counters.release();
+            }
+        }
+    }
+
+    /// Leaves the hardware alone if the passes come out the same.
+    fn replan(&mut self) {
+        let catalogue = &self.set.catalogue;
+        let free = self.free_slots.unwrap_or(usize::MAX);
+        let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots.min(free)).collect();
+        let planned = plan(catalogue, self.selected.indices(), &capacity);
+        if planned.iter().ne(self.passes.iter().map(|pass| &pass.counters)) {
+            self.stop();
+            self.turn = None;
+            let tallies = |counters: &[_]| counters.iter().map(|_| Tally::default()).collect();
+            let pass = |counters: Vec<_>| Pass { tallies: tallies(&counters), counters };
+            self.passes = planned.into_iter().map(pass).collect();
+        }
+    }
+
+    /// Adds what the running pass has counted to the window.
+    fn collect(&mut self) {
+        let Some(turn) = self.turn.as_ref().filter(|turn| turn.running) else { return };
+        let tallies = &mut self.passes[turn.pass].tallies;
+        match self.counters.read() {
+            Ok(totals) => {
+                for (tally, totals) in tallies.iter_mut().zip(totals) {
+                    match totals {
+                        Ok(totals) => tally.add(totals),
+                        Err(gap) => tally.spoil(gap),
+                    }
+                }
+            }
+            Err(gap) => {
+                tallies.iter_mut().for_each(|tally| tally.spoil(gap.clone()));
+                self.stop();
+            }
+        }
+    }
+
+    fn stop(&mut self) {
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.running) {
+            turn.running = false;
+            self.counters.stop();
+        }
+    }
+
+    /// Gives the next pass its turn, as one of `sharers` before the next tick.
+    fn rotate(&mut self, at: Duration, next_tick: Duration, sharers: u32) {
+        self.stop();
+        if self.selected.indices().is_empty() {
+            return;
+        }
+        let free_slots = self.counters.free_slots();
+        if free_slots != self.free_slots {
+            self.free_slots = free_slots;
+            self.replan();
+        }
+        let (index, sharers) = match &self.turn {
+            Some(turn) => ((turn.pass + 1) % self.passes.len(), sharers.max(1)),
+            None => (0, self.passes.len() as u32),
+        };
+        let Some(pass) = self.passes.get_mut(index) else { return };
+        let started = self.counters.start(&pass.counters);
+        for tally in &mut pass.tallies {
+            tally.restart();
+            if let Err(gap) = &started {
+                tally.spoil(gap.clone());
+            }
+        }
+        let (running, pacing) = (started.is_ok(), self.counters.pacing(&pass.counters));
+        self.turn = Some(Turn { pass: index, running, began: at, pacing, next_tick, sharers });
+    }
+
+    /// When the current turn is over. `None` for a lone pass that can run for ever.
+    fn turn_ends(&self) -> Option<Duration> {
+        let turn = self.turn.as_ref()?;
+        let longest = turn.pacing.longest.filter(|_| turn.running);
+        (self.passes.len() > 1 || longest.is_some()).then(|| {
+            let share = turn.next_tick.saturating_sub(turn.began) / turn.sharers;
+            turn.began + share.min(longest.unwrap_or(share)).max(turn.pacing.shortest)
+        })
+    }
+
+    fn close_window(&mut self, now: Duration) -> Window {
+        let opened = self.window_start.replace(now);
+        let rates = |pass: &mut Pass| -> PassRates {
+            let tallies = pass.counters.iter().zip(&mut pass.tallies);
+            tallies.filter_map(|(&counter, tally)| Some((counter, tally.take()?))).collect()
+        };
+        let uncounted = if self.free_slots == Some(0) {
+            GapKind::NotScheduled.because("other programs hold every slot for these counters")
+        } else if opened.is_none() || self.turn.is_none() {
+            Gap::no_window()
+        } else {
+            GapKind::NotScheduled.because("its pass had no turn in this window")
+        };
+        Window {
+            passes: self.passes.iter_mut().map(rates).collect(),
+            seconds: now.saturating_sub(opened.unwrap_or(now)).as_secs_f64(),
+            uncounted,
+        }
+    }
+}
+
+impl<C: Counters> Source for Meter<C> {
+    fn catalogue(&self, agent: AgentId) -> Option<Arc<Catalogue>> {
+        (agent == self.agent).then(|| self.set.catalogue.clone())
+    }
+
+    fn sample(&mut self, request: &Request) -> Vec<Report> {
+        let now = self.counters.clock(request.at);
+        self.adopt(&request.selection);
+        self.collect();
+        let window = self.close_window(now);
+        let readings =
+            self.selected.indices().iter().map(|&at| window.reading(&self.set, at)).collect();
+
+        let sharers = self.passes.len() as u32;
+        let is_over = self.turn_ends().is_some_and(|end| end <= request.at);
+        match (request.next_tick, &mut self.turn) {
+            (None, _) => self.stop(),
+            (Some(next_tick), Some(turn)) if turn.running && !is_over => {
+                (turn.next_tick, turn.sharers) = (next_tick, sharers);
+            }
+            (Some(next_tick), _) => {
+                self.rotate(request.at, next_tick, sharers);
+                // Starting up is not part of the first window.
+                if window.seconds == 0.0 || window.passes.iter().all(PassRates::is_empty) {
+                    self.window_start = Some(self.counters.clock(request.at));
+                }
+            }
+        }
+        vec![Report::new(self.agent, readings)]
+    }
+
+    fn adjust(&mut self, request: &Request) {
+        let Some(next_tick) = request.next_tick else { return };
+        self.counters.clock(request.at);
+        self.adopt(&request.selection);
+        let Some(turn) = &mut self.turn else { return self.rotate(request.at, next_tick, 1) };
+        turn.next_tick = next_tick;
+        let sharers = turn.sharers - 1;
+        if self.next_turn().is_some_and(|due| due <= request.at) {
+            self.collect();
+            self.rotate(request.at, next_tick, sharers);
+        }
+    }
+
+    fn next_turn(&self) -> Option<Duration> {
+        // A turn that ends just short of a tick is left to that tick, so that no pass gets a sliver.
+        let turn = self.turn.as_ref()?;
+        self.turn_ends().filter(|&end| end + turn.pacing.shortest / 2 < turn.next_tick)
+    }
+
+    fn start_allowance(&self) -> Duration {
+        self.counters.start_allowance()
+    }
+}
+
+impl<C: Counters> Drop for Meter<C> {
+    fn drop(&mut self) {
+        self.stop();
+        self.counters.release();
+    }
+}

@@ -1,0 +1,101 @@
+//! The life cycle that all counters share: list, start a set, read, stop.
+//!
+//! A source implements [`Counters`]. The [`planner`] packs a selection into passes that fit the
+//! hardware, and a [`Meter`] rotates those passes and turns totals into rates.
+
+mod meter;
+pub mod planner;
+mod set;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+pub use meter::Meter;
+pub use set::{CounterSet, CounterSetBuilder};
+
+use crate::model::{Gap, MetricIndex, Position};
+
+/// One agent's hardware counters. They are named by their place in its [`CounterSet`].
+pub trait Counters: Send {
+    /// Starts `set` from zero. Nothing else is running.
+    fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap>;
+
+    /// The totals since the start, in the order of the set. An error ends the pass.
+    fn read(&mut self) -> Result<PassTotals, Gap>;
+
+    fn stop(&mut self);
+
+    /// Nothing more will be started for now: let go of whatever burdens the device.
+    fn release(&mut self) {}
+
+    /// How many slots other programs leave free in each pool. Asked while nothing runs.
+    fn free_slots(&mut self) -> Option<usize> {
+        None
+    }
+
+    fn pacing(&self, _set: &[MetricIndex]) -> Pacing {
+        Pacing::default()
+    }
+
+    /// The clock that counted time runs on. A simulation follows the schedule instead.
+    fn clock(&mut self, _scheduled: Duration) -> Duration {
+        static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+        EPOCH.elapsed()
+    }
+
+    /// How long the first start may take, where that is longer than a read.
+    fn start_allowance(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+pub type PassTotals = Vec<Result<Totals, Gap>>;
+
+/// For counters that start one by one: the pass fails as a whole only if none of them started.
+pub fn any_started<T>(counters: Vec<Result<T, Gap>>) -> Result<Vec<Result<T, Gap>>, Gap> {
+    match counters.first() {
+        Some(Err(gap)) if counters.iter().all(Result::is_err) => Err(gap.clone()),
+        _ => Ok(counters),
+    }
+}
+
+/// One counter since it was started.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Empty for a counter without instances.
+    pub positions: Arc<[Position]>,
+    pub instances: Vec<Total>,
+}
+
+impl Totals {
+    pub fn single(total: Total) -> Self {
+        Self { positions: Arc::default(), instances: vec![total] }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Total {
+    pub count: u64,
+    /// The time for which it held a hardware slot.
+    pub nanoseconds: u64,
+}
+
+/// Bounds on how long one pass runs before it is stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pacing {
+    pub shortest: Duration,
+    /// Set where counters fill up, so that even a lone pass is restarted.
+    pub longest: Option<Duration>,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self { shortest: Duration::from_millis(2), longest: None }
+    }
+}

@@ -1,0 +1,147 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::Operator;
+use super::compile::{Formula, Node};
+use crate::model::{Dimension, Fold, Gap, GapKind, MetricIndex, Position};
+
+/// One number, or one for each position. NaN marks an instance that has no value.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Values<'a> {
+    One(f64),
+    Many(Cow<'a, [Position]>, Cow<'a, [f64]>),
+}
+
+impl Values<'_> {
+    /// The instances as one figure. A sum needs them all; other folds pass over missing ones.
+    pub fn fold(&self, fold: Fold) -> f64 {
+        match self {
+            Self::One(value) => *value,
+            Self::Many(_, values) => fold_values(fold, values),
+        }
+    }
+}
+
+fn fold_values(fold: Fold, values: &[f64]) -> f64 {
+    let values = values.iter().copied();
+    let folded = match fold {
+        Fold::Sum => fold.apply(values),
+        _ => fold.apply(values.filter(|value| !value.is_nan())),
+    };
+    folded.unwrap_or(f64::NAN)
+}
+
+impl Formula {
+    /// Evaluates on counts over `elapsed` seconds. Rates are counts over one second.
+    ///
+    /// Dividing by zero gives NaN rather than AMD's 0, which would pass for a measurement.
+    pub fn evaluate<'a>(
+        &self,
+        elapsed: f64,
+        counter: &dyn Fn(MetricIndex) -> Values<'a>,
+    ) -> Result<Values<'a>, Gap> {
+        Window { elapsed, counter }.evaluate(&self.node)
+    }
+}
+
+struct Window<'a, 'f> {
+    elapsed: f64,
+    counter: &'f dyn Fn(MetricIndex) -> Values<'a>,
+}
+
+impl<'a> Window<'a, '_> {
+    fn evaluate(&self, node: &Node) -> Result<Values<'a>, Gap> {
+        Ok(match node {
+            Node::Number(value) => Values::One(*value),
+            Node::Elapsed => Values::One(self.elapsed),
+            Node::Counter(index) => (self.counter)(*index),
+            Node::Chain(first, rest) => {
+                rest.iter().try_fold(self.evaluate(first)?, |left, (operator, right)| {
+                    combine(left, *operator, self.evaluate(right)?)
+                })?
+            }
+            Node::Reduce(operand, fold, dimensions) => {
+                reduce(self.evaluate(operand)?, *fold, dimensions)
+            }
+            Node::Select(operand, filters) => select(&self.evaluate(operand)?, filters)?,
+            Node::Stack(dimension, layers) => {
+                let (mut positions, mut values) = (Vec::new(), Vec::new());
+                for (index, layer) in layers {
+                    positions.push(Position::along(*dimension, *index));
+                    values.push(self.evaluate(layer)?.fold(Fold::Sum));
+                }
+                Values::Many(positions.into(), values.into())
+            }
+        })
+    }
+}
+
+fn combine<'a>(left: Values<'a>, operator: Operator, right: Values<'a>) -> Result<Values<'a>, Gap> {
+    let apply = |left: f64, right: f64| match operator {
+        Operator::Add => left + right,
+        Operator::Subtract => left - right,
+        Operator::Multiply => left * right,
+        Operator::Divide if right == 0.0 => f64::NAN,
+        Operator::Divide => left / right,
+    };
+    Ok(match (single(left), single(right)) {
+        (Values::One(left), Values::One(right)) => Values::One(apply(left, right)),
+        (Values::One(left), Values::Many(at, right)) => {
+            Values::Many(at, right.iter().map(|&right| apply(left, right)).collect())
+        }
+        (Values::Many(at, left), Values::One(right)) => {
+            Values::Many(at, left.iter().map(|&left| apply(left, right)).collect())
+        }
+        (Values::Many(at, left), Values::Many(_, right)) if left.len() == right.len() => {
+            Values::Many(at, left.iter().zip(&*right).map(|(&l, &r)| apply(l, r)).collect())
+        }
+        (Values::Many(_, left), Values::Many(_, right)) => {
+            return Err(GapKind::Error.because(format!(
+                "the formula combines {} instances with {}; wrap one side in reduce()",
+                left.len(),
+                right.len()
+            )));
+        }
+    })
+}
+
+/// A lone instance is broadcast like a plain number.
+fn single(values: Values<'_>) -> Values<'_> {
+    match &values {
+        Values::Many(_, only) if only.len() == 1 => Values::One(only[0]),
+        _ => values,
+    }
+}
+
+fn reduce<'a>(values: Values<'a>, fold: Fold, dimensions: &[Dimension]) -> Values<'a> {
+    let (Values::Many(positions, instances), false) = (&values, dimensions.is_empty()) else {
+        return Values::One(values.fold(fold));
+    };
+    let mut groups = BTreeMap::<Position, Vec<f64>>::new();
+    for (position, &value) in positions.iter().zip(&**instances) {
+        let kept = dimensions.iter().fold(*position, |at, &dimension| at.without(dimension));
+        groups.entry(kept).or_default().push(value);
+    }
+    let folded = groups.values().map(|group| fold_values(fold, group)).collect();
+    single(Values::Many(groups.into_keys().collect(), folded))
+}
+
+fn select<'a>(values: &Values<'a>, filters: &[(Dimension, Vec<u16>)]) -> Result<Values<'a>, Gap> {
+    let (positions, instances): (&[Position], &[f64]) = match values {
+        Values::One(value) if value.is_nan() => return Ok(Values::One(*value)),
+        Values::One(value) => (&[Position::default()], &[*value]),
+        Values::Many(positions, instances) => (positions, instances),
+    };
+    let narrowed = |position: Position| {
+        filters.iter().try_fold(position, |at, (dimension, indices)| {
+            let wanted = indices.contains(&at.index(*dimension).unwrap_or(0));
+            wanted.then(|| if indices.len() == 1 { at.without(*dimension) } else { at })
+        })
+    };
+    let (positions, kept): (Vec<_>, Vec<_>) =
+        positions.iter().zip(instances).filter_map(|(&at, &v)| Some((narrowed(at)?, v))).unzip();
+    if kept.is_empty() {
+        return Err(GapKind::Unsupported.because("select() matches no instance"));
+    }
+    Ok(single(Values::Many(positions.into(), kept.into())))
+}

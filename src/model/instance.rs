@@ -1,0 +1,127 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::GapKind;
+
+/// The share of a metric that one piece of hardware reports.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Instance {
+    pub at: Position,
+    pub value: Result<f64, GapKind>,
+}
+
+/// A way in which hardware repeats, outermost first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dimension {
+    Xcc,
+    Aid,
+    ShaderEngine,
+    ShaderArray,
+    Wgp,
+    Core,
+    Link,
+    Instance,
+}
+
+impl Dimension {
+    pub const ALL: [Self; 8] = [
+        Self::Xcc,
+        Self::Aid,
+        Self::ShaderEngine,
+        Self::ShaderArray,
+        Self::Wgp,
+        Self::Core,
+        Self::Link,
+        Self::Instance,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Xcc => "xcc",
+            Self::Aid => "aid",
+            Self::ShaderEngine => "shader_engine",
+            Self::ShaderArray => "shader_array",
+            Self::Wgp => "wgp",
+            Self::Core => "core",
+            Self::Link => "link",
+            Self::Instance => "instance",
+        }
+    }
+}
+
+/// An index along each dimension that an instance has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// One more than the index, so that zero marks a dimension that does not apply.
+    ordinals: [u16; Dimension::ALL.len()],
+}
+
+impl Position {
+    pub fn along(dimension: Dimension, index: usize) -> Self {
+        Self::default().with(dimension, index)
+    }
+
+    /// Every position within `extents`, the last dimension varying fastest.
+    pub fn grid(extents: &[(Dimension, usize)]) -> Vec<Self> {
+        extents.iter().fold(vec![Self::default()], |outer, &(dimension, extent)| {
+            let within = |at: Self| (0..extent).map(move |index| at.with(dimension, index));
+            outer.into_iter().flat_map(within).collect()
+        })
+    }
+
+    pub fn with(mut self, dimension: Dimension, index: usize) -> Self {
+        self.ordinals[dimension as usize] = index.saturating_add(1).try_into().unwrap_or(u16::MAX);
+        self
+    }
+
+    pub fn without(mut self, dimension: Dimension) -> Self {
+        self.ordinals[dimension as usize] = 0;
+        self
+    }
+
+    pub fn index(self, dimension: Dimension) -> Option<u16> {
+        self.ordinals[dimension as usize].checked_sub(1)
+    }
+
+    pub fn indices(self) -> impl Iterator<Item = (Dimension, u16)> {
+        Dimension::ALL.into_iter().filter_map(move |d| Some((d, self.index(d)?)))
+    }
+}
+
+/// Prints as `xcc=1 instance=4`.
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (nth, (dimension, index)) in self.indices().enumerate() {
+            let separator = if nth == 0 { "" } else { " " };
+            write!(f, "{separator}{}={index}", dimension.name())?;
+        }
+        Ok(())
+    }
+}
+
+/// How instances combine into one figure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fold {
+    Sum,
+    Mean,
+    Min,
+    Max,
+}
+
+impl Fold {
+    /// `None` when there is nothing to combine.
+    pub fn apply(self, values: impl IntoIterator<Item = f64>) -> Option<f64> {
+        let mut values = values.into_iter();
+        let first = values.next()?;
+        Some(match self {
+            Self::Sum => values.fold(first, |sum, value| sum + value),
+            Self::Min => values.fold(first, f64::min),
+            Self::Max => values.fold(first, f64::max),
+            Self::Mean => {
+                let (sum, n) = values.fold((first, 1.0), |(sum, n), value| (sum + value, n + 1.0));
+                sum / n
+            }
+        })
+    }
+}

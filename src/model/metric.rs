@@ -1,0 +1,58 @@
+use super::{Dimension, Fold, MetricIndex, Unit};
+
+/// One entry of a catalogue: what can be measured, apart from any value.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Metric {
+    pub name: String,
+    pub unit: Unit,
+    /// The hardware block or group that it is listed under.
+    pub block: String,
+    pub description: String,
+    pub expression: Option<String>,
+    /// The extent of each dimension along which it has instances.
+    pub dimensions: Vec<(Dimension, usize)>,
+    pub fold: Fold,
+    pub origin: Origin,
+    /// The most that the hardware can reach.
+    pub peak: Option<f64>,
+    /// Collected without being asked for.
+    pub default: bool,
+    /// A counter that this one restates, and so comes with.
+    pub companion_of: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Origin {
+    /// Cheap, and takes no hardware slot.
+    Sensor,
+    /// Takes `slots` from one of its catalogue's pools while it counts.
+    Counter { pool: usize, slots: usize },
+    /// Computed from counters. Coupled inputs, as of a ratio, must count over the same time.
+    Derived { inputs: Vec<MetricIndex>, is_coupled: bool },
+}
+
+impl Metric {
+    pub fn new(name: &str, unit: Unit, block: &str, description: &str, origin: Origin) -> Self {
+        Self {
+            name: name.into(),
+            unit,
+            block: block.into(),
+            description: description.into(),
+            expression: None,
+            dimensions: Vec::new(),
+            fold: if unit == Unit::Percent { Fold::Mean } else { Fold::Sum },
+            origin,
+            peak: None,
+            default: false,
+            companion_of: None,
+        }
+    }
+
+    pub fn is_sensor(&self) -> bool {
+        self.origin == Origin::Sensor
+    }
+
+    pub fn instance_count(&self) -> usize {
+        self.dimensions.iter().fold(1, |count, (_, extent)| count.saturating_mul(*extent))
+    }
+}

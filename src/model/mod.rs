@@ -1,0 +1,21 @@
+//! The vocabulary that every layer shares. It imports nothing else of ours.
+
+mod agent;
+mod catalogue;
+mod frame;
+mod gap;
+mod instance;
+mod metric;
+mod reading;
+mod selection;
+mod unit;
+
+pub use agent::{Agent, AgentId, Identity, Kind, PciAddress, State};
+pub use catalogue::{Catalogue, MetricIndex, Pool};
+pub use frame::{AgentFrame, Frame};
+pub use gap::{Gap, GapKind};
+pub use instance::{Dimension, Fold, Instance, Position};
+pub use metric::{Metric, Origin};
+pub use reading::Reading;
+pub use selection::{Pattern, Selection};
+pub use unit::Unit;

@@ -1,0 +1,26 @@
+use std::sync::Arc;
+
+use super::{Gap, Instance, Metric};
+
+/// One metric in one frame: a measured value, or the reason that there is none.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reading {
+    pub metric: Arc<Metric>,
+    pub value: Result<f64, Gap>,
+    /// For a counter, the share of the window in which it really counted.
+    pub coverage: Option<f64>,
+    /// The ceiling that the value is judged against: a capacity, a cap or a peak.
+    pub limit: Option<f64>,
+    pub instances: Vec<Instance>,
+}
+
+impl Reading {
+    pub fn new(metric: &Arc<Metric>, value: Result<f64, Gap>) -> Self {
+        let limit = metric.peak;
+        Self { metric: metric.clone(), value, coverage: None, limit, instances: Vec::new() }
+    }
+
+    pub fn measured(&self) -> Option<f64> {
+        self.value.as_ref().ok().copied()
+    }
+}

@@ -1,0 +1,259 @@
+//! The sampler's event loop.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep_until};
+
+use super::pool::Pool;
+use super::roster::Roster;
+use super::slot::{Outcome, Slot, Step};
+use super::{Run, Settings};
+use crate::error::Failure;
+use crate::model::{Frame, GapKind, Selection};
+use crate::sources::{Device, Provider, Request, Source};
+
+const RESCAN_INTERVAL: Duration = Duration::from_secs(4);
+const FIRST_SCAN_LIMIT: Duration = Duration::from_secs(10);
+/// The longest that a frame is held back for a source, where another frame will follow.
+const FRAME_DELAY_LIMIT: Duration = Duration::from_millis(500);
+const CLOSING_LIMIT: Duration = Duration::from_secs(3);
+
+pub enum Command {
+    Select(Selection),
+    SetInterval(Duration),
+    Stop,
+}
+
+enum Done {
+    Scan(Vec<Box<dyn Provider>>, Vec<Device>),
+    Step { slot: u64, outcome: Outcome },
+    Close,
+}
+
+pub struct Engine {
+    roster: Roster,
+    pool: Pool<Done>,
+    inbox: UnboundedReceiver<Command>,
+    /// `None` while a scan is under way.
+    providers: Option<Vec<Box<dyn Provider>>>,
+    next_scan: Instant,
+    /// Sources that are being dropped, which is when their counters stop.
+    closing: usize,
+    stopping: bool,
+    /// Where scheduled time begins. It stands at zero until the first frame is in.
+    epoch: Option<Instant>,
+    interval: Duration,
+    /// The tick that was last begun.
+    request: Request,
+    host: Arc<str>,
+    simulated: bool,
+}
+
+impl Engine {
+    pub async fn open(
+        providers: Vec<Box<dyn Provider>>,
+        Settings { interval, selection, agents, host, simulated }: Settings,
+        inbox: UnboundedReceiver<Command>,
+    ) -> Result<Self, Failure> {
+        let now = Instant::now();
+        let mut engine = Self {
+            roster: Roster::new(agents),
+            pool: Pool::new(),
+            inbox,
+            providers: Some(providers),
+            next_scan: now,
+            closing: 0,
+            stopping: false,
+            epoch: None,
+            interval,
+            request: Request {
+                at: Duration::ZERO,
+                next_tick: None,
+                selection: Arc::new(selection),
+            },
+            host,
+            simulated,
+        };
+        engine.scan_if_due();
+        engine.work_until(now + FIRST_SCAN_LIMIT, |engine| engine.providers.is_some()).await;
+        if engine.providers.is_none() {
+            return Err(Failure::Other("the kernel did not list its devices within 10s".into()));
+        }
+        engine.roster.check_watched().map_err(Failure::Usage)?;
+        Ok(engine)
+    }
+
+    pub async fn survey(&mut self) -> Frame {
+        self.tick(Duration::ZERO, None, |slot| slot.allowance()).await
+    }
+
+    pub async fn run(mut self, run: Run, mut deliver: impl FnMut(Frame)) {
+        let (is_live, mut windows_left) = match run {
+            Run::Live => (true, None),
+            Run::Measured { windows } => (false, windows),
+        };
+        let patience = |slot: &mut Slot| if is_live { FRAME_DELAY_LIMIT } else { slot.allowance() };
+        let mut frame = self.tick(Duration::ZERO, Some(self.interval), patience).await;
+        self.epoch = Some(Instant::now());
+        while !self.stopping {
+            deliver(frame);
+            let Some(at) = self.next_tick().await else { break };
+            windows_left = windows_left.map(|left| left.saturating_sub(1));
+            let delay_limit = self.interval.min(FRAME_DELAY_LIMIT);
+            frame = match windows_left {
+                Some(0) => self.tick(at, None, |slot| slot.allowance()).await,
+                _ => self.tick(at, Some(at + self.interval), |_| delay_limit).await,
+            };
+        }
+        self.close().await;
+    }
+
+    /// Waits for the next tick, passing over any that were missed. `None` when the run is over.
+    async fn next_tick(&mut self) -> Option<Duration> {
+        loop {
+            let due = self.request.next_tick?;
+            let is_moved = |engine: &mut Self| engine.request.next_tick != Some(due);
+            self.work_until(self.epoch? + due, |engine| engine.stopping || is_moved(engine)).await;
+            if self.stopping {
+                return None;
+            }
+            if !is_moved(self) {
+                let missed = self.now().saturating_sub(due).div_duration_f64(self.interval);
+                return Some(due + self.interval * missed as u32);
+            }
+        }
+    }
+
+    /// Samples every source, giving each as long to answer as `patience` says.
+    async fn tick(
+        &mut self,
+        at: Duration,
+        next: Option<Duration>,
+        patience: impl Fn(&mut Slot) -> Duration,
+    ) -> Frame {
+        let (began, time) = (Instant::now(), SystemTime::now());
+        let window = at.saturating_sub(self.request.at);
+        (self.request.at, self.request.next_tick) = (at, next);
+        self.roster.slots().for_each(|slot| slot.ask(Step::Sample));
+        loop {
+            let last = self.roster.slots().filter(|slot| slot.awaited).map(&patience).max();
+            let Some(deadline) = last.map(|patience| began + patience) else { break };
+            if self.stopping || deadline <= Instant::now() {
+                break;
+            }
+            let awaited = |engine: &mut Self| engine.roster.slots().filter(|s| s.awaited).count();
+            let before = awaited(self);
+            self.work_until(deadline, |engine| engine.stopping || awaited(engine) < before).await;
+        }
+        let agents = self.roster.frames(&self.request.selection, began);
+        let (host, has_gpus) = (self.host.clone(), self.roster.has_gpus());
+        Frame { time, window, host, simulated: self.simulated, has_gpus, agents }
+    }
+
+    async fn close(&mut self) {
+        let deadline = Instant::now() + CLOSING_LIMIT;
+        self.stopping = true;
+        self.work_until(deadline, |engine| !engine.roster.slots().any(|s| s.is_working())).await;
+        let sources = self.roster.slots().filter_map(|slot| slot.retire(GapKind::Stale.into()));
+        let sources = sources.collect();
+        self.dispose_of(sources);
+        self.work_until(deadline, |engine| engine.closing == 0).await;
+    }
+
+    /// Serves commands, turns and scans until `deadline`, or until `is_done`.
+    async fn work_until(&mut self, deadline: Instant, is_done: impl Fn(&mut Self) -> bool) {
+        while !is_done(self) && Instant::now() < deadline {
+            let wake = if self.stopping { deadline } else { self.dispatch().min(deadline) };
+            tokio::select! {
+                biased;
+                finished = self.pool.finished() => finished.into_iter().for_each(|done| self.accept(done)),
+                Some(command) = self.inbox.recv() => self.obey(command),
+                () = sleep_until(wake) => {}
+            }
+        }
+    }
+
+    /// Sends off all work that is due, and returns when more will be.
+    fn dispatch(&mut self) -> Instant {
+        let now = self.now();
+        self.scan_if_due();
+        let mut wake = self.next_scan;
+        for slot in self.roster.slots() {
+            match slot.next_turn().zip(self.epoch).filter(|_| self.request.next_tick.is_some()) {
+                Some((due, _)) if due <= now => slot.ask(Step::Adjust),
+                Some((due, epoch)) => wake = wake.min(epoch + due),
+                None => {}
+            }
+            if let Some(step) = slot.owed() {
+                let at = if step == Step::Sample { self.request.at } else { now };
+                let (id, job) =
+                    (slot.id, slot.depart(step, Request { at, ..self.request.clone() }));
+                self.pool.submit(move || Done::Step { slot: id, outcome: job() });
+            }
+        }
+        wake
+    }
+
+    fn scan_if_due(&mut self) {
+        let now = Instant::now();
+        if now < self.next_scan {
+            return;
+        }
+        self.next_scan = now + RESCAN_INTERVAL;
+        if let Some(mut providers) = self.providers.take() {
+            self.pool.submit(move || {
+                let devices = providers.iter_mut().flat_map(|provider| provider.scan()).collect();
+                Done::Scan(providers, devices)
+            });
+        }
+    }
+
+    fn accept(&mut self, done: Done) {
+        match done {
+            Done::Scan(providers, devices) => {
+                self.providers = Some(providers);
+                let retired = self.roster.update(devices);
+                self.dispose_of(retired);
+            }
+            Done::Step { slot: id, outcome } => {
+                let slot = self.roster.slots().find(|slot| slot.id == id);
+                let unwanted = match slot {
+                    Some(slot) => slot.arrive(outcome),
+                    None => outcome.ok().map(|(source, _)| source),
+                };
+                self.dispose_of(unwanted.into_iter().collect());
+            }
+            Done::Close => self.closing -= 1,
+        }
+    }
+
+    /// Stopping a counter can block like any other call.
+    fn dispose_of(&mut self, sources: Vec<Box<dyn Source>>) {
+        for source in sources {
+            self.closing += 1;
+            self.pool.submit(move || {
+                drop(source);
+                Done::Close
+            });
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Stop => self.stopping = true,
+            Command::Select(selection) => self.request.selection = Arc::new(selection),
+            Command::SetInterval(interval) => {
+                self.interval = interval;
+                let next = (self.request.at + interval).max(self.now());
+                self.request.next_tick = self.request.next_tick.map(|_| next);
+            }
+        }
+        self.roster.slots().for_each(|slot| slot.ask(Step::Adjust));
+    }
+
+    fn now(&self) -> Duration {
+        self.epoch.map_or(Duration::ZERO, |epoch| epoch.elapsed())
+    }
+}

@@ -1,0 +1,156 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex};
+
+use super::*;
+use crate::model::{
+    AgentId, Catalogue, GapKind, Identity, Metric, Origin, PciAddress, Reading, State, Unit,
+};
+use crate::sources::{Device, Report, Request, Source};
+use crate::testing::gpu;
+
+type Behaviour = Arc<dyn Fn() + Send + Sync>;
+
+/// Reports its scheduled time in milliseconds as `clock`, after doing what it was told.
+struct Probe {
+    agent: AgentId,
+    catalogue: Arc<Catalogue>,
+    behaviour: Behaviour,
+}
+
+impl Source for Probe {
+    fn catalogue(&self, _: AgentId) -> Option<Arc<Catalogue>> {
+        Some(self.catalogue.clone())
+    }
+
+    fn sample(&mut self, request: &Request) -> Vec<Report> {
+        (self.behaviour)();
+        let read = |at: usize| {
+            Reading::new(&self.catalogue.metrics[at], Ok(request.at.as_millis() as f64))
+        };
+        let selected = self.catalogue.selected(self.agent, &request.selection);
+        vec![Report::new(self.agent, selected.into_iter().map(read).collect())]
+    }
+}
+
+/// One GPU on each listed bus.
+struct Machine(Vec<(u16, Behaviour)>);
+
+impl Provider for Machine {
+    fn scan(&mut self) -> Vec<Device> {
+        let device = |(bus, behaviour): (u16, Behaviour)| Device {
+            identities: vec![Identity {
+                pci: Some(PciAddress { domain: 0, location: bus << 8 }),
+                ..Identity::default()
+            }],
+            fingerprint: 0,
+            open: Box::new(|agents| {
+                let metric = |name, default| Metric {
+                    default,
+                    ..Metric::new(name, Unit::Count, "", "", Origin::Sensor)
+                };
+                let catalogue =
+                    Catalogue::of_sensors([metric("clock", true), metric("extra", false)]);
+                vec![Box::new(Probe { agent: agents[0].id, catalogue, behaviour })]
+            }),
+        };
+        self.0.iter().cloned().map(device).collect()
+    }
+}
+
+fn healthy(buses: &[u16]) -> Machine {
+    Machine(buses.iter().map(|&bus| (bus, Arc::new(|| ()) as Behaviour)).collect())
+}
+
+fn start(machine: Machine, interval: Duration) -> (Running, Receiver<Frame>) {
+    let settings = Settings {
+        interval,
+        selection: Selection::default(),
+        agents: Vec::new(),
+        host: "host".into(),
+        simulated: false,
+    };
+    let (sender, frames) = channel();
+    let sampler = Sampler::open(vec![Box::new(machine)], settings).unwrap();
+    (sampler.start(Run::Live, move |frame| drop(sender.send(frame))).unwrap(), frames)
+}
+
+fn first(frames: &Receiver<Frame>, wanted: impl Fn(&Frame) -> bool) -> Frame {
+    let next = || frames.recv_timeout(Duration::from_secs(30)).ok();
+    std::iter::from_fn(next).take(3000).find(wanted).expect("no such frame came")
+}
+
+fn gap(frame: &Frame, agent: usize) -> Option<GapKind> {
+    frame.agents[agent].readings[0].value.as_ref().err().map(|gap| gap.kind)
+}
+
+#[test]
+fn a_blocked_source_costs_only_its_own_readings_and_recovers() {
+    let (gate, reads) = (Arc::new(Mutex::new(())), Arc::new(AtomicUsize::new(0)));
+    let closed = gate.lock().unwrap();
+    let mut machine = healthy(&[1, 2]);
+    machine.0[0].1 = Arc::new({
+        let (gate, reads) = (gate.clone(), reads.clone());
+        move || {
+            reads.fetch_add(1, Ordering::SeqCst);
+            drop(gate.lock());
+        }
+    });
+    let (_sampler, frames) = start(machine, Duration::from_millis(20));
+
+    let frame = first(&frames, |f| f.agents[0].state == State::Unresponsive && gap(f, 1).is_none());
+    assert_eq!(gap(&frame, 0), Some(GapKind::Stale));
+    assert_eq!(reads.load(Ordering::SeqCst), 1, "reads piled up");
+
+    drop(closed);
+    let frame = first(&frames, |frame| gap(frame, 0).is_none());
+    assert_eq!(frame.agents[0].state, State::Active);
+    assert!(frame.agents[0].value("clock") > Some(0.0), "the old answer was shown as fresh");
+}
+
+#[test]
+fn a_panicking_source_becomes_a_gap() {
+    let mut machine = healthy(&[1, 2]);
+    machine.0[0].1 = Arc::new(|| panic!("scripted"));
+    let (_sampler, frames) = start(machine, Duration::from_millis(10));
+    let frame = first(&frames, |f| gap(f, 0) == Some(GapKind::Error) && gap(f, 1).is_none());
+    assert!(
+        frame.agents[0].readings[0].value.clone().unwrap_err().to_string().contains("scripted")
+    );
+}
+
+#[test]
+fn interval_and_selection_change_while_it_runs() {
+    let (sampler, frames) = start(healthy(&[1]), Duration::from_secs(3600));
+    assert_eq!(first(&frames, |_| true).agents[0].readings.len(), 1);
+    let mut selection = Selection::default();
+    selection.set(None, "extra", true);
+    sampler.select(selection);
+    sampler.set_interval(Duration::from_millis(10));
+    assert_eq!(first(&frames, |_| true).agents[0].readings.len(), 2);
+}
+
+#[test]
+fn ticks_stay_on_their_grid_however_long_a_sample_takes() {
+    let slow = Arc::new(|| thread::sleep(Duration::from_millis(3)));
+    let (_sampler, frames) = start(Machine(vec![(1, slow)]), Duration::from_millis(10));
+    for _ in 0..10 {
+        let frame = first(&frames, |frame| gap(frame, 0).is_none());
+        assert_eq!(frame.agents[0].value("clock").unwrap() % 10.0, 0.0);
+    }
+}
+
+#[test]
+fn ids_follow_pci_order_and_outlast_a_removal() {
+    let mut roster = roster::Roster::new(Vec::new());
+    let mut after_scan = |buses: &[u16]| {
+        roster.update(healthy(buses).scan());
+        let frames = roster.frames(&Selection::default(), tokio::time::Instant::now());
+        let bus = |agent: &crate::model::Agent| agent.identity.pci.unwrap().location >> 8;
+        frames.iter().map(|f| (f.id(), bus(&f.agent), f.state)).collect::<Vec<_>>()
+    };
+    use State::{Active, Gone};
+    assert_eq!(after_scan(&[9, 5]), [(gpu(0), 5, Active), (gpu(1), 9, Active)]);
+    assert_eq!(after_scan(&[9, 2]), [(gpu(0), 5, Gone), (gpu(1), 9, Active), (gpu(2), 2, Active)]);
+    assert_eq!(after_scan(&[9, 5, 2])[0], (gpu(0), 5, Active));
+}

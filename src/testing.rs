@@ -1,0 +1,37 @@
+//! Helpers for unit tests.
+
+use std::fs;
+use std::path::Path;
+
+use proptest::test_runner::{Config, RngSeed};
+use tempfile::TempDir;
+
+use crate::model::AgentId;
+
+/// The same cases on every run.
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(0x90_0942), failure_persistence: None, ..Config::default() }
+}
+
+pub fn gpu(index: u32) -> AgentId {
+    AgentId::Gpu { index, partition: None }
+}
+
+/// A scratch directory of files.
+pub struct Tree(TempDir);
+
+impl Tree {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+        let path = self.path().join(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+}

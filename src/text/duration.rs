@@ -1,0 +1,64 @@
+use std::time::Duration;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
+const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // Upper case is folded because `humantime` would read `1M` as a month.
+    let duration = humantime::parse_duration(&text.trim().to_lowercase())
+        .map_err(|_| "expected a time with its unit, such as 250ms, 2s or 5m")?;
+    if duration > LONGEST_DURATION {
+        return Err("the longest time allowed is a year".into());
+    }
+    Ok(duration)
+}
+
+pub fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_duration(text)?;
+    if !(SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&interval) {
+        return Err("the interval must lie between 10ms and 1h".into());
+    }
+    Ok(interval)
+}
+
+/// `250ms`, `2.5s`, `3m20s`, `1h05m`.
+pub fn short_duration(duration: Duration) -> String {
+    let seconds = duration.as_secs_f64().round() as u64;
+    match duration.as_millis() {
+        millis @ ..1000 => format!("{millis}ms"),
+        millis @ ..9950 => format!("{}s", (millis as f64 / 100.0).round() / 10.0),
+        _ if seconds < 60 => format!("{seconds}s"),
+        _ if seconds < 3600 && seconds.is_multiple_of(60) => format!("{}m", seconds / 60),
+        _ if seconds < 3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        _ => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_need_a_unit_unless_they_are_zero() {
+        assert_eq!(parse_duration("0"), Ok(Duration::ZERO));
+        assert_eq!(parse_duration(" 1.5S "), Ok(Duration::from_millis(1500)));
+        assert_eq!(parse_duration("1M"), Ok(Duration::from_secs(60)));
+        for bad in ["5", "-1s", "fast", "", "9999999years"] {
+            assert!(parse_duration(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn intervals_start_at_ten_milliseconds() {
+        assert_eq!(parse_interval("10ms"), Ok(Duration::from_millis(10)));
+        assert!(parse_interval("9ms").unwrap_err().contains("10ms"));
+    }
+
+    #[test]
+    fn short_forms() {
+        let printed = [250, 1000, 2500, 59_700, 200_000, 3_900_000]
+            .map(|millis| short_duration(Duration::from_millis(millis)));
+        assert_eq!(printed, ["250ms", "1s", "2.5s", "1m", "3m20s", "1h05m"]);
+    }
+}

@@ -1,0 +1,59 @@
+//! Text for people, and the care that text from outside needs.
+
+mod duration;
+mod file;
+mod quantity;
+mod suggest;
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+pub use duration::{parse_duration, parse_interval, short_duration};
+pub use file::read_file;
+pub use quantity::{quantity, quantity_of};
+pub use suggest::unknown;
+
+use crate::model::Identity;
+
+pub const NO_GPU: &str = "No GPU was found. Try --demo for a simulated 8-GPU node.";
+
+/// Says something on standard error, which may be closed.
+pub fn warn(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(io::stderr(), "rocount-top: {}", lines.join("\n  "));
+}
+
+/// What tells an agent from others of the same name. An index always comes with its address.
+pub fn agent_facts(identity: &Identity) -> impl Iterator<Item = String> {
+    let facts = [
+        identity.pci.map(|pci| pci.to_string()),
+        identity.hip_index.map(|index| format!("HIP {index}")),
+        identity.arch.clone(),
+        identity.compute_units.map(|units| format!("{units} CUs")),
+    ];
+    facts.into_iter().flatten()
+}
+
+/// Replaces whatever a terminal would obey, or would reorder a line for.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if text.contains(is_active) { text.replace(is_active, "?").into() } else { text.into() }
+}
+
+/// `1 pass`, `2 passes`.
+pub fn counted(count: usize, singular: &str, plural: &str) -> String {
+    format!("{count} {}", if count == 1 { singular } else { plural })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_direction_marks_are_disarmed() {
+        assert_eq!(printable("a\x1b[2Jb\u{9b}c\n\u{202e}é"), "a?[2Jb?c??é");
+    }
+}
