@@ -1,0 +1,62 @@
+//! The compute driver's topology: one node for each GPU or partition that ROCm can use.
+
+use std::path::Path;
+
+use crate::model::PciAddress;
+use crate::sources::sysfs::{numbered, text, value_of};
+
+#[derive(Debug, Clone, Hash)]
+pub struct Node {
+    /// Its number in HIP, for a process that hides no devices.
+    pub hip_index: u32,
+    /// On a split GPU, the function bits hold the partition's number.
+    pub address: PciAddress,
+    pub memory: Option<u64>,
+    properties: String,
+}
+
+impl Node {
+    pub fn property(&self, key: &str) -> Option<u64> {
+        number(&self.properties, key)
+    }
+
+    pub fn arch(&self) -> Option<String> {
+        let version = self.property("gfx_target_version").filter(|&version| version > 0)?;
+        Some(format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100))
+    }
+
+    pub fn compute_units(&self) -> Option<u32> {
+        self.property("simd_count")?.checked_div(self.property("simd_per_cu")?)?.try_into().ok()
+    }
+
+    pub fn xcc_count(&self) -> usize {
+        self.property("num_xcc").map_or(1, |count| count.clamp(1, 64) as usize)
+    }
+}
+
+/// The GPU nodes in HIP's order. One that a device cgroup hides cannot be read, and is left out.
+pub fn nodes(root: &Path) -> Vec<Node> {
+    let mut nodes = Vec::new();
+    for (_, directory) in numbered(&root.join("sys/class/kfd/kfd/topology/nodes"), "") {
+        nodes.extend(read_node(&directory, nodes.len() as u32));
+    }
+    nodes
+}
+
+fn read_node(directory: &Path, hip_index: u32) -> Option<Node> {
+    let properties = text(directory.join("properties"))?;
+    number(&properties, "simd_count").filter(|&count| count > 0)?;
+    let address = PciAddress {
+        domain: number(&properties, "domain").unwrap_or(0).try_into().ok()?,
+        location: number(&properties, "location_id")?.try_into().ok()?,
+    };
+    let banks = numbered(&directory.join("mem_banks"), "").into_iter();
+    let sizes =
+        banks.filter_map(|(_, bank)| number(&text(bank.join("properties"))?, "size_in_bytes"));
+    let memory = sizes.reduce(u64::saturating_add).filter(|&bytes| bytes > 0);
+    Some(Node { hip_index, address, memory, properties })
+}
+
+fn number(properties: &str, key: &str) -> Option<u64> {
+    value_of(properties, key, ' ')?.parse().ok()
+}

@@ -1,0 +1,70 @@
+//! A simulated node of eight MI300X. Every number follows from one model of the load, so that
+//! sensors and counters agree, and from the seed and the schedule alone, so that runs repeat.
+
+mod counters;
+mod load;
+mod scenario;
+mod sensors;
+
+use std::sync::Arc;
+
+pub use self::scenario::Scenario;
+
+use self::counters::SimulatedCounters;
+use self::scenario::Workload;
+use self::sensors::SimulatedSensors;
+use super::{Device, Provider, Source};
+use crate::counting::Meter;
+use crate::model::{Agent, Identity, PciAddress};
+
+pub const HOST: &str = "demo-node";
+
+const BUSES: [u16; 8] = [0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5];
+const XCCS: usize = 8;
+const UNITS_PER_XCC: usize = 38;
+
+pub struct DemoProvider {
+    pub scenario: Scenario,
+    pub seed: u64,
+}
+
+impl Provider for DemoProvider {
+    fn scan(&mut self) -> Vec<Device> {
+        let device = |gpu| device(Workload { scenario: self.scenario, seed: self.seed, gpu });
+        (0..BUSES.len()).map(device).collect()
+    }
+}
+
+fn device(workload: Workload) -> Device {
+    let (gpu, is_split) = (workload.gpu, workload.scenario == Scenario::Partitions);
+    let whole = Identity {
+        name: "AMD Instinct MI300X".into(),
+        arch: Some("gfx942".into()),
+        pci: Some(PciAddress { domain: 0, location: BUSES[gpu] << 8 }),
+        uuid: Some(format!("GPU-{:016x}", 0xde30_0000_0000_0000 + gpu as u64)),
+        hip_index: (!is_split).then_some(gpu as u32),
+        compute_units: (!is_split).then_some((XCCS * UNITS_PER_XCC) as u32),
+        ..Identity::default()
+    };
+    let partitions = (0..XCCS).filter(|_| is_split).map(|xcc| Identity {
+        partition: Some(xcc as u8),
+        hip_index: Some((gpu * XCCS + xcc) as u32),
+        compute_units: Some(UNITS_PER_XCC as u32),
+        ..whole.clone()
+    });
+    Device {
+        identities: std::iter::once(whole.clone()).chain(partitions).collect(),
+        fingerprint: 0,
+        open: Box::new(move |agents| sources(workload, agents)),
+    }
+}
+
+fn sources(workload: Workload, agents: &[Arc<Agent>]) -> Vec<Box<dyn Source>> {
+    let mut sources: Vec<Box<dyn Source>> = vec![Box::new(SimulatedSensors::new(workload, agents))];
+    for agent in agents.iter().filter(|agent| agent.identity.hip_index.is_some()) {
+        let xccs = agent.identity.partition.map_or(0..XCCS, |xcc| xcc.into()..usize::from(xcc) + 1);
+        let counters = SimulatedCounters::new(workload, xccs);
+        sources.push(Box::new(Meter::new(agent.id, counters.set(), counters)));
+    }
+    sources
+}

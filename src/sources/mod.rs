@@ -1,0 +1,109 @@
+//! Where readings come from.
+//!
+//! A [`Provider`] finds devices, and each device opens its [`Source`]s. Sensors implement `Source`
+//! themselves; counters implement [`Counters`](crate::counting::Counters) and are run by a meter.
+
+pub mod amd;
+pub mod cpu;
+pub mod demo;
+mod perf;
+pub mod pmc;
+pub mod smi;
+mod sysfs;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::model::{Agent, AgentId, Catalogue, Identity, MetricIndex, Reading, Selection, State};
+
+/// The shortest time between two reads of anything that asks firmware.
+pub const FIRMWARE_PACE: Duration = Duration::from_millis(100);
+
+pub trait Provider: Send {
+    /// The devices present now. It runs every few seconds, so it reads only what is harmless.
+    fn scan(&mut self) -> Vec<Device>;
+}
+
+/// The CPU, or one physical GPU.
+pub struct Device {
+    /// The device itself, then its partitions. Only the CPU has no PCI address.
+    pub identities: Vec<Identity>,
+    /// Changes whenever its sources must be opened anew.
+    pub fingerprint: u64,
+    pub open: Opener,
+}
+
+/// Makes a device's sources, given its agents in the order of its identities. It must not block.
+pub type Opener = Box<dyn FnOnce(&[Arc<Agent>]) -> Vec<Box<dyn Source>> + Send>;
+
+/// Readings for one device. Any call may block: it then costs only this source's readings.
+pub trait Source: Send {
+    /// What it offers on `agent`. This may grow once the hardware has been read.
+    fn catalogue(&self, agent: AgentId) -> Option<Arc<Catalogue>>;
+
+    fn sample(&mut self, request: &Request) -> Vec<Report>;
+
+    /// Called between ticks, when the request has changed or `next_turn` has come.
+    fn adjust(&mut self, _request: &Request) {}
+
+    fn next_turn(&self) -> Option<Duration> {
+        None
+    }
+
+    /// How long the first sample may take, where that is longer than any other.
+    fn start_allowance(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+/// Times are as scheduled, counted from the first tick, and so free of jitter.
+#[derive(Clone)]
+pub struct Request {
+    pub at: Duration,
+    /// `None` if no sample follows, so that nothing need be started.
+    pub next_tick: Option<Duration>,
+    pub selection: Arc<Selection>,
+}
+
+/// One source's share of one agent's frame.
+pub struct Report {
+    pub agent: AgentId,
+    pub readings: Vec<Reading>,
+    pub state: State,
+    pub notes: Vec<Arc<str>>,
+}
+
+impl Report {
+    pub fn new(agent: AgentId, readings: Vec<Reading>) -> Self {
+        Self { agent, readings, state: State::Active, notes: Vec::new() }
+    }
+}
+
+/// The selected part of one catalogue, worked out again only when the selection changes.
+#[derive(Default)]
+pub struct Selected {
+    selection: Option<Arc<Selection>>,
+    indices: Vec<MetricIndex>,
+}
+
+impl Selected {
+    /// Returns whether `selection` was new.
+    pub fn update(&mut self, from: &Catalogue, agent: AgentId, selection: &Arc<Selection>) -> bool {
+        let is_new = !self.selection.as_ref().is_some_and(|own| Arc::ptr_eq(own, selection));
+        if is_new {
+            self.indices = from.selected(agent, selection);
+            self.selection = Some(selection.clone());
+        }
+        is_new
+    }
+
+    pub fn indices(&self) -> &[MetricIndex] {
+        &self.indices
+    }
+}
+
+/// A hash of `parts`, for [`Device::fingerprint`].
+fn fingerprint(parts: impl std::hash::Hash) -> u64 {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(parts)
+}

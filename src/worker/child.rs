@@ -1,0 +1,88 @@
+//! The child's side: answer calls until the parent goes, then stop everything.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::thread;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit};
+
+use super::protocol::{Answer, Call, Reply, Target, receive, send};
+use crate::counting::PassTotals;
+use crate::model::{Gap, GapKind};
+
+/// How long an orphaned child may spend stopping its counters.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A vendor's library, with the counter life cycle for each of its GPUs.
+pub trait Vendor {
+    fn free_slots(&mut self, _target: Target) -> Result<usize, Gap> {
+        Err(GapKind::Unsupported.into())
+    }
+
+    fn start(&mut self, target: Target, counters: &[String]) -> Result<(), Gap>;
+
+    /// The totals since the start, in the order of the counters.
+    fn read(&mut self, target: Target) -> Result<PassTotals, Gap>;
+
+    fn stop(&mut self, target: Target);
+}
+
+/// Serves the socket that is standard input. If `load` fails, its gap answers every call.
+pub fn serve(load: impl FnOnce() -> Result<Box<dyn Vendor>, Gap>) -> io::Result<()> {
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    rustix::thread::set_name(c"rocount-worker")?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let watched = socket.try_clone()?;
+    thread::Builder::new().spawn(move || die_with_parent(&watched))?;
+
+    let mut vendor = load();
+    let mut running = BTreeSet::new();
+    while let Ok((target, call)) = receive::<(Target, Call)>(&socket) {
+        let answer: Answer = match &mut vendor {
+            Ok(vendor) => obey(&mut **vendor, target, call, &mut running),
+            Err(gap) => Err(gap.clone()),
+        };
+        if send(&socket, &answer).is_err() {
+            break;
+        }
+    }
+    if let Ok(vendor) = &mut vendor {
+        running.into_iter().for_each(|target| vendor.stop(target));
+    }
+    Ok(())
+}
+
+fn obey(
+    vendor: &mut dyn Vendor,
+    target: Target,
+    call: Call,
+    running: &mut BTreeSet<Target>,
+) -> Answer {
+    if matches!(call, Call::Start(_) | Call::Stop) && running.remove(&target) {
+        vendor.stop(target);
+    }
+    match call {
+        Call::FreeSlots => vendor.free_slots(target).map(Reply::FreeSlots),
+        Call::Start(counters) => {
+            vendor.start(target, &counters)?;
+            running.insert(target);
+            Ok(Reply::Done)
+        }
+        Call::Read if running.contains(&target) => vendor.read(target).map(Reply::Totals),
+        Call::Read => {
+            Err(GapKind::Reset.because("the counters were lost when their process ended"))
+        }
+        Call::Stop => Ok(Reply::Done),
+    }
+}
+
+/// The main thread may be stuck in the library, where it cannot notice that the parent has gone.
+fn die_with_parent(socket: &UnixStream) {
+    while poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], None).is_err() {}
+    thread::sleep(GRACE);
+    let _ = kill_process(getpid(), Signal::KILL);
+}

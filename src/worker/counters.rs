@@ -1,0 +1,50 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::protocol::{Call, Reply, Target};
+use super::supervisor::Worker;
+use crate::counting::{Counters, PassTotals};
+use crate::model::{Catalogue, Gap, GapKind, MetricIndex};
+
+/// One GPU's counters, run by a worker.
+pub struct WorkerCounters {
+    pub worker: Worker,
+    pub target: Target,
+    /// Gives the names by which the worker knows the counters.
+    pub catalogue: Arc<Catalogue>,
+    pub start_allowance: Duration,
+}
+
+impl Counters for WorkerCounters {
+    fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap> {
+        let names = set.iter().map(|&index| self.catalogue.metrics[index].name.clone()).collect();
+        self.worker.call(self.target, &Call::Start(names)).map(drop)
+    }
+
+    fn read(&mut self) -> Result<PassTotals, Gap> {
+        match self.worker.call(self.target, &Call::Read)? {
+            Reply::Totals(totals) => Ok(totals),
+            _ => Err(GapKind::Error.because("the worker answered out of turn")),
+        }
+    }
+
+    fn stop(&mut self) {
+        // A worker that cannot be told has been killed, which ends its counters too.
+        let _ = self.worker.call(self.target, &Call::Stop);
+    }
+
+    fn release(&mut self) {
+        self.worker.release(self.target);
+    }
+
+    fn free_slots(&mut self) -> Option<usize> {
+        match self.worker.call(self.target, &Call::FreeSlots) {
+            Ok(Reply::FreeSlots(free)) => Some(free),
+            _ => None,
+        }
+    }
+
+    fn start_allowance(&self) -> Duration {
+        self.start_allowance
+    }
+}

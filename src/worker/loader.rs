@@ -1,0 +1,95 @@
+//! Finds and loads vendor libraries at run time.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
+
+use crate::model::{Gap, GapKind};
+use crate::text::printable;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Visibility {
+    Local,
+    /// Other libraries may bind to its symbols.
+    Global,
+}
+
+/// A library that is never unloaded: vendors' destructors and threads would not survive that.
+#[derive(Clone)]
+pub struct Loaded {
+    library: &'static Library,
+    pub path: PathBuf,
+}
+
+/// Where ROCm's libraries may be, best first. The empty path stands for the system loader's own.
+pub fn rocm_directories() -> Vec<PathBuf> {
+    let entries = fs::read_dir("/opt").into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut installed: Vec<_> =
+        entries.filter_map(|path| Some((rocm_version(&path)?, path))).collect();
+    installed.sort_unstable_by(|a, b| b.cmp(a));
+
+    let mut directories = Vec::from_iter(chosen_path("ROCM_PATH").map(|root| root.join("lib")));
+    directories.extend([PathBuf::new(), "/opt/rocm/lib".into()]);
+    directories.extend(installed.into_iter().map(|(_, root)| root.join("lib")));
+    directories
+}
+
+fn rocm_version(root: &Path) -> Option<Vec<u32>> {
+    let version = root.file_name()?.to_str()?.strip_prefix("rocm-")?;
+    Some(version.split('.').map_while(|part| part.parse().ok()).collect())
+}
+
+/// A path from the environment, unless we hold privileges that the caller lacks.
+pub fn chosen_path(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty() && !is_privileged()).map(PathBuf::from)
+}
+
+/// Whether this process gained rights by setuid or file capabilities.
+pub fn is_privileged() -> bool {
+    // SAFETY: `getauxval` only reads the process's auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// The first of `names` that loads from the first of `directories` that has one.
+pub fn load_first(
+    directories: &[PathBuf],
+    names: &[impl AsRef<str>],
+    visibility: Visibility,
+) -> Result<Loaded, Option<String>> {
+    let scope: c_int = match visibility {
+        Visibility::Local => RTLD_LOCAL,
+        Visibility::Global => RTLD_GLOBAL,
+    };
+    let mut complaint = None;
+    for directory in directories {
+        for name in names.iter().map(AsRef::as_ref) {
+            let path = directory.join(name);
+            // SAFETY: loading runs the library's initialisers. That is the purpose of the worker
+            // process, and a privileged one takes no directory from its caller.
+            match unsafe { Library::open(Some(&path), RTLD_LAZY | scope) } {
+                Ok(library) => return Ok(Loaded { library: Box::leak(Box::new(library)), path }),
+                Err(error) => {
+                    let cause = std::error::Error::source(&error).map(ToString::to_string);
+                    let is_absent =
+                        |cause: &String| cause.contains(&format!("{name}: cannot open"));
+                    complaint = complaint.or(cause.filter(|cause| !is_absent(cause)));
+                }
+            }
+        }
+    }
+    Err(complaint.map(|complaint| printable(&complaint).into_owned()))
+}
+
+impl Loaded {
+    /// # Safety
+    /// `F` must be the function pointer type of `name`.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Gap> {
+        // SAFETY: the caller vouches for the type, and the library stays loaded for good.
+        let symbol = unsafe { self.library.get::<F>(name) };
+        let lack = |_| format!("{} has no function {name}", self.path.display());
+        symbol.map(|symbol| *symbol).map_err(|error| GapKind::Unsupported.because(lack(error)))
+    }
+}

@@ -1,0 +1,20 @@
+//! Keeps vendor libraries in a child process, where they may abort, hang or print.
+//!
+//! The child is this same program. It serves one [`Vendor`] over a socket, and ends when the socket
+//! closes. The parent gives every call a deadline and restarts the child a bounded number of times.
+
+mod child;
+mod counters;
+pub mod loader;
+mod process;
+mod protocol;
+mod supervisor;
+
+pub use child::{Vendor, serve};
+pub use counters::WorkerCounters;
+pub use process::Launch;
+pub use protocol::Target;
+pub use supervisor::Worker;
+
+/// The hidden command that makes this program a worker.
+pub const COMMAND: &str = "__worker";

@@ -1,0 +1,54 @@
+//! Messages between parent and child: a length, then that many bytes of postcard.
+
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::counting::PassTotals;
+use crate::model::{Gap, PciAddress};
+
+const LONGEST_MESSAGE: usize = 64 << 20;
+
+/// A GPU or one of its partitions, in terms that every library knows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Target {
+    pub pci: PciAddress,
+    pub partition: u8,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Call {
+    FreeSlots,
+    Start(Vec<String>),
+    Read,
+    Stop,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    FreeSlots(usize),
+    Totals(PassTotals),
+}
+
+pub type Answer = Result<Reply, Gap>;
+
+pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let length = (bytes.len() - 4) as u32;
+    bytes[..4].copy_from_slice(&length.to_le_bytes());
+    to.write_all(&bytes)
+}
+
+pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let length = u32::from_le_bytes(length) as usize;
+    if length > LONGEST_MESSAGE {
+        return Err(io::Error::other("an oversized message"));
+    }
+    let mut bytes = vec![0; length];
+    from.read_exact(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
