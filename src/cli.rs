@@ -1,0 +1,131 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::export::Format;
+use crate::sources::demo::Scenario;
+use crate::sources::smi::Route;
+use crate::text::{parse_duration, parse_interval};
+
+const EXAMPLES: &str = "\
+Examples:
+  rocount-top                                  The live view
+  rocount-top --demo                           The live view of a simulated node
+  rocount-top snapshot --format text           One frame, for reading
+  rocount-top stream --interval 250ms --pmc 'XGMI_*' --format csv --output links.csv
+  rocount-top list 'temp.*'                    Which temperatures there are
+
+Exit status: 0 fine, 1 a check failed, 2 bad usage or a bad input file, 3 any other failure.";
+
+/// What the GPU is really doing, from its hardware counters.
+///
+/// Without a command it shows the live view, or one text snapshot if there is no terminal.
+#[derive(Debug, Parser)]
+#[command(name = "rocount-top", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Print one frame
+    Snapshot {
+        /// The time that rates are measured over; 0 gives gauges only, at once
+        #[arg(long, value_name = "T", default_value = "100ms", value_parser = parse_duration)]
+        window: Duration,
+    },
+    /// Print a frame every interval
+    Stream {
+        /// Stop after this many frames
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+        count: Option<u64>,
+        /// Stop after this long
+        #[arg(long, value_name = "T", value_parser = parse_duration)]
+        duration: Option<Duration>,
+    },
+    /// Print the metrics that each agent offers
+    List {
+        /// Part of a name, or a glob
+        pattern: Option<String>,
+    },
+    #[command(name = crate::worker::COMMAND, hide = true)]
+    Worker { vendor: String, arguments: Vec<String> },
+}
+
+/// None of these has a default here, which would hide the config file's.
+#[derive(Debug, Args)]
+pub struct Options {
+    /// Read sys/, proc/ and dev/ under DIR: a host's, mounted in a container, or a captured tree
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Agents")]
+    pub root: Option<PathBuf>,
+    /// Show a simulated node in place of this machine
+    #[arg(long, global = true, value_name = "SCENARIO", help_heading = "Agents", conflicts_with = "root",
+          num_args = 0..=1, require_equals = true, default_missing_value = "training", ignore_case = true)]
+    pub demo: Option<Scenario>,
+    /// The simulation's seed
+    #[arg(long, global = true, value_name = "N", help_heading = "Agents")]
+    pub seed: Option<u64>,
+    /// Only these agents, by id, PCI address or UUID
+    #[arg(
+        long,
+        global = true,
+        value_name = "LIST",
+        help_heading = "Agents",
+        value_delimiter = ','
+    )]
+    pub agent: Vec<String>,
+
+    /// The time between frames, from 10ms [default: 1s]
+    #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]
+    pub interval: Option<Duration>,
+    /// Metrics by name or glob, in place of the default counters; sensors stay
+    #[arg(
+        long,
+        global = true,
+        value_name = "LIST",
+        help_heading = "Metrics",
+        value_delimiter = ','
+    )]
+    pub pmc: Vec<String>,
+    /// The metrics of a preset: overview, compute, memory, cache, roofline, or one that you saved
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        help_heading = "Metrics",
+        value_delimiter = ','
+    )]
+    pub preset: Vec<String>,
+    /// Every sensor, and each field of the firmware's table as gpu_metrics.FIELD
+    #[arg(long, global = true, help_heading = "Metrics")]
+    pub all: bool,
+    /// The way to the XGMI event groups [default: auto]
+    #[arg(long, global = true, value_name = "ROUTE", help_heading = "Metrics", ignore_case = true)]
+    pub smi: Option<Route>,
+
+    /// [default: json for snapshot and stream, else text]
+    #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true)]
+    pub format: Option<Format>,
+    /// Write to FILE, which must not exist yet
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
+    pub output: Option<PathBuf>,
+    /// Let --output replace an existing file
+    #[arg(long, global = true, help_heading = "Output")]
+    pub force: bool,
+
+    /// dark, light, colourblind, mono, or one of your own
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Appearance")]
+    pub theme: Option<String>,
+    /// Draw with ASCII characters only
+    #[arg(long, global = true, help_heading = "Appearance")]
+    pub ascii: bool,
+    /// Read FILE in place of $XDG_CONFIG_HOME/rocount-top/config.toml
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Appearance")]
+    pub config: Option<PathBuf>,
+}

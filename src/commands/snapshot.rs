@@ -1,0 +1,25 @@
+use std::sync::mpsc;
+use std::time::Duration;
+
+use super::Setup;
+use crate::error::Failure;
+use crate::export::Format;
+use crate::model::Frame;
+use crate::sampler::Run;
+
+pub fn run(setup: &Setup, window: Duration, default_format: Format) -> Result<(), Failure> {
+    let destination = setup.destination()?;
+    let frame = measure(setup, window)?;
+    destination.write(&setup.format(default_format).frame(&frame, true))
+}
+
+fn measure(setup: &Setup, window: Duration) -> Result<Frame, Failure> {
+    let mut sampler = setup.open_sampler(window)?;
+    if window.is_zero() {
+        return Ok(sampler.survey());
+    }
+    let (sender, frames) = mpsc::channel();
+    let _running =
+        sampler.start(Run::Measured { windows: Some(1) }, move |f| drop(sender.send(f)))?;
+    frames.iter().nth(1).ok_or_else(|| Failure::Other("the sampler stopped unexpectedly".into()))
+}

@@ -1,0 +1,57 @@
+//! Frames and catalogues as JSON, CSV and text, and the files that they go to.
+
+mod csv;
+mod json;
+mod output;
+mod text;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+pub use self::output::{Destination, Overwrite, write_whole};
+
+use crate::model::{Frame, Metric};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Csv,
+    Text,
+}
+
+/// The catalogues of some agents.
+pub struct Listing {
+    pub simulated: bool,
+    pub agents: Vec<ListedAgent>,
+}
+
+pub struct ListedAgent {
+    pub id: String,
+    pub name: String,
+    pub metrics: Vec<Arc<Metric>>,
+    pub notes: Vec<Arc<str>>,
+}
+
+impl Format {
+    /// A CSV header comes only with the first frame.
+    pub fn frame(self, frame: &Frame, is_first: bool) -> Vec<u8> {
+        match self {
+            Self::Json => json::frame(frame),
+            Self::Csv => csv::frame(frame, is_first),
+            Self::Text => text::frame(frame, is_first).into_bytes(),
+        }
+    }
+
+    pub fn listing(self, listing: &Listing) -> Vec<u8> {
+        match self {
+            Self::Json => json::listing(listing),
+            Self::Csv => csv::listing(listing),
+            Self::Text => text::listing(listing).into_bytes(),
+        }
+    }
+}
+
+/// RFC 3339, in UTC, to the millisecond.
+pub fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string()
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    rocount_top::main()
+}

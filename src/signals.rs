@@ -1,0 +1,29 @@
+//! Turns the signals that would end the process into an orderly stop.
+
+use std::thread;
+use std::time::Duration;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+use crate::error::Failure;
+
+/// An orderly stop can itself be stuck, behind a full pipe for one.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Calls `stop` on the first such signal. If the process outlives the grace, the signal ends it.
+pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    let watch = || {
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
+        thread::Builder::new().name("signals".into()).spawn(move || {
+            if let Some(signal) = signals.forever().next() {
+                // The receiver's queue may be full, and that must not hold up the deadline.
+                thread::spawn(stop);
+                thread::sleep(GRACE);
+                let _ = emulate_default_handler(signal);
+            }
+        })
+    };
+    watch().map(drop).map_err(|error| Failure::io("watch for signals", &error))
+}

@@ -1,0 +1,119 @@
+//! A metric's history as a line over a tinted area, with anchored axes.
+
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::canvas::{Canvas, row, take_left, take_right};
+use super::spark::{GAP_MARK, ceiling, gap_tone, gap_word};
+use crate::model::{AgentId, Reading};
+use crate::text::{quantity, short_duration};
+use crate::ui::state::{Point, Series};
+use crate::ui::theme::Tone;
+
+/// The bit of each braille dot, by column and then by row from the top.
+const DOTS: [[u8; 4]; 2] = [[0x01, 0x02, 0x04, 0x40], [0x08, 0x10, 0x20, 0x80]];
+/// Below this share of its limit, a series would be a flat line, so it gets a scale of its own.
+const FAR_BELOW_LIMIT: f64 = 0.04;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, agent: AgentId, reading: &Reading) {
+    let (app, metric) = (canvas.app, &reading.metric);
+    let tone = Tone::of(metric);
+    let now = match &reading.value {
+        Ok(value) => canvas.bold(quantity(*value, metric.unit), Tone::Text),
+        Err(gap) => canvas.span(gap_word(gap.kind, u16::MAX), gap_tone(gap.kind)),
+    };
+    let title = vec![canvas.bold(metric.name.as_str(), tone)];
+    let mut plot = canvas.panel(area, Tone::Faint, title, vec![now]);
+    if plot.is_empty() {
+        return;
+    }
+    let series = app.history().series(agent, &metric.name);
+    let Some((series, summary)) =
+        series.and_then(|s| Some((s, app.history().summary(s, app.span)?)))
+    else {
+        let reason = reading.value.as_ref().err().map(ToString::to_string).unwrap_or_default();
+        return canvas.paragraph(
+            plot.inner(Margin::new(1, 0)),
+            vec![canvas.span(reason, Tone::Muted).into()],
+        );
+    };
+
+    let limit = reading.limit.filter(|limit| summary.max > limit * FAR_BELOW_LIMIT);
+    let top = ceiling(metric.unit, limit, summary.max);
+    let label = quantity(top, metric.unit);
+    let mut axis = take_left(&mut plot, label.chars().count() as u16 + 2);
+    take_right(&mut axis, 1);
+    canvas.right(row(axis, usize::from(axis.height) - 1), canvas.span("0", Tone::Muted));
+    canvas.right(row(axis, 0), canvas.span(label, Tone::Muted));
+
+    let edge = Rect { y: area.bottom() - 1, height: 1, ..plot };
+    let age = short_duration(app.history().age(app.span, app.interval));
+    let [mean, max] = [summary.mean, summary.max].map(|value| quantity(value, metric.unit));
+    let figures = format!(" mean {mean}  max {max} ");
+    if figures.len() + age.len() + 6 < edge.width.into() {
+        canvas.right(edge, canvas.span(figures, Tone::Muted));
+    }
+    canvas.line(edge, Line::from(canvas.span(format!(" -{age} "), Tone::Muted)));
+
+    let points = resample(canvas, series, 2 * usize::from(plot.width));
+    plot_line(canvas, plot, &points, top, tone);
+}
+
+/// The span as `count` points: means where frames are many, a slope between them where few.
+fn resample(canvas: &Canvas, series: &Series, count: usize) -> Vec<Option<Point>> {
+    let span = canvas.app.span;
+    let stride = span.div_ceil(count.max(1));
+    let buckets = canvas.app.history().buckets(series, span.div_ceil(stride) + 1, stride);
+    let point = |nth: usize| {
+        let place = nth as f32 * (buckets.len() - 1) as f32 / (count - 1).max(1) as f32;
+        let at = |place: f32| buckets.get(place as usize).copied().flatten();
+        match (at(place.floor()), at(place.ceil())) {
+            (Some(Ok(before)), Some(Ok(after))) => {
+                Some(Ok(before + (after - before) * place.fract()))
+            }
+            (_, after) => after,
+        }
+    };
+    (0..count).map(point).collect()
+}
+
+fn plot_line(canvas: &mut Canvas, plot: Rect, points: &[Option<Point>], top: f64, tone: Tone) {
+    let lowest = 4 * usize::from(plot.height) - 1;
+    let depth = |value: f32| {
+        ((1.0 - (f64::from(value) / top).clamp(0.0, 1.0)) * lowest as f64).round() as usize
+    };
+    let rows = 0..usize::from(plot.height);
+    let fade = |row: usize| 0.2 - 0.15 * row as f64 / f64::from(plot.height);
+    let tints: Vec<_> = rows.clone().map(|row| canvas.app.theme.tint(tone, fade(row))).collect();
+
+    let (mut before, mut column) = (None, vec![0; rows.len()]);
+    for (x, pair) in (plot.x..).zip(points.chunks(2)) {
+        column.fill(0);
+        let mut surface = None;
+        for (dots, point) in DOTS.iter().zip(pair) {
+            let here = point.and_then(Result::ok).map(depth);
+            if let Some(here) = here {
+                let from: usize = before.unwrap_or(here);
+                let stroke = if from < here {
+                    from + 1..=here
+                } else {
+                    here..=from.saturating_sub(1).max(here)
+                };
+                stroke.for_each(|dot| column[dot / 4] |= dots[dot % 4]);
+                surface = Some(surface.map_or(here, |other: usize| (other + here) / 2));
+            }
+            before = here;
+        }
+        for ((y, &bits), (nth, tint)) in (plot.y..).zip(&column).zip(tints.iter().enumerate()) {
+            let is_under = surface.is_some_and(|surface| surface <= 4 * nth + 1);
+            let ground =
+                tint.filter(|_| is_under).map_or(Style::new(), |tint| Style::new().bg(tint));
+            let symbol = char::from_u32(0x2800 + u32::from(bits)).filter(|_| bits != 0);
+            canvas.put(x, y, symbol.unwrap_or(' '), ground.patch(canvas.style(tone)));
+        }
+        if surface.is_none() && pair.iter().any(Option::is_some) {
+            canvas.put(x, plot.bottom() - 1, GAP_MARK, canvas.style(Tone::Muted));
+        }
+    }
+}

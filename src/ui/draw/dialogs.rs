@@ -1,0 +1,135 @@
+//! Help, the list of presets, and the prompt for a preset's name.
+
+use ratatui::layout::{Constraint, Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use tui_input::Input;
+
+use super::canvas::{Canvas, List, row, take_left};
+use crate::text::counted;
+use crate::ui::keymap::Action;
+use crate::ui::state::{Dialog, Target};
+use crate::ui::theme::Tone;
+
+const HELP_COLUMN: u16 = 38;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
+    match dialog {
+        Dialog::Help { scroll } => help(canvas, area, *scroll),
+        Dialog::Presets { cursor } => presets(canvas, area, *cursor),
+        Dialog::SavePreset { name, is_confirming } => {
+            let accept = if *is_confirming { "replace" } else { "save" };
+            let hints = [(Action::Open, accept), (Action::Back, "cancel")];
+            let inside =
+                popup(canvas, area, (56, 4), "Save the selection as a preset", Vec::new(), &hints);
+            let inside = inside.inner(Margin::new(1, 0));
+            text_field(canvas, row(inside, 0), "Name: ", name, true);
+            if *is_confirming {
+                canvas.line(
+                    row(inside, 1),
+                    canvas.span("A preset of this name exists.", Tone::Warning),
+                );
+            }
+        }
+    }
+}
+
+/// A cleared panel in the middle of `area`, with the way out in its border.
+pub fn popup(
+    canvas: &mut Canvas,
+    area: Rect,
+    (width, height): (u16, u16),
+    title: &str,
+    aside: Vec<Span>,
+    hints: &[(Action, &str)],
+) -> Rect {
+    let place = area.centered(Constraint::Length(width), Constraint::Length(height));
+    canvas.buffer.set_style(area, Style::new().dim());
+    canvas.target(area, Target::Action(Action::Back));
+    canvas.target(place, Target::Nothing);
+    canvas.clear(place);
+    let inside = canvas.panel(place, Tone::Accent, vec![canvas.bold(title, Tone::Text)], aside);
+    canvas.hints(row(place, usize::from(place.height) - 1).inner(Margin::new(1, 0)), hints);
+    inside
+}
+
+pub fn text_field(
+    canvas: &mut Canvas,
+    mut area: Rect,
+    label: &str,
+    input: &Input,
+    has_focus: bool,
+) {
+    canvas.line(take_left(&mut area, label.len() as u16), canvas.span(label, Tone::Accent));
+    canvas.line(area, canvas.span(input.value(), Tone::Text));
+    if has_focus {
+        take_left(&mut area, input.visual_cursor() as u16);
+        canvas.buffer.set_style(take_left(&mut area, 1), Style::new().reversed());
+    }
+}
+
+fn help(canvas: &mut Canvas, area: Rect, scroll: usize) {
+    let sections =
+        canvas.app.keymap.bindings.chunk_by(|a, b| a.heading == b.heading).map(|bindings| {
+            let entries = bindings.iter().map(|binding| {
+                let keys: Vec<_> = binding.keys.iter().map(ToString::to_string).collect();
+                let keys = canvas.span(format!(" {:9} ", keys.join(" ")), Tone::Accent);
+                Line::from(vec![keys, canvas.span(binding.description, Tone::Text)])
+            });
+            let heading = Line::from(canvas.bold(format!(" {}", bindings[0].heading), Tone::Muted));
+            [heading].into_iter().chain(entries).collect::<Vec<_>>()
+        });
+    let sections: Vec<_> = sections.collect();
+    let across = if area.width >= 2 * HELP_COLUMN + 2 { 2 } else { 1 };
+    let columns: Vec<Vec<Line>> = match across {
+        1 => vec![sections.concat()],
+        _ => vec![sections[..2].concat(), sections[2..].concat()],
+    };
+    let height = columns.iter().map(Vec::len).max().unwrap_or(0);
+    let hints = [(Action::Down, "more"), (Action::Back, "close")];
+    let hints = &hints[usize::from(height + 2 <= area.height.into())..];
+    let mut inside = popup(
+        canvas,
+        area,
+        (across * HELP_COLUMN + 2, height as u16 + 2),
+        "Keys",
+        Vec::new(),
+        hints,
+    );
+    canvas.geometry.last_help_line = height.saturating_sub(inside.height.into());
+    for lines in columns {
+        let place = take_left(&mut inside, HELP_COLUMN);
+        for (nth, line) in
+            lines.into_iter().skip(scroll.min(canvas.geometry.last_help_line)).enumerate()
+        {
+            canvas.line(row(place, nth), line);
+        }
+    }
+}
+
+fn presets(canvas: &mut Canvas, area: Rect, cursor: usize) {
+    let saved = canvas.app.presets.iter().map(|preset| match preset.description.as_str() {
+        "" => (preset.name.as_str(), counted(preset.metrics.len(), "metric", "metrics")),
+        description => (preset.name.as_str(), description.to_owned()),
+    });
+    let rows: Vec<_> = [("default", "Only what costs the job nothing".to_owned())]
+        .into_iter()
+        .chain(saved)
+        .collect();
+    let hints = [
+        (Action::Open, "load"),
+        (Action::SavePreset, "save the current one"),
+        (Action::Back, "close"),
+    ];
+    let inside =
+        popup(canvas, area, (72, rows.len().min(30) as u16 + 2), "Presets", Vec::new(), &hints);
+    for (nth, at) in canvas.scroll(List::Presets, inside, cursor, rows.len()).enumerate() {
+        let (line, (name, description)) = (row(inside, nth), &rows[at]);
+        let name = canvas.bold(format!("  {name:12} "), Tone::Text);
+        canvas.line(line, vec![name, canvas.span(description.as_str(), Tone::Muted)]);
+        if at == cursor {
+            canvas.highlight(line);
+        }
+        canvas.target(line, Target::Row(at));
+    }
+}

@@ -1,0 +1,65 @@
+//! What is most worth saying about an agent.
+
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::canvas::Canvas;
+use crate::model::{AgentFrame, Gap, State};
+use crate::text::agent_facts;
+use crate::ui::state::is_unsupported;
+use crate::ui::theme::Tone;
+
+/// Percent of the time. Less throttling than this is not worth a word.
+const NOTABLE_THROTTLING: f64 = 5.0;
+
+/// A few words, the gravest first. `None` when all is well.
+pub fn status(agent: &AgentFrame) -> Option<(String, Tone)> {
+    let at_least = |name, least: f64| agent.value(name).filter(|&value| value >= least);
+    let throttled = |shares: &[&str], flag| {
+        let is_notable =
+            |name: &&str| agent.value(name).is_some_and(|share| share >= NOTABLE_THROTTLING);
+        shares.iter().any(is_notable) || at_least(flag, 1.0).is_some()
+    };
+    Some(match agent.state {
+        State::Asleep => ("asleep".into(), Tone::Muted),
+        State::Unresponsive | State::Gone => (format!("! {}", agent.state.name()), Tone::Danger),
+        State::Active => {
+            if let Some(errors) = at_least("ecc.uncorrected", 1.0) {
+                (format!("! {errors} bad ECC"), Tone::Danger)
+            } else if throttled(&["throttle.thermal", "throttle.memory"], "throttled.thermal") {
+                ("▲ too hot".into(), Tone::Warning)
+            } else if let Some(errors) = at_least("ecc.corrected", 1.0) {
+                (format!("{errors} ECC fixed"), Tone::Muted)
+            } else if throttled(&["throttle.power"], "throttled.power") {
+                ("power capped".into(), Tone::Muted)
+            } else {
+                agent.notes.first()?;
+                ("▲ see note".into(), Tone::Warning)
+            }
+        }
+    })
+}
+
+/// Who the agent is.
+pub fn identity_line(canvas: &mut Canvas, area: Rect, agent: &AgentFrame) {
+    let identity = &agent.agent.identity;
+    let mut spans = vec![canvas.bold(format!(" {}  ", agent.id()), Tone::Accent)];
+    spans.extend(status(agent).map(|(words, tone)| canvas.span(words + "  ", tone)));
+    spans.push(canvas.span(identity.name.clone(), Tone::Text));
+    let mut room = usize::from(area.width).saturating_sub(Line::from(spans.clone()).width());
+    for fact in agent_facts(identity).chain(identity.uuid.clone()) {
+        let Some(left) = room.checked_sub(fact.len() + 2) else { break };
+        room = left;
+        spans.push(canvas.span(format!("  {fact}"), Tone::Muted));
+    }
+    canvas.line(area, spans);
+}
+
+/// A note on the agent, or else why some of its values are missing.
+pub fn explanation(agent: &AgentFrame) -> Option<String> {
+    let missing = agent.readings.iter().filter(|reading| !is_unsupported(reading));
+    let mut gaps = missing.filter_map(|reading| Some((reading, reading.value.as_ref().err()?)));
+    let gap = gaps.find(|(_, gap)| **gap != Gap::no_window());
+    let note = agent.notes.first().map(ToString::to_string);
+    note.or_else(|| gap.map(|(reading, gap)| format!("{}: {gap}", reading.metric.name)))
+}

@@ -1,0 +1,237 @@
+//! Everything that the screen shows, and how events change it.
+
+mod choosing;
+mod history;
+mod input;
+mod picker;
+mod table;
+mod views;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossterm::event::{KeyEvent, MouseEvent};
+use ratatui::layout::Rect;
+use tui_input::Input;
+
+pub use self::history::{History, Point, Series};
+pub use self::picker::{Picker, Row};
+pub use self::table::{Column, Sort, is_unsupported, share_of_limit};
+
+use super::keymap::{Action, Keymap};
+use super::theme::{Theme, Tone};
+use crate::config::Preset;
+use crate::export::Overwrite;
+use crate::model::{AgentFrame, AgentId, Frame, Reading, Selection};
+
+const NOTICE_TIME: Duration = Duration::from_secs(6);
+
+pub enum Event {
+    Frame(Frame),
+    Key(KeyEvent),
+    Mouse(MouseEvent),
+    Notice(Notice),
+    Resize,
+    Repaint,
+    Suspend,
+    Quit,
+}
+
+/// What the app needs done outside itself.
+#[derive(Debug)]
+pub enum Effect {
+    Select(Selection),
+    SetInterval(Duration),
+    WriteSnapshot(Arc<Frame>),
+    SavePreset(Preset, Overwrite),
+    Repaint,
+    Suspend,
+    Quit,
+}
+
+/// A line that stays until the next key, or for a few seconds.
+pub struct Notice {
+    pub tone: Tone,
+    pub text: String,
+    time_left: Duration,
+}
+
+impl Notice {
+    pub fn new(tone: Tone, text: impl Into<String>) -> Self {
+        Self { tone, text: text.into(), time_left: NOTICE_TIME }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Overview,
+    Agent,
+}
+
+pub enum Dialog {
+    Help { scroll: usize },
+    Presets { cursor: usize },
+    SavePreset { name: Input, is_confirming: bool },
+}
+
+/// Something on screen that a click can land on.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Target {
+    Action(Action),
+    Agent(AgentId),
+    Metric(String),
+    Sort(Column),
+    /// A row of the picker or of the list of presets.
+    Row(usize),
+    Checkbox(usize),
+    Nothing,
+}
+
+/// What the last drawing learnt about the screen.
+#[derive(Default)]
+pub struct Geometry {
+    /// Later ones lie on top.
+    pub targets: Vec<(Rect, Target)>,
+    /// The first visible row of each list.
+    pub scroll: [usize; 4],
+    /// The height of the list that has the cursor.
+    pub page: usize,
+    pub last_help_line: usize,
+}
+
+pub struct App {
+    pub theme: Theme,
+    pub themes: Vec<Theme>,
+    pub presets: Vec<Preset>,
+    pub ascii: bool,
+    pub keymap: Keymap,
+    pub notice: Option<Notice>,
+    pub(super) selection: Selection,
+    pub(super) interval: Duration,
+    live: History,
+    /// While paused: the history as it was.
+    pub(super) frozen: Option<History>,
+    pub(super) view: View,
+    pub(super) picker: Option<Picker>,
+    pub(super) dialog: Option<Dialog>,
+    agent: Option<AgentId>,
+    pub(super) metric: Option<String>,
+    /// GPUs whose partitions are hidden.
+    pub(super) folded: BTreeSet<AgentId>,
+    pub(super) sort: Sort,
+    /// How many frames the charts cover.
+    pub(super) span: usize,
+    pub(super) maximised: bool,
+    pub(super) geometry: Geometry,
+}
+
+impl App {
+    pub fn new(
+        theme: Theme,
+        keymap: Keymap,
+        selection: Selection,
+        interval: Duration,
+        history: usize,
+    ) -> Self {
+        Self {
+            theme,
+            themes: Vec::new(),
+            presets: Vec::new(),
+            ascii: false,
+            keymap,
+            notice: None,
+            selection,
+            interval,
+            live: History::new(history),
+            frozen: None,
+            view: View::Overview,
+            picker: None,
+            dialog: None,
+            agent: None,
+            metric: None,
+            folded: BTreeSet::new(),
+            sort: Sort::default(),
+            span: history.min(views::DEFAULT_SPAN),
+            maximised: false,
+            geometry: Geometry::default(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event) -> Option<Effect> {
+        match event {
+            Event::Key(key) => return self.press(key),
+            Event::Mouse(mouse) => return self.point(mouse),
+            Event::Repaint => return Some(Effect::Repaint),
+            Event::Suspend => return Some(Effect::Suspend),
+            Event::Quit => return Some(Effect::Quit),
+            Event::Resize => {}
+            Event::Notice(notice) => self.notice = Some(notice),
+            Event::Frame(frame) => {
+                self.notice = self.notice.take().and_then(|notice| {
+                    Some(Notice {
+                        time_left: notice.time_left.checked_sub(frame.window)?,
+                        ..notice
+                    })
+                });
+                self.live.push(frame);
+            }
+        }
+        None
+    }
+
+    /// The history on screen.
+    pub(super) fn history(&self) -> &History {
+        self.frozen.as_ref().unwrap_or(&self.live)
+    }
+
+    pub(super) fn frame(&self) -> Option<&Arc<Frame>> {
+        self.history().latest.as_ref()
+    }
+
+    /// The selected agent; or its parent or the first, if it is no longer there.
+    pub(super) fn agent(&self) -> Option<&AgentFrame> {
+        let frame = self.frame()?;
+        let selected =
+            self.agent.and_then(|id| frame.agent(id).or_else(|| frame.agent(id.parent()?)));
+        selected.or(frame.agents.first())
+    }
+
+    /// The overview's rows.
+    pub(super) fn listed_agents(&self) -> Vec<&AgentFrame> {
+        let is_hidden =
+            |agent: &AgentFrame| agent.id().parent().is_some_and(|p| self.folded.contains(&p));
+        self.frame()
+            .iter()
+            .flat_map(|frame| &frame.agents)
+            .filter(|agent| !is_hidden(agent))
+            .collect()
+    }
+
+    /// The agent view's rows, and which one is selected.
+    pub(super) fn table(&self) -> (Vec<&Reading>, usize) {
+        let rows = self.agent().map(|agent| self.sort.rows(agent, self.history(), self.span));
+        let rows = rows.unwrap_or_default();
+        let cursor = rows.iter().position(|row| Some(&row.metric.name) == self.metric.as_ref());
+        (rows, cursor.unwrap_or(0))
+    }
+
+    fn say(&mut self, tone: Tone, text: impl Into<String>) {
+        self.notice = Some(Notice::new(tone, text));
+    }
+
+    /// Where `action` takes a cursor in a list of `length`. `None` if it is no movement.
+    fn moved(&self, cursor: usize, length: usize, action: Action) -> Option<usize> {
+        let page = self.geometry.page.max(1);
+        let to = match action {
+            Action::Up => cursor.saturating_sub(1),
+            Action::Down => cursor + 1,
+            Action::PageUp => cursor.saturating_sub(page),
+            Action::PageDown => cursor + page,
+            Action::First => 0,
+            Action::Last => length,
+            _ => return None,
+        };
+        Some(to.min(length.checked_sub(1)?))
+    }
+}

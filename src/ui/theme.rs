@@ -1,0 +1,221 @@
+//! Colours, by what they mean.
+
+use std::env;
+use std::path::PathBuf;
+
+use ratatui::style::{Color, Modifier, Style};
+
+use crate::config::{Section, Shelf};
+use crate::model::{Metric, Unit};
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("dark", include_str!("../../themes/dark.toml")),
+    ("light", include_str!("../../themes/light.toml")),
+    ("colourblind", include_str!("../../themes/colourblind.toml")),
+    ("mono", include_str!("../../themes/mono.toml")),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Background,
+    Text,
+    Muted,
+    Faint,
+    Accent,
+    Selection,
+    Good,
+    Warning,
+    Danger,
+    Activity,
+    Compute,
+    Memory,
+    Power,
+    Temperature,
+    Link,
+}
+
+/// Each tone's key in a theme file, in the order of the enum.
+const KEYS: [&str; 15] = [
+    "background",
+    "text",
+    "muted",
+    "faint",
+    "accent",
+    "selection",
+    "good",
+    "warning",
+    "danger",
+    "activity",
+    "compute",
+    "memory",
+    "power",
+    "temperature",
+    "link",
+];
+
+impl Tone {
+    /// The colour of a metric's series.
+    pub fn of(metric: &Metric) -> Self {
+        let begins =
+            |prefixes: &[&str]| prefixes.iter().any(|prefix| metric.name.starts_with(prefix));
+        match metric.unit {
+            Unit::Watts | Unit::Joules | Unit::Volts | Unit::Amperes => Self::Power,
+            Unit::Celsius | Unit::Rpm => Self::Temperature,
+            _ if begins(&["throttle", "ecc."]) => Self::Temperature,
+            _ if begins(&["xgmi.", "XGMI_", "pcie."]) => Self::Link,
+            Unit::Bytes | Unit::BytesPerSecond => Self::Memory,
+            _ if begins(&["mem.", "l1.", "l2.", "TCC", "TCP", "GL2C"]) => Self::Memory,
+            _ if metric.is_sensor() => Self::Activity,
+            _ => Self::Compute,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Theme {
+    pub name: String,
+    colors: [Color; KEYS.len()],
+    heat: Vec<Color>,
+}
+
+impl Theme {
+    pub fn color(&self, tone: Tone) -> Color {
+        self.colors[tone as usize]
+    }
+
+    /// Where a theme has no colour for a tone, weight carries the meaning instead.
+    pub fn style(&self, tone: Tone) -> Style {
+        match (tone, self.color(tone)) {
+            (Tone::Selection, Color::Reset) => Style::new().add_modifier(Modifier::REVERSED),
+            (Tone::Selection | Tone::Background, color) => Style::new().bg(color),
+            (Tone::Muted | Tone::Faint, Color::Reset) => Style::new().add_modifier(Modifier::DIM),
+            (Tone::Accent | Tone::Warning | Tone::Danger, Color::Reset) => {
+                Style::new().add_modifier(Modifier::BOLD)
+            }
+            (_, color) => Style::new().fg(color),
+        }
+    }
+
+    /// The background with a little of `tone` in it, where both are known as RGB.
+    pub fn tint(&self, tone: Tone, share: f64) -> Option<Color> {
+        blend(self.color(Tone::Background), self.color(tone), share)
+    }
+
+    /// `level` runs from 0 to 1.
+    pub fn heat(&self, level: f64) -> Color {
+        let place = level.clamp(0.0, 1.0) * (self.heat.len() - 1) as f64;
+        let (low, high) = (self.heat[place.floor() as usize], self.heat[place.ceil() as usize]);
+        blend(low, high, place.fract()).unwrap_or(self.heat[place.round() as usize])
+    }
+
+    fn overlay(mut self, mut colors: Section) -> Result<Self, String> {
+        for (color, key) in self.colors.iter_mut().zip(KEYS) {
+            *color = colors.parsed(key, parse_color)?.unwrap_or(*color);
+        }
+        if let Some(stops) = colors.list("heat")?.filter(|stops| !stops.is_empty()) {
+            let heat: Result<_, _> = stops.iter().map(|stop| parse_color(stop)).collect();
+            self.heat = heat.map_err(|cause| colors.error("heat", &cause))?;
+        }
+        colors.finish().map(|()| self)
+    }
+}
+
+fn blend(from: Color, to: Color, share: f64) -> Option<Color> {
+    let (Color::Rgb(r0, g0, b0), Color::Rgb(r1, g1, b1)) = (from, to) else { return None };
+    let mix = |a: u8, b: u8| (f64::from(a) + (f64::from(b) - f64::from(a)) * share).round() as u8;
+    Some(Color::Rgb(mix(r0, r1), mix(g0, g1), mix(b0, b1)))
+}
+
+fn parse_color(text: &str) -> Result<Color, String> {
+    let parsed = match text.to_lowercase().as_str() {
+        "default" => Some(Color::Reset),
+        other => other.is_ascii().then(|| other.parse().ok()).flatten(),
+    };
+    parsed.ok_or_else(|| {
+        format!("'{text}' is no colour; use \"#rrggbb\", a name, \"0\" to \"255\" or \"default\"")
+    })
+}
+
+pub struct Themes(Shelf);
+
+impl Themes {
+    pub fn under(config_directory: Option<PathBuf>) -> Self {
+        Self(Shelf::new("theme", &BUILT_IN, config_directory))
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.names()
+    }
+
+    /// As the `NO_COLOR` convention asks, a theme that the user names still wins.
+    pub fn chosen(&self, name: Option<&str>) -> Result<Theme, String> {
+        let no_color = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        self.load(name.unwrap_or(if no_color { "mono" } else { "dark" }))
+    }
+
+    /// A theme takes whatever it leaves out from its `base`, a built-in theme.
+    pub fn load(&self, name: &str) -> Result<Theme, String> {
+        let name = match name.trim().to_lowercase().as_str() {
+            "monochrome" => "mono".into(),
+            "colorblind" | "colour-blind" | "color-blind" => "colourblind".into(),
+            other => other.to_owned(),
+        };
+        let mut file = self.0.open(&name)?;
+        let base = file.parsed("base", |base| self.0.open_built_in(base))?;
+        let mut base = base.map_or_else(|| self.0.open_built_in("dark"), Ok)?;
+        let blank = Theme { name, colors: [Color::Reset; KEYS.len()], heat: vec![Color::Reset] };
+        let theme = blank.overlay(base.section("colors")?)?.overlay(file.section("colors")?)?;
+        file.finish().map(|()| theme)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Tree;
+
+    #[test]
+    fn a_users_theme_builds_on_a_built_in_one() {
+        let tree = Tree::new();
+        tree.write(
+            "themes/Paper.TOML",
+            "\u{feff}Base = 'Light'\r\n[Colors]\r\nACCENT = ' #FF0000 '\r\n",
+        );
+        tree.write("themes/typo.toml", "colors.acent = 'red'");
+        tree.write("themes/odd.toml", "colors.text = '#ééé'");
+        let themes = Themes::under(Some(tree.path().into()));
+        let paper = themes.load("paper").unwrap();
+        assert_eq!(paper.color(Tone::Accent), Color::Rgb(255, 0, 0));
+        assert_eq!(paper.color(Tone::Text), themes.load("light").unwrap().color(Tone::Text));
+        assert!(
+            themes
+                .load("typo")
+                .unwrap_err()
+                .ends_with("unknown key 'acent'; the nearest is 'accent'")
+        );
+        assert!(themes.load("odd").unwrap_err().contains("colors.text: '#ééé' is no colour"));
+    }
+
+    /// WCAG's contrast ratio.
+    fn contrast(a: Color, b: Color) -> f64 {
+        let luminance = |color| {
+            let Color::Rgb(r, g, b) = color else { panic!("{color} is not RGB") };
+            let linear = |c: u8| ((f64::from(c) / 255.0 + 0.055) / 1.055).powf(2.4);
+            0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b) + 0.05
+        };
+        (luminance(a) / luminance(b)).max(luminance(b) / luminance(a))
+    }
+
+    #[test]
+    fn text_is_legible_in_every_built_in_colour_theme() {
+        for name in ["dark", "light", "colourblind"] {
+            let theme = Themes::under(None).load(name).unwrap();
+            for tone in
+                [Tone::Text, Tone::Muted, Tone::Accent, Tone::Good, Tone::Warning, Tone::Danger]
+            {
+                let ratio = contrast(theme.color(tone), theme.color(Tone::Background));
+                assert!(ratio >= 4.5, "{name} {tone:?} {ratio}");
+            }
+        }
+    }
+}
