@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -11,6 +11,11 @@ use crate::error::Failure;
 
 /// An orderly stop can itself be stuck, behind a full pipe for one.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// Makes a write past the file size limit fail like a full disk, rather than end the process midway.
+pub fn survive_file_size_limit() {
+    let _ = signal_hook::flag::register(SIGXFSZ, std::sync::Arc::default());
+}
 
 /// Calls `stop` on the first such signal. If the process outlives the grace, the signal ends it.
 pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {

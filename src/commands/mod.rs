@@ -16,7 +16,7 @@ use crate::error::Failure;
 use crate::export::Format;
 use crate::model::GapKind;
 use crate::sources::smi;
-use crate::worker;
+use crate::{signals, worker};
 
 const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
 
@@ -24,6 +24,7 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
     if let Some(Command::Worker { vendor, arguments }) = &command {
         return serve(vendor, arguments).map(|()| ExitCode::SUCCESS);
     }
+    signals::survive_file_size_limit();
     let wants_export = options.format.is_some() || options.output.is_some();
     let setup = Setup::new(options)?;
     match command {

@@ -4,6 +4,8 @@ mod engine;
 mod pool;
 mod roster;
 mod slot;
+#[cfg(any(test, feature = "bench"))]
+mod stepper;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +15,9 @@ use std::time::Duration;
 
 use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc::{self, UnboundedSender};
+
+#[cfg(any(test, feature = "bench"))]
+pub use self::stepper::Stepper;
 
 use self::engine::{Command, Engine};
 use crate::error::Failure;

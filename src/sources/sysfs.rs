@@ -80,7 +80,8 @@ pub fn gap_for(path: &Path, error: &io::Error) -> Gap {
     let name = file_name(path);
     match Errno::from_io_error(error) {
         Some(Errno::NOENT | Errno::OPNOTSUPP | Errno::NODATA | Errno::INVAL) => {
-            GapKind::Unsupported.because(format!("{} is not there", printable(&path.to_string_lossy())))
+            GapKind::Unsupported
+                .because(format!("{} is not there", printable(&path.to_string_lossy())))
         }
         // From amdgpu, EPERM is never about privilege.
         Some(Errno::PERM | Errno::BUSY) => {

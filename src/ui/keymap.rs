@@ -88,7 +88,7 @@ const DEFAULTS: [(&str, &[Row]); 5] = {
             (AgentView, "agent", "2", Views, "one agent"),
             (Sort, "sort", "o", Views, "sort by the next column"),
             (Reverse, "reverse", "O", Views, "reverse the order"),
-            (Maximise, "maximise", "f", Views, "fill the screen with charts"),
+            (Maximise, "maximise", "f", Views, "charts only"),
         ]),
         ("Time", &[
             (Pause, "pause", "space", Views, "pause; sampling goes on"),

@@ -1,1 +1,207 @@
+//! Screens, drawn from the demo's frames with no terminal and no clock.
 
+use std::time::Duration;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use proptest::prelude::*;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::draw::draw;
+use super::*;
+use crate::config::Presets;
+use crate::model::{GapKind, Reading, Selection};
+use crate::sampler::Stepper;
+use crate::sources::Provider;
+use crate::sources::demo::{DemoProvider, Scenario};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+struct Rig {
+    app: App,
+    sampler: Stepper,
+}
+
+impl Rig {
+    fn new(scenario: Scenario, frames: usize) -> Self {
+        let (themes, presets) = (Themes::under(None), Presets::under(None));
+        let keymap = Keymap::with(&[]).unwrap();
+        let mut app =
+            App::new(themes.load("dark").unwrap(), keymap, Selection::default(), SECOND, 900);
+        app.themes = themes.names().iter().flat_map(|name| themes.load(name)).collect();
+        app.presets = presets.names().iter().flat_map(|name| presets.load(name)).collect();
+        let mut rig =
+            Self { app, sampler: Stepper::new(DemoProvider { scenario, seed: 0 }.scan(), SECOND) };
+        rig.advance(frames);
+        rig
+    }
+
+    fn advance(&mut self, frames: usize) {
+        for _ in 0..frames {
+            let frame = crate::model::Frame { simulated: true, ..self.sampler.step() };
+            self.app.handle(Event::Frame(frame));
+        }
+    }
+
+    /// A newline is Enter, and `\x1b` is Esc.
+    fn press(&mut self, keys: &str) -> &mut Self {
+        for key in keys.chars() {
+            let code = match key {
+                '\n' => KeyCode::Enter,
+                '\t' => KeyCode::Tab,
+                '\x1b' => KeyCode::Esc,
+                key => KeyCode::Char(key),
+            };
+            if let Some(Effect::Select(selection)) =
+                self.app.handle(Event::Key(KeyEvent::from(code)))
+            {
+                self.sampler.select(selection);
+            }
+        }
+        self
+    }
+
+    fn click(&mut self, column: u16, row: u16) {
+        let kind = MouseEventKind::Down(MouseButton::Left);
+        self.app.handle(Event::Mouse(MouseEvent {
+            kind,
+            column,
+            row,
+            modifiers: KeyModifiers::NONE,
+        }));
+    }
+
+    fn screen(&mut self, width: u16, height: u16) -> String {
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        draw(&mut self.app, &mut buffer);
+        let lines = buffer.content.chunks(width.max(1).into());
+        let text = |line: &[ratatui::buffer::Cell]| {
+            line.iter().map(|cell| cell.symbol()).collect::<String>()
+        };
+        lines.map(|line| text(line).trim_end().to_owned() + "\n").collect()
+    }
+}
+
+#[test]
+fn overview() {
+    let mut rig = Rig::new(Scenario::Training, 70);
+    insta::assert_snapshot!("overview_80x24", rig.screen(80, 24));
+    insta::assert_snapshot!("overview_160x45", rig.screen(160, 45));
+    rig.app.ascii = true;
+    insta::assert_snapshot!("overview_ascii", rig.screen(80, 24));
+}
+
+#[test]
+fn sixty_four_partitions_scroll_and_fold() {
+    let mut rig = Rig::new(Scenario::Partitions, 8);
+    insta::assert_snapshot!("partitions_scrolled", rig.press("G").screen(80, 24));
+    let folded = rig.press("h").screen(80, 24);
+    assert!(folded.contains("▸gpu7+") && !folded.contains("gpu7.0"), "{folded}");
+}
+
+#[test]
+fn gaps_show_their_reasons() {
+    let mut rig = Rig::new(Scenario::Faults, 36);
+    insta::assert_snapshot!("faults_overview", rig.press("jj").screen(100, 24));
+    insta::assert_snapshot!("faults_agent", rig.press("\n").screen(80, 24));
+}
+
+#[test]
+fn agent_view() {
+    let mut rig = Rig::new(Scenario::Training, 70);
+    insta::assert_snapshot!("agent_80x24", rig.press("2").screen(80, 24));
+    insta::assert_snapshot!("agent_sorted_160x40", rig.press("ooo").screen(160, 40));
+}
+
+#[test]
+fn picker_and_dialogs() {
+    let mut rig = Rig::new(Scenario::Training, 20);
+    insta::assert_snapshot!("picker_tree", rig.press("cjj").screen(80, 24));
+    rig.press("/memwr ").advance(2);
+    insta::assert_snapshot!("picker_search", rig.screen(120, 24));
+    insta::assert_snapshot!("presets", rig.press("\x1bp").screen(80, 24));
+    insta::assert_snapshot!("help", rig.press("?").screen(80, 24));
+}
+
+#[test]
+fn a_counter_can_be_picked_for_one_agent() {
+    let mut rig = Rig::new(Scenario::Training, 2);
+    rig.press("jca/l2.hit ").advance(1);
+    let frame = rig.app.frame().unwrap();
+    let has_it: Vec<_> = frame.agents.iter().map(|agent| agent.value("l2.hit").is_some()).collect();
+    assert_eq!(has_it[..3], [false, true, false]);
+}
+
+#[test]
+fn saving_over_a_preset_takes_a_second_enter() {
+    let mut rig = Rig::new(Scenario::Training, 2);
+    assert!(rig.press("w../x\n").screen(80, 24).contains("letters, digits"));
+    assert!(rig.press("\x1bwcache\n").screen(80, 24).contains("exists"));
+    let effect = rig.app.handle(Event::Key(KeyCode::Enter.into()));
+    assert!(
+        matches!(effect, Some(Effect::SavePreset(preset, _)) if preset.metrics.contains(&"cu.busy".into()))
+    );
+}
+
+#[test]
+fn pause_freezes_the_screen_and_loses_no_history() {
+    let (mut paused, mut running) =
+        (Rig::new(Scenario::Training, 5), Rig::new(Scenario::Training, 15));
+    let frozen = paused.press(" ").screen(80, 24);
+    paused.advance(10);
+    assert!(frozen.contains("paused") && paused.screen(80, 24) == frozen);
+    assert_eq!(paused.press(" ").screen(80, 24), running.screen(80, 24));
+}
+
+#[test]
+fn a_click_on_a_heading_sorts_and_another_reverses() {
+    let mut rig = Rig::new(Scenario::Training, 3);
+    rig.press("2").screen(80, 24);
+    for first in ["clock.gfx", "xgmi.tx"] {
+        rig.click(3, 2);
+        assert!(rig.press("g").screen(80, 24).contains(&format!("▸{first}")));
+    }
+}
+
+/// Field case 19.
+#[test]
+fn an_apu_leads_with_gtt() {
+    let mut rig = Rig::new(Scenario::Training, 1);
+    let mut frame = rig.sampler.step();
+    frame.agents.truncate(1);
+    std::sync::Arc::make_mut(&mut frame.agents[0].agent).identity.integrated = true;
+    rig.app.handle(Event::Frame(frame));
+    let screen = rig.screen(80, 24);
+    assert!(screen.contains("GTT GiB") && screen.contains("/512"), "{screen}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..crate::testing::seeded() })]
+
+    /// Field case 12.
+    #[test]
+    fn no_size_key_click_or_value_breaks_a_screen(
+        steps in proptest::collection::vec(
+            (r"[jkhlgGcpwoOfzZta12/? \n\t\x1bé漢]{0,3}", 0..170u16, 0..50u16, any::<bool>()),
+            12,
+        ),
+        extreme in prop_oneof![Just(0.0), Just(-5.0), Just(f64::MAX), Just(1e-300), Just(3e38)],
+    ) {
+        let mut rig = Rig::new(Scenario::Faults, 2);
+        let mut frame = crate::model::Frame { simulated: true, ..rig.sampler.step() };
+        for (nth, reading) in frame.agents[0].readings.iter_mut().enumerate() {
+            let value = if nth % 5 == 4 { Err(GapKind::Denied.into()) } else { Ok(extreme) };
+            *reading = Reading { value, limit: reading.limit.map(|_| extreme), ..reading.clone() };
+        }
+        rig.app.handle(Event::Frame(frame));
+        rig.app.ascii = true;
+        for (keys, width, height, clicks) in steps {
+            let screen = rig.press(&keys).screen(width, height);
+            prop_assert!(screen.is_ascii());
+            prop_assert!(width < 12 || height == 0 || screen.contains("SIMULATED"), "{screen}");
+            if clicks {
+                rig.click(width / 3, height / 2);
+            }
+        }
+    }
+}

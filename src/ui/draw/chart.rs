@@ -16,6 +16,8 @@ const DOTS: [[u8; 4]; 2] = [[0x01, 0x02, 0x04, 0x40], [0x08, 0x10, 0x20, 0x80]];
 /// Below this share of its limit, a series would be a flat line, so it gets a scale of its own.
 const FAR_BELOW_LIMIT: f64 = 0.04;
 
+const WIDE: u16 = 70;
+
 pub fn draw(canvas: &mut Canvas, area: Rect, agent: AgentId, reading: &Reading) {
     let (app, metric) = (canvas.app, &reading.metric);
     let tone = Tone::of(metric);
@@ -23,35 +25,38 @@ pub fn draw(canvas: &mut Canvas, area: Rect, agent: AgentId, reading: &Reading) 
         Ok(value) => canvas.bold(quantity(*value, metric.unit), Tone::Text),
         Err(gap) => canvas.span(gap_word(gap.kind, u16::MAX), gap_tone(gap.kind)),
     };
-    let title = vec![canvas.bold(metric.name.as_str(), tone)];
-    let mut plot = canvas.panel(area, Tone::Faint, title, vec![now]);
-    if plot.is_empty() {
-        return;
-    }
     let series = app.history().series(agent, &metric.name);
-    let Some((series, summary)) =
-        series.and_then(|s| Some((s, app.history().summary(s, app.span)?)))
-    else {
-        let reason = reading.value.as_ref().err().map(ToString::to_string).unwrap_or_default();
-        return canvas.paragraph(
-            plot.inner(Margin::new(1, 0)),
-            vec![canvas.span(reason, Tone::Muted).into()],
-        );
-    };
-
-    let limit = reading.limit.filter(|limit| summary.max > limit * FAR_BELOW_LIMIT);
-    let top = ceiling(metric.unit, limit, summary.max);
+    let past = series.and_then(|series| Some((series, app.history().summary(series, app.span)?)));
+    let peak = past.as_ref().map_or(0.0, |(_, summary)| summary.max);
+    let top =
+        ceiling(metric.unit, reading.limit.filter(|limit| peak > limit * FAR_BELOW_LIMIT), peak);
     let label = quantity(top, metric.unit);
-    let mut axis = take_left(&mut plot, label.chars().count() as u16 + 2);
-    take_right(&mut axis, 1);
-    canvas.right(row(axis, usize::from(axis.height) - 1), canvas.span("0", Tone::Muted));
-    canvas.right(row(axis, 0), canvas.span(label, Tone::Muted));
+
+    // A narrow chart states its scale in the title, where that costs no columns.
+    let has_axis = area.width >= WIDE;
+    let mut title = vec![canvas.bold(metric.name.as_str(), tone)];
+    let used = metric.name.len() + now.width() + label.chars().count() + 12;
+    if !has_axis && past.is_some() && used <= area.width.into() {
+        title.push(canvas.span(format!(" 0–{label}"), Tone::Muted));
+    }
+    let mut plot = canvas.panel(area, Tone::Faint, title, vec![now]);
+    let Some((series, summary)) = past.filter(|_| !plot.is_empty()) else {
+        let reason = reading.value.as_ref().err().map(ToString::to_string).unwrap_or_default();
+        let reason = canvas.span(reason, Tone::Muted);
+        return canvas.paragraph(plot.inner(Margin::new(1, 0)), vec![reason.into()]);
+    };
+    if has_axis {
+        let mut axis = take_left(&mut plot, label.chars().count() as u16 + 2);
+        take_right(&mut axis, 1);
+        canvas.right(row(axis, usize::from(axis.height) - 1), canvas.span("0", Tone::Muted));
+        canvas.right(row(axis, 0), canvas.span(label, Tone::Muted));
+    }
 
     let edge = Rect { y: area.bottom() - 1, height: 1, ..plot };
-    let age = short_duration(app.history().age(app.span, app.interval));
+    let age = short_duration(app.history().age(app.chart_span(), app.interval));
     let [mean, max] = [summary.mean, summary.max].map(|value| quantity(value, metric.unit));
     let figures = format!(" mean {mean}  max {max} ");
-    if figures.len() + age.len() + 6 < edge.width.into() {
+    if figures.len() + age.len() + 3 < edge.width.into() {
         canvas.right(edge, canvas.span(figures, Tone::Muted));
     }
     canvas.line(edge, Line::from(canvas.span(format!(" -{age} "), Tone::Muted)));
@@ -62,7 +67,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, agent: AgentId, reading: &Reading) 
 
 /// The span as `count` points: means where frames are many, a slope between them where few.
 fn resample(canvas: &Canvas, series: &Series, count: usize) -> Vec<Option<Point>> {
-    let span = canvas.app.span;
+    let span = canvas.app.chart_span();
     let stride = span.div_ceil(count.max(1));
     let buckets = canvas.app.history().buckets(series, span.div_ceil(stride) + 1, stride);
     let point = |nth: usize| {

@@ -10,7 +10,7 @@ use crate::text::{counted, quantity};
 use crate::ui::theme::Tone;
 
 const MOST_ROWS: usize = 4;
-const WIDEST_TILE: usize = 16;
+const WIDEST_TILE: usize = 26;
 
 /// The height that the strip wants, border included. Zero for a metric with one instance.
 pub fn height(reading: &Reading, width: u16) -> u16 {
@@ -72,9 +72,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, reading: &Reading) {
             let text = label(reading, instance);
             let index = instance.at.indices().last().map(|(_, index)| index.to_string());
             let index =
-                index.filter(|index| index.len() + text.chars().count() < tile.width.into());
-            canvas.line(row(tile, 1), canvas.span(index.unwrap_or_default(), Tone::Muted));
-            canvas.right(row(tile, 1), canvas.span(text, Tone::Text));
+                index.filter(|index| index.len() + text.chars().count() + 1 < tile.width.into());
+            let index =
+                canvas.span(index.map(|index| index + ": ").unwrap_or_default(), Tone::Muted);
+            canvas.line(row(tile, 1), vec![index, canvas.span(text, Tone::Text)]);
         }
         return;
     }

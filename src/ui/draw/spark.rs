@@ -72,7 +72,7 @@ impl Canvas<'_, '_> {
             (ceiling(reading.metric.unit, reading.limit, peak.into()), Tone::of(&reading.metric));
         for (x, point) in (area.x..).zip(points) {
             match point.map(|point| point.map(|value| f64::from(value) / top)) {
-                None => {}
+                None => self.put(x, area.y, GAP_MARK, self.style(Tone::Faint)),
                 Some(Err(_)) => self.put(x, area.y, GAP_MARK, self.style(Tone::Muted)),
                 Some(Ok(share)) => {
                     let shade = self.app.theme.tint(tone, 0.5 + 0.5 * share.clamp(0.0, 1.0));

@@ -47,6 +47,10 @@ impl History {
         self.capacity
     }
 
+    pub fn frames_held(&self) -> usize {
+        self.windows.len()
+    }
+
     pub fn push(&mut self, frame: Frame) {
         self.frames_seen += 1;
         let (now, capacity) = (self.frames_seen, self.capacity);

@@ -9,6 +9,15 @@ pub const DEFAULT_SPAN: usize = 60;
 const SPANS: [usize; 8] = [30, DEFAULT_SPAN, 120, 300, 900, 3600, 14_400, usize::MAX];
 
 impl App {
+    /// How many frames a chart covers. A young history gets a shorter span, so that it shows.
+    pub fn chart_span(&self) -> usize {
+        let held = self.history().frames_held();
+        [15].into_iter()
+            .chain(SPANS)
+            .find(|&span| span >= held)
+            .map_or(self.span, |s| s.min(self.span))
+    }
+
     pub(super) fn act_in_view(&mut self, action: Action) {
         match (action, self.view) {
             (Action::Overview, _) => self.view = View::Overview,

@@ -1,0 +1,58 @@
+//! The sampler's work without its threads or its clock, for tests and benchmarks.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use super::roster::Roster;
+use super::slot::{Slot, Step};
+use crate::model::{Frame, Selection};
+use crate::sources::{Device, Request};
+
+pub struct Stepper {
+    roster: Roster,
+    interval: Duration,
+    request: Request,
+}
+
+impl Stepper {
+    pub fn new(devices: Vec<Device>, interval: Duration) -> Self {
+        let mut roster = Roster::new(Vec::new());
+        roster.update(devices);
+        let request = Request { at: Duration::ZERO, next_tick: None, selection: Arc::default() };
+        Self { roster, interval, request }
+    }
+
+    pub fn select(&mut self, selection: Selection) {
+        self.request.selection = Arc::new(selection);
+        self.roster.slots().for_each(|slot| perform(slot, Step::Adjust, self.request.clone()));
+    }
+
+    /// Takes the turns that are due before the next tick, and then that tick.
+    pub fn step(&mut self) -> Frame {
+        let at = self.request.next_tick.unwrap_or_default();
+        let (window, began) = (at - self.request.at, Instant::now());
+        let tick = Request { at, next_tick: Some(at + self.interval), ..self.request.clone() };
+        for slot in self.roster.slots() {
+            while let Some(at) = slot.next_turn() {
+                perform(slot, Step::Adjust, Request { at, ..self.request.clone() });
+            }
+            perform(slot, Step::Sample, tick.clone());
+        }
+        self.request = tick;
+        Frame {
+            time: SystemTime::UNIX_EPOCH + at,
+            window,
+            host: "node".into(),
+            simulated: false,
+            has_gpus: self.roster.has_gpus(),
+            agents: self.roster.frames(&self.request.selection, began),
+        }
+    }
+}
+
+fn perform(slot: &mut Slot, step: Step, request: Request) {
+    let outcome = slot.depart(step, request)();
+    slot.arrive(outcome);
+}

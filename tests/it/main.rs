@@ -1,0 +1,10 @@
+//! Tests of the built binary. They are one crate so that they link once.
+#![allow(clippy::unwrap_used)]
+
+mod captured;
+mod command_line;
+mod cpu;
+mod live_view;
+mod sensors;
+mod smi;
+mod support;

@@ -1,0 +1,80 @@
+//! Running the binary, and what it runs on.
+
+mod machine;
+mod pty;
+mod run;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+pub use machine::{Machine, table};
+pub use pty::Pty;
+pub use run::{Run, agent, gap, value};
+
+/// Only a bound on a failing test: no test measures time.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Says loudly that a test cannot run here, and fails it where every test must run.
+pub fn skip<T>(reason: &str) -> Option<T> {
+    let test = thread::current().name().unwrap_or_default().to_owned();
+    assert!(env::var_os("ROCOUNT_TOP_NO_SKIPS").is_none(), "{test} would skip: {reason}");
+    // Written directly, because the test harness hides `eprintln!`.
+    writeln!(std::io::stderr(), "\nSKIPPED {test}: {reason}").unwrap();
+    None
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A file of the captured data and tools, which are kept beside the repository.
+pub fn shared(relative: &str) -> Option<PathBuf> {
+    let path = repository().join("../shared").join(relative);
+    if path.exists() { Some(path) } else { skip(&format!("../shared/{relative} is missing")) }
+}
+
+pub fn need_root() -> Option<()> {
+    if rustix::process::geteuid().is_root() { Some(()) } else { skip("it needs root") }
+}
+
+pub fn need_perf_events() -> Option<()> {
+    let frame = Run::new("snapshot --agent cpu --pmc cpu.migrations").json();
+    match gap(&frame, "cpu", "cpu.migrations") {
+        None => Some(()),
+        Some(_) => skip("system-wide perf events are not allowed"),
+    }
+}
+
+/// Builds `tests/stand_ins/SOURCE` as the shared library `target`.
+pub fn build_stand_in(source: &str, target: &Path, flags: &[&str]) {
+    fs::create_dir_all(target.parent().unwrap()).unwrap();
+    let mut compiler = Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "-O1", "-Wall", "-Werror", "-o"]).arg(target);
+    let output = compiler
+        .arg(repository().join("tests/stand_ins").join(source))
+        .args(flags)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !is_so() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn is_running(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[track_caller]
+pub fn assert_near(measured: f64, expected: f64, tolerance: f64) {
+    let is_near = (measured - expected).abs() <= expected.abs() * tolerance;
+    assert!(is_near, "{measured} is not within {}% of {expected}", 100.0 * tolerance);
+}
