@@ -2,12 +2,14 @@
 //!
 //!     cargo bench --features bench --bench sampling -- MACHINE_TREE
 
+mod timing;
+
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
 
 use rocount_top::bench;
-use rustix::time::{ClockId, clock_gettime};
+use timing::report;
 
 fn main() {
     let Some(root) =
@@ -21,26 +23,6 @@ fn main() {
     report("one sensor sample", 21, 1000, sample);
     let interval = Duration::from_millis(100);
     report("one tick of the whole sampler at 100 ms", 5, 40, bench::sampler_tick(&root, interval));
-}
-
-/// The process's user and system time for one call of `work`, over several rounds.
-fn report(what: &str, rounds: usize, calls: u32, mut work: impl FnMut() -> usize) {
-    let cpu_time =
-        || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
-    work();
-    let mut round = || {
-        let before = cpu_time();
-        (0..calls).for_each(|_| assert!(work() > 0));
-        (cpu_time() - before) / calls
-    };
-    let mut times: Vec<_> = (0..rounds).map(|_| round()).collect();
-    times.sort();
-    println!(
-        "{what}: {:.1?} of CPU (median; {:.1?} to {:.1?})",
-        times[rounds / 2],
-        times[0],
-        times[rounds - 1]
-    );
 }
 
 /// The read system calls that `work` makes, by the kernel's count.

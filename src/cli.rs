@@ -16,6 +16,7 @@ Examples:
   rocount-top --demo                           The live view of a simulated node
   rocount-top snapshot --format text           One frame, for reading
   rocount-top stream --interval 250ms --pmc 'XGMI_*' --format csv --output links.csv
+  rocount-top --preset roofline                Hardware counters of a job that is running
   rocount-top list 'temp.*'                    Which temperatures there are
 
 Exit status: 0 fine, 1 a check failed, 2 bad usage or a bad input file, 3 any other failure.";
@@ -53,9 +54,36 @@ pub enum Command {
     List {
         /// Part of a name, or a glob
         pattern: Option<String>,
+        /// Read AMD's counter_defs.yaml or config.yaml in place of this machine
+        #[arg(long, value_name = "FILE", requires = "arch")]
+        defs: Option<PathBuf>,
+        /// The architecture to list, such as gfx942; without --defs, only our own metrics
+        #[arg(long, value_name = "ARCH")]
+        arch: Option<String>,
     },
+    /// Apply our formulas to a counter CSV of rocprofv3 or rocprof-compute
+    Eval(EvalOptions),
+    /// Check what counters need, and say how to fix what is missing
+    Doctor,
     #[command(name = crate::worker::COMMAND, hide = true)]
     Worker { vendor: String, arguments: Vec<String> },
+}
+
+#[derive(Debug, Args)]
+pub struct EvalOptions {
+    pub file: PathBuf,
+    /// The architecture, such as gfx942 [default: from sysinfo.csv beside the file]
+    #[arg(long, value_name = "ARCH")]
+    pub arch: Option<String>,
+    /// AMD's counter_defs.yaml, to evaluate its derived counters too
+    #[arg(long, value_name = "FILE")]
+    pub defs: Option<PathBuf>,
+    /// [default: from sysinfo.csv]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..4096))]
+    pub compute_units: Option<u64>,
+    /// Chiplets, over which the file sums cycle counts [default: from sysinfo.csv]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..64))]
+    pub xccs: Option<u64>,
 }
 
 /// None of these has a default here, which would hide the config file's.
@@ -102,6 +130,12 @@ pub struct Options {
         value_delimiter = ','
     )]
     pub preset: Vec<String>,
+    /// The counters of a rocprofv3 input file: text, JSON or YAML
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Metrics")]
+    pub pmc_file: Option<PathBuf>,
+    /// A metric of your own, such as 'waves_per_cu=reduce(SQ_WAVES,sum)/CU_NUM'
+    #[arg(long, global = true, value_name = "NAME=EXPR", help_heading = "Metrics")]
+    pub define: Vec<String>,
     /// Every sensor, and each field of the firmware's table as gpu_metrics.FIELD
     #[arg(long, global = true, help_heading = "Metrics")]
     pub all: bool,
@@ -109,7 +143,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "ROUTE", help_heading = "Metrics", ignore_case = true)]
     pub smi: Option<Route>,
 
-    /// [default: json for snapshot and stream, else text]
+    /// [default: json for snapshot, stream and eval, else text]
     #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true)]
     pub format: Option<Format>,
     /// Write to FILE, which must not exist yet

@@ -1,7 +1,8 @@
 //! Helpers for unit tests.
 
 use std::fs;
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
@@ -15,6 +16,22 @@ pub fn seeded() -> Config {
 
 pub fn gpu(index: u32) -> AgentId {
     AgentId::Gpu { index, partition: None }
+}
+
+/// A file of the captured data that is kept beside the repository. Its absence is a loud skip.
+pub fn shared(relative: &Path) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(relative);
+    if !path.exists() {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        assert!(std::env::var_os("ROCOUNT_TOP_NO_SKIPS").is_none(), "{test} would skip");
+        writeln!(
+            std::io::stderr(),
+            "\nSKIPPED {test}: ../shared/{} is missing",
+            relative.display()
+        )
+        .unwrap();
+    }
+    path.exists().then_some(path)
 }
 
 /// A scratch directory of files.

@@ -1,24 +1,57 @@
+use std::path::Path;
+
 use super::Setup;
 use crate::error::Failure;
 use crate::export::{Format, ListedAgent, Listing};
 use crate::model::{AgentFrame, Pattern};
+use crate::sources::pmc::{Chip, counter_set, definitions_for, is_ours};
 use crate::text::unknown;
 
-pub fn run(setup: &Setup, pattern: Option<&str>) -> Result<(), Failure> {
+pub fn run(
+    setup: &Setup,
+    pattern: Option<&str>,
+    defs: Option<&Path>,
+    arch: Option<&str>,
+) -> Result<(), Failure> {
     let destination = setup.destination()?;
-    let survey = setup.open_sampler(setup.interval)?.survey();
+    let mut listing = match arch {
+        Some(arch) => {
+            of_architecture(setup, &arch.trim().to_lowercase(), defs).map_err(Failure::Usage)?
+        }
+        None => of_machine(setup)?,
+    };
+    if let Some(pattern) = pattern {
+        narrow(&mut listing, pattern)?;
+    }
+    destination.write(&setup.format(Format::Text).listing(&listing))
+}
+
+fn of_machine(setup: &Setup) -> Result<Listing, Failure> {
+    let survey = setup.open_sampler(setup.interval)?.browse();
     let listed = |agent: &AgentFrame| ListedAgent {
         id: agent.id().to_string(),
         name: agent.agent.identity.name.clone(),
         metrics: agent.offered().cloned().collect(),
         notes: agent.notes.clone(),
     };
-    let mut listing =
-        Listing { simulated: survey.simulated, agents: survey.agents.iter().map(listed).collect() };
-    if let Some(pattern) = pattern {
-        narrow(&mut listing, pattern)?;
-    }
-    destination.write(&setup.format(Format::Text).listing(&listing))
+    Ok(Listing { simulated: survey.simulated, agents: survey.agents.iter().map(listed).collect() })
+}
+
+fn of_architecture(setup: &Setup, arch: &str, defs: Option<&Path>) -> Result<Listing, String> {
+    let (set, refused) =
+        counter_set(&Chip::new(arch, |_| None), &definitions_for(arch, defs)?).build();
+    let catalogues = vec![set.catalogue];
+    setup.check_names(std::slice::from_ref(&catalogues))?;
+    let defined = setup.defines.bind(&catalogues).catalogue;
+    // Ours are left out wherever a chip lacks their counters, which is no fault of the file.
+    let faults = refused.iter().filter(|(name, _)| !is_ours(arch, name));
+    let agent = ListedAgent {
+        id: arch.into(),
+        name: defs.map_or("built in".into(), |path| path.display().to_string()),
+        metrics: [&catalogues[0].metrics[..], &defined.metrics].concat(),
+        notes: faults.map(|(name, error)| format!("{name} is left out: {error}").into()).collect(),
+    };
+    Ok(Listing { simulated: false, agents: vec![agent] })
 }
 
 /// Text without a wildcard matches anywhere in a name.

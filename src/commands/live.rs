@@ -96,5 +96,5 @@ fn write_snapshot(frame: &Frame) -> Result<PathBuf, Failure> {
         _ => PathBuf::from(format!("rocount-top-{time}-{copy}.json")),
     };
     let path = (1..1000).map(name).find(|path| !path.exists()).unwrap_or_else(|| name(1));
-    write_whole(&path, &Format::Json.frame(frame, true), Overwrite::Never).map(|()| path)
+    write_whole(&path, [Format::Json.frame(frame, true)], Overwrite::Never).map(|()| path)
 }

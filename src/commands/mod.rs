@@ -1,5 +1,7 @@
 //! One module for each command. They wire the layers together, and hold no logic of their own.
 
+mod doctor;
+mod eval;
 mod list;
 mod live;
 mod setup;
@@ -15,7 +17,7 @@ use crate::cli::{Cli, Command};
 use crate::error::Failure;
 use crate::export::Format;
 use crate::model::GapKind;
-use crate::sources::smi;
+use crate::sources::{pmc, smi};
 use crate::{signals, worker};
 
 const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
@@ -28,19 +30,28 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
     let wants_export = options.format.is_some() || options.output.is_some();
     let setup = Setup::new(options)?;
     match command {
-        None if io::stdout().is_terminal() && !wants_export => live::run(setup),
-        None => snapshot::run(&setup, DEFAULT_WINDOW, Format::Text),
-        Some(Command::Snapshot { window }) => snapshot::run(&setup, window, Format::Json),
-        Some(Command::Stream { count, duration }) => stream::run(&setup, count, duration),
-        Some(Command::List { pattern }) => list::run(&setup, pattern.as_deref()),
-        Some(Command::Worker { .. }) => Ok(()),
+        None if io::stdout().is_terminal() && !wants_export => live::run(setup)?,
+        None => snapshot::run(&setup, DEFAULT_WINDOW, Format::Text)?,
+        Some(Command::Snapshot { window }) => snapshot::run(&setup, window, Format::Json)?,
+        Some(Command::Stream { count, duration }) => stream::run(&setup, count, duration)?,
+        Some(Command::List { pattern, defs, arch }) => {
+            list::run(&setup, pattern.as_deref(), defs.as_deref(), arch.as_deref())?;
+        }
+        Some(Command::Eval(options)) => eval::run(&setup, &options)?,
+        Some(Command::Doctor) => return doctor::run(&setup).map(status_of_check),
+        Some(Command::Worker { .. }) => {}
     }
-    .map(|()| ExitCode::SUCCESS)
+    Ok(ExitCode::SUCCESS)
 }
 
-fn serve(vendor: &str, _arguments: &[String]) -> Result<(), Failure> {
+fn status_of_check(has_passed: bool) -> ExitCode {
+    ExitCode::from(u8::from(!has_passed))
+}
+
+fn serve(vendor: &str, arguments: &[String]) -> Result<(), Failure> {
     let load = || match vendor {
         smi::WORKER => smi::load_library(),
+        pmc::WORKER => pmc::load_sdk(arguments),
         _ => Err(GapKind::Unsupported.because("the worker knows no such library")),
     };
     worker::serve(load).map_err(|error| Failure::io("serve as a worker", &error))

@@ -7,17 +7,18 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cli::Options;
-use crate::config::{self, Config, Presets};
+use crate::config::{self, Config, Presets, read_pmc_file};
 use crate::error::Failure;
 use crate::export::{Destination, Format, Overwrite};
-use crate::model::{AgentFrame, Frame, Pattern, Selection};
+use crate::formula::Defines;
+use crate::model::{Catalogue, Frame, Pattern, Selection};
 use crate::sampler::{Sampler, Settings};
 use crate::sources::Provider;
 use crate::sources::amd::AmdProvider;
 use crate::sources::cpu::CpuProvider;
 use crate::sources::demo::{self, DemoProvider};
 use crate::sources::smi::Smi;
-use crate::text::{printable, unknown};
+use crate::text::{printable, unknown, warn};
 use crate::ui::{Keymap, Theme, Themes};
 
 pub struct Setup {
@@ -25,6 +26,7 @@ pub struct Setup {
     pub config: Config,
     pub interval: Duration,
     pub selection: Selection,
+    pub defines: Defines,
     /// Checked by every command, so that a mistake in them shows at once.
     pub theme: Theme,
     pub keymap: Keymap,
@@ -42,9 +44,12 @@ impl Setup {
             return Err(format!("--root: {} is not a directory", root.display()));
         }
         let config = Config::load(options.config.as_deref())?;
+        if let Some(file) = &options.pmc_file {
+            options.pmc.extend(read_pmc_file(file)?);
+        }
         if options.pmc.is_empty() && options.preset.is_empty() {
-            (options.pmc, options.preset) =
-                (config.metrics.clone(), Vec::from_iter(config.preset.clone()));
+            options.pmc.clone_from(&config.metrics);
+            options.preset.extend(config.preset.clone());
         }
         let mut asked_for: Vec<_> = names(&options.pmc).map(Pattern::new).collect();
         let mut named = asked_for.clone();
@@ -54,10 +59,22 @@ impl Setup {
             asked_for.extend(preset.patterns().into_iter().filter(|_| !preset.is_built_in));
         }
         let replaces_defaults = !options.pmc.is_empty() || !options.preset.is_empty();
+
+        let given: Vec<_> =
+            options.define.iter().map(|text| split_define(text)).collect::<Result<_, _>>()?;
+        let defines = Defines::new(config.defines.iter().chain(&given).cloned())?;
+        let mut selection = Selection::new(options.all, replaces_defaults.then_some(named))
+            .with_needs(defines.needs()?);
+        // Those of the config wait to be selected, so that they start no counter unasked.
+        for (name, _) in &given {
+            selection.set(None, name, true);
+            asked_for.push(Pattern::new(name));
+        }
         let theme = options.theme.as_deref().or(config.theme.as_deref());
         Ok(Self {
             interval: options.interval.unwrap_or(config.interval),
-            selection: Selection::new(options.all, replaces_defaults.then_some(named)),
+            selection,
+            defines,
             theme: Themes::under(config::directory()).chosen(theme)?,
             keymap: Keymap::with(&config.keys)
                 .map_err(|cause| format!("config: [keys]: {cause}"))?,
@@ -65,6 +82,13 @@ impl Setup {
             options,
             config,
         })
+    }
+
+    pub fn refuse_demo(&self, command: &str) -> Result<(), Failure> {
+        let refusal = |_| {
+            Err(Failure::Usage(format!("{command} examines real hardware, so it has no --demo")))
+        };
+        self.options.demo.map_or(Ok(()), refusal)
     }
 
     pub fn format(&self, default: Format) -> Format {
@@ -83,27 +107,58 @@ impl Setup {
         let settings = Settings {
             interval,
             selection: self.selection.clone(),
+            defines: self.defines.clone(),
             agents: names(&self.options.agent).map(String::from).collect(),
             host: if simulated { demo::HOST.into() } else { host_name() },
             simulated,
         };
         let mut sampler = Sampler::open(self.providers(), settings)?;
         if !self.asked_for.is_empty() {
-            check_metrics(&self.asked_for, &sampler.survey())?;
+            let survey = sampler.browse();
+            let is_a_source = |catalogue: &&Arc<Catalogue>| !Defines::is_catalogue(catalogue);
+            let agents =
+                survey.agents.iter().map(|agent| agent.catalogues.iter().filter(is_a_source));
+            let agents: Vec<Vec<_>> =
+                agents.map(|catalogues| catalogues.cloned().collect()).collect();
+            // A missing library may be why a name is unknown.
+            let note = survey.agents.iter().flat_map(|agent| &agent.notes).next();
+            let note = note.map(|note| format!("\nnote: {note}")).unwrap_or_default();
+            self.check_names(&agents).map_err(|error| Failure::Usage(error + &note))?;
         }
         Ok(sampler)
     }
 
-    fn root(&self) -> PathBuf {
+    /// Each name that the user typed must be a metric on one of `agents`, given as their catalogues.
+    pub fn check_names(&self, agents: &[Vec<Arc<Catalogue>>]) -> Result<(), String> {
+        let bound: Vec<_> = agents.iter().map(|catalogues| self.defines.bind(catalogues)).collect();
+        let catalogues = agents.iter().flatten().chain(bound.iter().map(|bound| &bound.catalogue));
+        let offered =
+            catalogues.flat_map(|catalogue| &catalogue.metrics).map(|metric| &metric.name);
+        for pattern in &self.asked_for {
+            Defines::check(&pattern.to_string(), &bound)?;
+            if !offered.clone().any(|name| pattern.matches(name)) {
+                return Err(unknown("metric", &pattern.to_string(), offered));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn root(&self) -> PathBuf {
         self.options.root.as_deref().unwrap_or(Path::new("/")).into()
+    }
+
+    pub fn smi(&self) -> Smi {
+        Smi::new(self.options.smi.unwrap_or(self.config.smi))
     }
 
     fn providers(&self) -> Vec<Box<dyn Provider>> {
         if let Some(scenario) = self.options.demo {
             return vec![Box::new(DemoProvider { scenario, seed: self.options.seed.unwrap_or(0) })];
         }
-        let smi = Smi::new(self.options.smi.unwrap_or(self.config.smi));
-        vec![Box::new(AmdProvider::new(self.root(), smi)), Box::new(CpuProvider::new(self.root()))]
+        vec![
+            Box::new(AmdProvider::new(self.root(), self.smi())),
+            Box::new(CpuProvider::new(self.root())),
+        ]
     }
 }
 
@@ -112,12 +167,15 @@ fn names(list: &[String]) -> impl Iterator<Item = &str> {
     list.iter().map(|name| name.trim()).filter(|name| !name.is_empty())
 }
 
-fn check_metrics(patterns: &[Pattern], survey: &Frame) -> Result<(), Failure> {
-    let offered = || survey.agents.iter().flat_map(AgentFrame::offered).map(|metric| &metric.name);
-    match patterns.iter().find(|pattern| !offered().any(|name| pattern.matches(name))) {
-        Some(pattern) => Err(Failure::Usage(unknown("metric", &pattern.to_string(), offered()))),
-        None => Ok(()),
-    }
+fn split_define(text: &str) -> Result<(String, String), String> {
+    let (name, expression) =
+        text.split_once('=').ok_or_else(|| format!("--define {text}: expected NAME=EXPR"))?;
+    Ok((name.trim().into(), expression.into()))
+}
+
+/// Says once what the counters in `frame` may cost the job.
+pub fn state_cost(frame: &Frame) {
+    frame.caution().into_iter().for_each(|caution| warn(&format!("note: {caution}")));
 }
 
 fn host_name() -> Arc<str> {

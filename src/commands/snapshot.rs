@@ -1,7 +1,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::Setup;
+use super::setup::{Setup, state_cost};
 use crate::error::Failure;
 use crate::export::Format;
 use crate::model::Frame;
@@ -10,6 +10,7 @@ use crate::sampler::Run;
 pub fn run(setup: &Setup, window: Duration, default_format: Format) -> Result<(), Failure> {
     let destination = setup.destination()?;
     let frame = measure(setup, window)?;
+    state_cost(&frame);
     destination.write(&setup.format(default_format).frame(&frame, true))
 }
 

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use super::Setup;
+use super::setup::{Setup, state_cost};
 use crate::error::Failure;
 use crate::export::Format;
 use crate::model::Frame;
@@ -36,6 +36,9 @@ pub fn run(setup: &Setup, count: Option<u64>, duration: Option<Duration>) -> Res
 
     let mut elapsed = Duration::ZERO;
     for (frame, written) in frames.iter().map_while(|frame| frame).zip(1..) {
+        if written == 1 {
+            state_cost(&frame);
+        }
         output.append(&format.frame(&frame, written == 1))?;
         let lost = dropped.swap(0, Ordering::Relaxed);
         if lost > 0 {

@@ -1,5 +1,6 @@
 //! What users write: the config file, presets and themes.
 
+mod pmc_file;
 mod presets;
 mod section;
 mod shelf;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use etcetera::BaseStrategy;
 
+pub use self::pmc_file::read_pmc_file;
 pub use self::presets::{Preset, Presets};
 pub use self::section::Section;
 pub use self::shelf::Shelf;
@@ -30,6 +32,8 @@ pub struct Config {
     pub mouse: bool,
     /// Frames that the live view keeps.
     pub history: usize,
+    /// The user's own metrics, each with its expression.
+    pub defines: Vec<(String, String)>,
     /// Actions, each with the keys that replace its own.
     pub keys: Vec<(String, Vec<String>)>,
 }
@@ -64,6 +68,7 @@ impl Config {
             ascii: file.flag("ascii")?.unwrap_or(false),
             mouse: file.flag("mouse")?.unwrap_or(true),
             history: file.number("history", HISTORY_RANGE)?.unwrap_or(900),
+            defines: file.section("define")?.into_texts()?,
             keys: file.section("keys")?.into_lists()?,
         };
         file.finish().map(|()| config)

@@ -66,7 +66,7 @@ impl Presets {
         let lines =
             preset.metrics.iter().map(|metric| format!("  {},\n", Value::from(metric.as_str())));
         let text = format!("version = 1\nmetrics = [\n{}]\n", lines.collect::<String>());
-        write_whole(&path, text.as_bytes(), overwrite).map(|()| path)
+        write_whole(&path, [text], overwrite).map(|()| path)
     }
 }
 

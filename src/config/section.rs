@@ -90,6 +90,27 @@ impl Section {
         self.entries.iter().map(entry).collect()
     }
 
+    /// For a table whose keys are the user's own names. Dots in them need no quotes.
+    pub fn into_texts(self) -> Result<Vec<(String, String)>, String> {
+        let mut texts = Vec::new();
+        for (key, value) in &self.entries {
+            match value {
+                Value::String(text) => texts.push((key.clone(), text.clone())),
+                Value::Table(table) => {
+                    let inner =
+                        Self::new(format!("{}{key}.", self.place), table.clone()).into_texts()?;
+                    texts.extend(
+                        inner.into_iter().map(|(rest, text)| (format!("{key}.{rest}"), text)),
+                    );
+                }
+                other => {
+                    return Err(self.error(key, &format!("expected text in quotes, found {other}")));
+                }
+            }
+        }
+        Ok(texts)
+    }
+
     /// Fails if any key is left that nobody asked for.
     pub fn finish(self) -> Result<(), String> {
         let Some((key, _)) = self.entries.first() else { return Ok(()) };

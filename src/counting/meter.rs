@@ -65,7 +65,7 @@ impl<C: Counters> Meter<C> {
         let catalogue = &self.set.catalogue;
         let free = self.free_slots.unwrap_or(usize::MAX);
         let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots.min(free)).collect();
-        let planned = plan(catalogue, self.selected.indices(), &capacity);
+        let planned = plan(catalogue, &self.selected.choice, &capacity);
         if planned.iter().ne(self.passes.iter().map(|pass| &pass.counters)) {
             self.stop();
             self.turn = None;

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use meter::Meter;
 pub use set::{CounterSet, CounterSetBuilder};
+pub use window::checked;
 
 use crate::model::{Gap, MetricIndex, Position};
 
@@ -79,9 +80,10 @@ impl Totals {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Total {
-    pub count: u64,
+    /// Exact up to 2^53, as in AMD's own records.
+    pub count: f64,
     /// The time for which it held a hardware slot.
     pub nanoseconds: u64,
 }

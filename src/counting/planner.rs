@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use crate::model::{Catalogue, MetricIndex, Origin};
+use crate::model::{Catalogue, Choice, MetricIndex, Origin};
 
 /// Placements to try for each pass count before settling for one pass more.
 const SEARCH_BUDGET: usize = 2000;
@@ -20,7 +20,7 @@ pub fn demand(catalogue: &Catalogue, selected: &[MetricIndex]) -> Vec<usize> {
 ///
 /// The inputs of a ratio share a pass whenever they fit one, even if that repeats a counter.
 /// A counter too big for its pool is in no pass.
-pub fn plan(catalogue: &Catalogue, selected: &[MetricIndex], capacity: &[usize]) -> Vec<Pass> {
+pub fn plan(catalogue: &Catalogue, selected: &Choice, capacity: &[usize]) -> Vec<Pass> {
     let packer = Packer { catalogue, capacity };
     let groups = packer.groups(selected);
     let needed = slots_taken(catalogue, groups.iter().flatten().copied().collect::<BTreeSet<_>>());
@@ -37,7 +37,7 @@ pub fn plan(catalogue: &Catalogue, selected: &[MetricIndex], capacity: &[usize])
 fn counters_of(catalogue: &Catalogue, selected: &[MetricIndex]) -> BTreeSet<MetricIndex> {
     let behind = |index: &MetricIndex| match &catalogue.metrics[*index].origin {
         Origin::Sensor => Vec::new(),
-        Origin::Counter { .. } => vec![*index],
+        Origin::Counter(_) => vec![*index],
         Origin::Derived { inputs, .. } => inputs.clone(),
     };
     selected.iter().flat_map(behind).collect()
@@ -49,8 +49,8 @@ fn slots_taken(
 ) -> Vec<usize> {
     let mut taken = vec![0; catalogue.pools.len()];
     for counter in counters {
-        if let Origin::Counter { pool, slots } = catalogue.metrics[counter].origin {
-            taken[pool] += slots;
+        if let Origin::Counter(claims) = &catalogue.metrics[counter].origin {
+            claims.iter().for_each(|claim| taken[claim.pool] += claim.slots);
         }
     }
     taken
@@ -69,13 +69,16 @@ struct Packer<'a> {
 
 impl Packer<'_> {
     /// Sets of counters that must not be split, largest first.
-    fn groups(&self, selected: &[MetricIndex]) -> Vec<Vec<MetricIndex>> {
+    fn groups(&self, Choice { metrics: selected, couplings }: &Choice) -> Vec<Vec<MetricIndex>> {
         let ratios = selected.iter().filter_map(|&at| match &self.catalogue.metrics[at].origin {
             Origin::Derived { inputs, is_coupled: true } => Some(inputs.clone()),
             _ => None,
         });
         let fits = |group: &Vec<MetricIndex>| self.cost(&self.empty_bin(), group).is_some();
-        let mut groups: Vec<_> = ratios.filter(fits).collect();
+        let coupled =
+            couplings.iter().map(|metrics| Vec::from_iter(counters_of(self.catalogue, metrics)));
+        let mut groups: Vec<_> =
+            ratios.chain(coupled).filter(|g| !g.is_empty()).filter(fits).collect();
         let grouped: BTreeSet<_> = groups.iter().flatten().copied().collect();
         let counters = counters_of(self.catalogue, selected);
         groups.extend(counters.difference(&grouped).map(|&alone| vec![alone]).filter(fits));
@@ -150,22 +153,24 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Metric, Pool, Unit};
+    use crate::model::{Claim, Metric, Pool, Unit};
 
     /// `counters` gives each one's pool and slots. Each of `ratios` becomes a derived metric.
     fn catalogue(pools: usize, counters: &[(usize, usize)], ratios: &[Vec<usize>]) -> Catalogue {
-        let counters = counters.iter().map(|&(pool, slots)| Origin::Counter { pool, slots });
+        let counters =
+            counters.iter().map(|&(pool, slots)| Origin::Counter(vec![Claim { pool, slots }]));
         let ratios = ratios.iter().map(|r| Origin::Derived { inputs: r.clone(), is_coupled: true });
         let metric = |origin| Arc::new(Metric::new("", Unit::Count, "", "", origin));
         Catalogue {
             metrics: counters.chain(ratios).map(metric).collect(),
             pools: vec![Pool { name: String::new(), slots: 0 }; pools],
-            arch: None,
+            ..Catalogue::default()
         }
     }
 
     fn plan_all(catalogue: &Catalogue, capacity: &[usize]) -> Vec<Pass> {
-        plan(catalogue, &Vec::from_iter(0..catalogue.metrics.len()), capacity)
+        let metrics = Vec::from_iter(0..catalogue.metrics.len());
+        plan(catalogue, &Choice { metrics, couplings: Vec::new() }, capacity)
     }
 
     #[test]
@@ -179,6 +184,12 @@ mod tests {
     fn a_shared_denominator_is_repeated_in_each_pass() {
         let two_ratios = catalogue(2, &[(0, 1), (1, 1), (1, 1)], &[vec![0, 1], vec![0, 2]]);
         assert_eq!(plan_all(&two_ratios, &[2, 1]), [vec![0, 1], vec![0, 2]]);
+    }
+
+    #[test]
+    fn the_inputs_of_a_users_ratio_share_a_pass() {
+        let choice = Choice { metrics: vec![0, 1, 2, 3], couplings: vec![vec![0, 3]] };
+        assert_eq!(plan(&catalogue(1, &[(0, 1); 4], &[]), &choice, &[2]), [[0, 3], [1, 2]]);
     }
 
     #[test]

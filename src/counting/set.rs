@@ -2,19 +2,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::formula::{Compiler, Expression, Formula, FormulaError, Symbol};
-use crate::model::{Catalogue, Fold, Metric, MetricIndex, Origin, Pool, Unit};
+use crate::model::{Catalogue, Claim, Metric, MetricIndex, Origin, Pool};
 
 /// An agent's counters and the metrics derived from them.
 #[derive(Debug, Default)]
 pub struct CounterSet {
     pub catalogue: Arc<Catalogue>,
-    pub(super) formulas: HashMap<MetricIndex, Formula>,
+    pub formulas: HashMap<MetricIndex, Formula>,
 }
 
 /// Counters keep the order in which they were added, ahead of all derived metrics.
 pub struct CounterSetBuilder {
-    arch: Option<String>,
-    pools: Vec<Pool>,
+    /// All of it but the metrics.
+    catalogue: Catalogue,
     counters: Vec<Metric>,
     /// Each with whether its unit is to be inferred.
     derived: Vec<(Metric, bool)>,
@@ -23,30 +23,41 @@ pub struct CounterSetBuilder {
 
 impl CounterSetBuilder {
     pub fn new(arch: Option<&str>) -> Self {
-        let symbols = HashMap::from([("SECONDS".to_owned(), Symbol::Elapsed)]);
-        let arch = arch.map(String::from);
-        Self { arch, pools: Vec::new(), counters: Vec::new(), derived: Vec::new(), symbols }
+        Self {
+            catalogue: Catalogue { arch: arch.map(String::from), ..Catalogue::default() },
+            counters: Vec::new(),
+            derived: Vec::new(),
+            symbols: HashMap::new(),
+        }
     }
 
-    /// The origin of a counter that takes one of the `slots` of the pool `name`.
-    pub fn slot_in(&mut self, name: &str, slots: usize) -> Origin {
-        let pool = self.pools.iter().position(|pool| pool.name == name).unwrap_or_else(|| {
-            self.pools.push(Pool { name: name.into(), slots });
-            self.pools.len() - 1
+    pub fn caution(&mut self, cost: &'static str) {
+        self.catalogue.caution = Some(cost);
+    }
+
+    /// A claim on one of the `slots` of the pool `name`.
+    pub fn claim(&mut self, name: &str, slots: usize) -> Claim {
+        let pools = &mut self.catalogue.pools;
+        let pool = pools.iter().position(|pool| pool.name == name).unwrap_or_else(|| {
+            pools.push(Pool { name: name.into(), slots });
+            pools.len() - 1
         });
-        Origin::Counter { pool, slots: 1 }
+        Claim { pool, slots: 1 }
+    }
+
+    /// The origin of a counter that takes one slot.
+    pub fn slot_in(&mut self, name: &str, slots: usize) -> Origin {
+        Origin::Counter(vec![self.claim(name, slots)])
     }
 
     pub fn counter(&mut self, metric: Metric) {
-        let dimensions = metric.dimensions.clone();
-        let symbol = Symbol::Counter { index: self.counters.len(), dimensions };
-        self.symbols.insert(metric.name.clone(), symbol);
+        self.symbols.insert(metric.name.clone(), Symbol::of(&metric, self.counters.len()));
         self.counters.push(metric);
     }
 
-    /// Gives formulas a name that is no metric.
-    pub fn symbol(&mut self, name: &str, symbol: Symbol) {
-        self.symbols.insert(name.into(), symbol);
+    pub fn constant(&mut self, name: &str, value: f64) {
+        self.symbols.insert(name.into(), Symbol::Constant(value));
+        self.catalogue.constants.push((name.into(), value));
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -55,13 +66,13 @@ impl CounterSetBuilder {
 
     /// The metric's origin and dimensions follow from the expression.
     pub fn derive(&mut self, metric: Metric, expression: Expression) {
-        self.symbol(&metric.name, Symbol::Defined(expression));
+        self.symbols.insert(metric.name.clone(), Symbol::Defined(expression));
         self.derived.push((metric, false));
     }
 
     /// Like `derive`, for a definition that states no unit. That too follows from the expression.
     pub fn derive_with_unit(&mut self, metric: Metric, expression: Expression) {
-        self.symbol(&metric.name, Symbol::Defined(expression));
+        self.symbols.insert(metric.name.clone(), Symbol::Defined(expression));
         self.derived.push((metric, true));
     }
 
@@ -82,11 +93,7 @@ impl CounterSetBuilder {
             match compiler.compile(&metric.name) {
                 Ok(formula) => {
                     if infers_unit {
-                        (metric.unit, metric.fold) = match formula.degree {
-                            1 => (Unit::PerSecond, Fold::Sum),
-                            0 if formula.times_hundred => (Unit::Percent, Fold::Mean),
-                            _ => (Unit::Count, Fold::Mean),
-                        };
+                        (metric.unit, metric.fold) = formula.unit();
                     }
                     let (inputs, is_coupled) = (formula.inputs.clone(), formula.is_coupled);
                     metric.origin = Origin::Derived { inputs, is_coupled };
@@ -98,7 +105,9 @@ impl CounterSetBuilder {
             }
         }
         let metrics = metrics.into_iter().map(Arc::new).collect();
-        let catalogue = Arc::new(Catalogue { metrics, pools: self.pools, arch: self.arch });
-        (CounterSet { catalogue, formulas }, refused)
+        (
+            CounterSet { catalogue: Arc::new(Catalogue { metrics, ..self.catalogue }), formulas },
+            refused,
+        )
     }
 }

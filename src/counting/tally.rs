@@ -36,7 +36,7 @@ impl Tally {
         {
             fell |= after.count < before.count || after.nanoseconds < before.nanoseconds;
             let time = after.nanoseconds.saturating_sub(before.nanoseconds);
-            window.count = window.count.saturating_add(after.count.saturating_sub(before.count));
+            window.count += after.count - before.count;
             window.nanoseconds = window.nanoseconds.saturating_add(time);
         }
         if fell {
@@ -63,7 +63,7 @@ impl Tally {
         let shortest = times.min().filter(|&time| time > 0).ok_or_else(|| {
             GapKind::NotScheduled.because("the counter was given no hardware slot in this window")
         })?;
-        let rate = |total: &Total| total.count as f64 * 1e9 / total.nanoseconds as f64;
+        let rate = |total: &Total| total.count * 1e9 / total.nanoseconds as f64;
         Ok(Rates {
             positions: self.positions.clone(),
             per_second: self.window.iter().map(rate).collect(),

@@ -63,7 +63,7 @@ impl Counters for Scripted {
             let step = scheduled - std::mem::replace(&mut hardware.now, scheduled);
             for (counter, total) in &mut hardware.running {
                 let rate = 1000.0 * (*counter + 1) as f64 * hardware.load;
-                total.count += (rate * step.as_secs_f64()).round() as u64;
+                total.count += rate * step.as_secs_f64();
                 total.nanoseconds += step.as_nanos() as u64;
             }
         });
@@ -167,7 +167,7 @@ fn a_falling_total_costs_one_window() {
     let mut rig = Rig::new("C0", |_| ());
     rig.tick();
     rig.tick();
-    rig.hardware.with(|hardware| hardware.running[0].1.count = 0);
+    rig.hardware.with(|hardware| hardware.running[0].1.count = 0.0);
     assert_eq!(rig.values(), [Err(GapKind::Reset)]);
     assert_eq!(rig.values(), [Ok((1000.0, 1.0))]);
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::CounterSet;
 use super::tally::Rates;
 use crate::formula::{Formula, Values};
-use crate::model::{Fold, Gap, GapKind, Instance, Metric, MetricIndex, Reading, Unit};
+use crate::model::{Gap, GapKind, Metric, MetricIndex, Reading, Unit};
 
 /// How far past 100 a percentage may go because its inputs were latched a moment apart.
 const PERCENT_SLACK: f64 = 5.0;
@@ -72,35 +72,22 @@ impl Window {
         seconds: f64,
         missing: Option<&Gap>,
     ) -> Reading {
-        let value = match missing {
-            Some(gap) => Err(gap.clone()),
-            None => credible(metric, values.fold(metric.fold)),
-        };
-        let mut reading = Reading::new(metric, value);
+        let mut reading = checked(values.reading(metric, missing));
         if reading.value.is_ok() {
             reading.coverage = Some(((seconds / self.seconds).min(1.0) * 1e3).ceil() / 1e3);
-        }
-        if let Values::Many(positions, instances) = values
-            && !values.fold(Fold::Max).is_nan()
-        {
-            let absent = missing.map_or(GapKind::NotScheduled, |gap| gap.kind);
-            let value = |value: f64| if value.is_finite() { Ok(value) } else { Err(absent) };
-            let pairs = positions.iter().zip(&**instances);
-            reading.instances = pairs.map(|(&at, &v)| Instance { at, value: value(v) }).collect();
         }
         reading
     }
 }
 
-fn credible(metric: &Metric, value: f64) -> Result<f64, Gap> {
-    if !value.is_finite() {
-        return Err(GapKind::NotScheduled.because("what the formula divides by was zero"));
+/// Flags a percentage that counters cannot really have given.
+pub fn checked(mut reading: Reading) -> Reading {
+    if let (Unit::Percent, Ok(value)) = (reading.metric.unit, reading.value.clone()) {
+        reading.value = if (-PERCENT_SLACK..=100.0 + PERCENT_SLACK).contains(&value) {
+            Ok(value.clamp(0.0, 100.0))
+        } else {
+            Err(GapKind::Error.because(format!("the counters give an impossible {value:.0}%")))
+        };
     }
-    if metric.unit != Unit::Percent {
-        return Ok(value);
-    }
-    if !(-PERCENT_SLACK..=100.0 + PERCENT_SLACK).contains(&value) {
-        return Err(GapKind::Error.because(format!("the counters give an impossible {value:.0}%")));
-    }
-    Ok(value.clamp(0.0, 100.0))
+    reading
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::{Listing, timestamp};
 use crate::model::{AgentFrame, Frame, Instance, Kind, Metric, Origin, Position, Reading, Unit};
 
-const SCHEMA: u32 = 1;
+pub const SCHEMA: u32 = 1;
 
 pub fn frame(frame: &Frame) -> Vec<u8> {
     line(&FrameJson {
@@ -16,6 +16,7 @@ pub fn frame(frame: &Frame) -> Vec<u8> {
         window: Number(frame.window.as_secs_f64()),
         host: &frame.host,
         simulated: frame.simulated,
+        monitor_cpu: frame.own_cpu.map(Number),
         agents: frame.agents.iter().map(AgentJson::from).collect(),
         events: [],
     })
@@ -44,6 +45,7 @@ struct FrameJson<'a> {
     window: Number,
     host: &'a str,
     simulated: bool,
+    monitor_cpu: Option<Number>,
     agents: Vec<AgentJson<'a>>,
     events: [(); 0],
 }
@@ -200,7 +202,7 @@ impl<'a> From<&'a Metric> for MetricJson<'a> {
                 .collect(),
             kind: match metric.origin {
                 Origin::Sensor => "sensor",
-                Origin::Counter { .. } => "counter",
+                Origin::Counter(_) => "counter",
                 Origin::Derived { .. } => "derived",
             },
             default: metric.default,

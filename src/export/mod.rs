@@ -1,13 +1,15 @@
 //! Frames and catalogues as JSON, CSV and text, and the files that they go to.
 
-mod csv;
-mod json;
+mod checks;
+pub mod csv;
+pub mod json;
 mod output;
-mod text;
+pub mod text;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use self::checks::{Check, Checklist, Status};
 pub use self::output::{Destination, Overwrite, write_whole};
 
 use crate::model::{Frame, Metric};

@@ -39,12 +39,17 @@ impl Destination {
         }
     }
 
-    /// A file appears complete or not at all.
     pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
-        match self {
-            Self::File(path, overwrite) => write_whole(path, bytes, *overwrite),
-            _ => self.open()?.append(bytes),
+        self.write_all([bytes])
+    }
+
+    /// A file appears complete or not at all.
+    pub fn write_all(&self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<(), Failure> {
+        if let Self::File(path, overwrite) = self {
+            return write_whole(path, records, *overwrite);
         }
+        let mut appender = self.open()?;
+        records.into_iter().try_for_each(|record| appender.append(record.as_ref()))
     }
 
     pub fn open(&self) -> Result<Appender, Failure> {
@@ -87,7 +92,11 @@ impl Appender {
 }
 
 /// Writes beside `path` and then renames, so that readers see all of it or none.
-pub fn write_whole(path: &Path, bytes: &[u8], overwrite: Overwrite) -> Result<(), Failure> {
+pub fn write_whole(
+    path: &Path,
+    records: impl IntoIterator<Item: AsRef<[u8]>>,
+    overwrite: Overwrite,
+) -> Result<(), Failure> {
     let write = || {
         // A link stays a link, and a replaced file keeps its permissions.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
@@ -95,7 +104,9 @@ pub fn write_whole(path: &Path, bytes: &[u8], overwrite: Overwrite) -> Result<()
             fs::metadata(&path).map_or(Permissions::from_mode(0o666), |s| s.permissions());
         let mut builder = tempfile::Builder::new();
         let mut draft = builder.permissions(permissions).tempfile_in(directory_of(&path))?;
-        draft.as_file_mut().write_all(bytes)?;
+        records
+            .into_iter()
+            .try_for_each(|record| draft.as_file_mut().write_all(record.as_ref()))?;
         draft.as_file().sync_all()?;
         match overwrite {
             Overwrite::Allowed => draft.persist(&path)?,

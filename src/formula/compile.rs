@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::parse::{Expression, Term};
 use super::{FormulaError, Operator};
-use crate::model::{Dimension, Fold, MetricIndex};
+use crate::model::{Dimension, Fold, Metric, MetricIndex, Unit};
 use crate::text::unknown;
 
 /// Limits on an expression once the definitions that it names are written out.
@@ -17,10 +17,21 @@ pub enum Symbol {
     Counter {
         index: MetricIndex,
         dimensions: Vec<(Dimension, usize)>,
+        /// Whether it is an amount, which grows with the window, rather than a level or a ratio.
+        is_amount: bool,
     },
     Defined(Expression),
     /// The length of the window in seconds.
     Elapsed,
+}
+
+impl Symbol {
+    /// A metric as an input. A sensor is one number, since its figure need not be that of its parts.
+    pub fn of(metric: &Metric, index: MetricIndex) -> Self {
+        let dimensions = if metric.is_sensor() { Vec::new() } else { metric.dimensions.clone() };
+        let is_amount = matches!(metric.unit, Unit::PerSecond | Unit::BytesPerSecond);
+        Self::Counter { index, dimensions, is_amount }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -28,6 +39,8 @@ pub struct Formula {
     pub(super) node: Arc<Node>,
     /// The counters that it reads, sorted.
     pub inputs: Vec<MetricIndex>,
+    /// Those whose single instances matter, and not only their sum.
+    pub spread_inputs: Vec<MetricIndex>,
     pub dimensions: Vec<(Dimension, usize)>,
     /// The power of the window's length that the result grows with: 1 for a count, 0 for a ratio.
     pub degree: i32,
@@ -35,6 +48,8 @@ pub struct Formula {
     pub is_coupled: bool,
     /// It has a factor of 100, which is how a definition says "percent".
     pub times_hundred: bool,
+    /// It names a constant whose value is not known.
+    pub(super) lacks_a_constant: bool,
     terms: usize,
     depth: usize,
 }
@@ -51,11 +66,22 @@ pub(super) enum Node {
 }
 
 impl Formula {
+    /// The unit of the result as a rate, and how its instances combine.
+    pub fn unit(&self) -> (Unit, Fold) {
+        match self.degree {
+            1 => (Unit::PerSecond, Fold::Sum),
+            0 if self.times_hundred => (Unit::Percent, Fold::Mean),
+            _ => (Unit::Count, Fold::Mean),
+        }
+    }
+
     fn leaf(node: Node, degree: i32) -> Self {
         Self {
             times_hundred: matches!(node, Node::Number(100.0)),
+            lacks_a_constant: matches!(node, Node::Number(value) if value.is_nan()),
             node: Arc::new(node),
             inputs: Vec::new(),
+            spread_inputs: Vec::new(),
             dimensions: Vec::new(),
             degree,
             is_coupled: false,
@@ -69,7 +95,13 @@ impl Formula {
         self.inputs.extend(&operand.inputs);
         self.inputs.sort_unstable();
         self.inputs.dedup();
+        for input in &operand.spread_inputs {
+            if !self.spread_inputs.contains(input) {
+                self.spread_inputs.push(*input);
+            }
+        }
         self.is_coupled |= operand.is_coupled;
+        self.lacks_a_constant |= operand.lacks_a_constant;
         self.terms = self.terms.saturating_add(operand.terms);
         self.depth = self.depth.max(operand.depth);
     }
@@ -129,6 +161,9 @@ impl<'s> Compiler<'s> {
                 formula
                     .dimensions
                     .retain(|(d, _)| !dimensions.is_empty() && !dimensions.contains(d));
+                if *fold != Fold::Sum || !dimensions.is_empty() {
+                    formula.spread_inputs.clone_from(&formula.inputs);
+                }
                 let node = Node::Reduce(formula.node.clone(), *fold, dimensions.clone());
                 Ok(formula.around(node))
             }
@@ -139,6 +174,7 @@ impl<'s> Compiler<'s> {
                         return fail(message);
                     }
                 }
+                formula.spread_inputs.clone_from(&formula.inputs);
                 let node = Node::Select(formula.node.clone(), filters.clone());
                 Ok(formula.around(node))
             }
@@ -202,8 +238,8 @@ impl<'s> Compiler<'s> {
         let definition = match symbol {
             Symbol::Constant(value) => return Ok(Formula::leaf(Node::Number(*value), 0)),
             Symbol::Elapsed => return Ok(Formula::leaf(Node::Elapsed, 1)),
-            Symbol::Counter { index, dimensions } => {
-                let leaf = Formula::leaf(Node::Counter(*index), 1);
+            Symbol::Counter { index, dimensions, is_amount } => {
+                let leaf = Formula::leaf(Node::Counter(*index), (*is_amount).into());
                 return Ok(Formula {
                     inputs: vec![*index],
                     dimensions: dimensions.clone(),

@@ -1,9 +1,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Operator;
 use super::compile::{Formula, Node};
-use crate::model::{Dimension, Fold, Gap, GapKind, MetricIndex, Position};
+use crate::model::{
+    Dimension, Fold, Gap, GapKind, Instance, Metric, MetricIndex, Position, Reading,
+};
 
 /// One number, or one for each position. NaN marks an instance that has no value.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +22,35 @@ impl Values<'_> {
             Self::One(value) => *value,
             Self::Many(_, values) => fold_values(fold, values),
         }
+    }
+
+    /// As a reading of `metric`. An input that is `missing` leaves only the instances without it.
+    pub fn reading(&self, metric: &Arc<Metric>, missing: Option<&Gap>) -> Reading {
+        let value = match (missing, self.fold(metric.fold)) {
+            (Some(gap), _) => Err(gap.clone()),
+            (None, value) if value.is_finite() => Ok(value),
+            _ => Err(GapKind::NotScheduled.because("what the formula divides by was zero")),
+        };
+        let mut reading = Reading::new(metric, value);
+        if let Self::Many(positions, values) = self
+            && values.iter().any(|value| value.is_finite())
+        {
+            let absent = missing.map_or(GapKind::NotScheduled, |gap| gap.kind);
+            let value = |value: f64| if value.is_finite() { Ok(value) } else { Err(absent) };
+            let pairs = positions.iter().zip(&**values);
+            reading.instances = pairs.map(|(&at, &v)| Instance { at, value: value(v) }).collect();
+        }
+        reading
+    }
+
+    /// A reading as an input. As in [`Symbol::of`](super::Symbol::of), a sensor is one number.
+    pub fn of(reading: &Reading) -> Self {
+        if reading.metric.is_sensor() || reading.instances.is_empty() {
+            return Self::One(reading.measured().unwrap_or(f64::NAN));
+        }
+        let instances = reading.instances.iter();
+        let values = instances.clone().map(|instance| instance.value.unwrap_or(f64::NAN));
+        Self::Many(instances.map(|instance| instance.at).collect(), values.collect())
     }
 }
 
@@ -40,6 +72,11 @@ impl Formula {
         elapsed: f64,
         counter: &dyn Fn(MetricIndex) -> Values<'a>,
     ) -> Result<Values<'a>, Gap> {
+        if self.lacks_a_constant {
+            let cause =
+                "it needs a figure of the chip that is not known, such as its compute units";
+            return Err(GapKind::Unsupported.because(cause));
+        }
         Window { elapsed, counter }.evaluate(&self.node)
     }
 }

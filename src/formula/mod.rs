@@ -4,14 +4,16 @@
 //! agent's counters. A formula is compiled once and evaluated on every window.
 
 mod compile;
+mod defines;
 mod evaluate;
 mod parse;
 #[cfg(test)]
 mod tests;
 
 pub use compile::{Compiler, Formula, Symbol};
+pub use defines::{BoundDefines, Defines};
 pub use evaluate::Values;
-pub use parse::{Expression, parse};
+pub use parse::{Expression, dimension_named, parse};
 
 /// A fault in an expression, and where it is.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

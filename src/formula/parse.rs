@@ -25,6 +25,11 @@ const DIMENSIONS: [(&str, Dimension); 8] = [
     ("DIMENSION_INSTANCE", Dimension::Instance),
 ];
 
+/// The dimension that AMD calls `name`.
+pub fn dimension_named(name: &str) -> Option<Dimension> {
+    DIMENSIONS.iter().find(|(own, _)| *own == name).map(|&(_, dimension)| dimension)
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Expression {
     pub column: usize,
@@ -49,6 +54,21 @@ pub enum Term {
 impl Expression {
     pub fn stack(dimension: Dimension, layers: Vec<(usize, Self)>) -> Self {
         Self { column: 1, term: Term::Stack(dimension, layers) }
+    }
+
+    /// Every name in it, in order and with repeats.
+    pub fn names(&self) -> Vec<&str> {
+        match &self.term {
+            Term::Number(_) => Vec::new(),
+            Term::Name(name) | Term::Accumulate(name) => vec![name],
+            Term::Chain(first, rest) => [&**first]
+                .into_iter()
+                .chain(rest.iter().map(|(_, e)| e))
+                .flat_map(Self::names)
+                .collect(),
+            Term::Reduce(operand, ..) | Term::Select(operand, _) => operand.names(),
+            Term::Stack(_, layers) => layers.iter().flat_map(|(_, layer)| layer.names()).collect(),
+        }
     }
 }
 

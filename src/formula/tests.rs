@@ -7,11 +7,12 @@ use crate::model::{Dimension, Fold, Position};
 
 /// `A` and `B` have two XCCs of two instances each; `G` has one value per XCC.
 fn compile(text: &str, definitions: &[(&str, &str)]) -> Result<Formula, FormulaError> {
+    let input = |index, dimensions| Symbol::Counter { index, dimensions, is_amount: true };
     let grid = vec![(Dimension::Xcc, 2), (Dimension::Instance, 2)];
     let mut symbols = HashMap::from([
-        ("A".to_owned(), Symbol::Counter { index: 0, dimensions: grid.clone() }),
-        ("B".to_owned(), Symbol::Counter { index: 1, dimensions: grid }),
-        ("G".to_owned(), Symbol::Counter { index: 2, dimensions: vec![(Dimension::Xcc, 2)] }),
+        ("A".to_owned(), input(0, grid.clone())),
+        ("B".to_owned(), input(1, grid)),
+        ("G".to_owned(), input(2, vec![(Dimension::Xcc, 2)])),
         ("CU_NUM".to_owned(), Symbol::Constant(304.0)),
         ("SECONDS".to_owned(), Symbol::Elapsed),
     ]);

@@ -97,7 +97,9 @@ impl State {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct PciAddress {
     pub domain: u32,
     /// Bus in bits 8 to 15, device in 3 to 7, function in 0 to 2.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{AgentId, Metric, Selection};
+use super::{AgentId, Metric, Reading, Selection};
 
 /// A place in `Catalogue::metrics`.
 pub type MetricIndex = usize;
@@ -12,6 +12,10 @@ pub struct Catalogue {
     pub pools: Vec<Pool>,
     /// Set where the metrics depend on the architecture.
     pub arch: Option<String>,
+    /// Figures that expressions may name, such as `CU_NUM`.
+    pub constants: Vec<(String, f64)>,
+    /// What running these counters may cost the job.
+    pub caution: Option<&'static str>,
 }
 
 /// Hardware slots that a group of counters competes for.
@@ -21,14 +25,37 @@ pub struct Pool {
     pub slots: usize,
 }
 
+/// The selected part of one catalogue.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Choice {
+    pub metrics: Vec<MetricIndex>,
+    /// Sets of metrics that the user's own ratios need to count over the same time.
+    pub couplings: Vec<Vec<MetricIndex>>,
+}
+
 impl Catalogue {
     pub fn of_sensors(metrics: impl IntoIterator<Item = Metric>) -> Arc<Self> {
         Arc::new(Self { metrics: metrics.into_iter().map(Arc::new).collect(), ..Self::default() })
     }
 
-    pub fn selected(&self, agent: AgentId, selection: &Selection) -> Vec<MetricIndex> {
-        let is_wanted =
-            |&at: &usize| selection.includes(agent, self.arch.as_deref(), &self.metrics[at]);
-        (0..self.metrics.len()).filter(is_wanted).collect()
+    /// Whether any of `readings` is of one of its metrics.
+    pub fn is_read_in<'r>(&self, readings: impl IntoIterator<Item = &'r Reading>) -> bool {
+        readings
+            .into_iter()
+            .any(|reading| self.metrics.iter().any(|own| Arc::ptr_eq(own, &reading.metric)))
+    }
+
+    pub fn choice(&self, agent: AgentId, selection: &Selection) -> Choice {
+        let arch = self.arch.as_deref();
+        let is_wanted = |&at: &usize| selection.includes(agent, arch, &self.metrics[at]);
+        let metrics: Vec<_> = (0..self.metrics.len()).filter(is_wanted).collect();
+        let couplings = selection.needs(agent, arch).filter(|need| need.is_coupled).map(|need| {
+            metrics
+                .iter()
+                .copied()
+                .filter(|&at| need.inputs.contains(&self.metrics[at].name))
+                .collect()
+        });
+        Choice { couplings: couplings.collect(), metrics }
     }
 }

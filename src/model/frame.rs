@@ -13,12 +13,23 @@ pub struct Frame {
     pub simulated: bool,
     /// Whether the machine has any GPU, watched or not.
     pub has_gpus: bool,
+    /// The percentage of one core that this program and its workers used in the window.
+    pub own_cpu: Option<f64>,
     pub agents: Vec<AgentFrame>,
 }
 
 impl Frame {
     pub fn agent(&self, id: AgentId) -> Option<&AgentFrame> {
         self.agents.iter().find(|agent| agent.id() == id)
+    }
+
+    /// The cost of counters that are running, if it is one that the user should know of.
+    pub fn caution(&self) -> Option<&'static str> {
+        self.agents.iter().find_map(|agent| {
+            let counted =
+                || agent.readings.iter().filter(|r| r.value.is_ok() && !r.metric.is_sensor());
+            agent.catalogues.iter().find_map(|c| c.caution.filter(|_| c.is_read_in(counted())))
+        })
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &AgentFrame> {

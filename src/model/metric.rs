@@ -25,10 +25,17 @@ pub struct Metric {
 pub enum Origin {
     /// Cheap, and takes no hardware slot.
     Sensor,
-    /// Takes `slots` from one of its catalogue's pools while it counts.
-    Counter { pool: usize, slots: usize },
+    /// Takes slots from its catalogue's pools while it counts.
+    Counter(Vec<Claim>),
     /// Computed from counters. Coupled inputs, as of a ratio, must count over the same time.
     Derived { inputs: Vec<MetricIndex>, is_coupled: bool },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Claim {
+    /// A place in `Catalogue::pools`.
+    pub pool: usize,
+    pub slots: usize,
 }
 
 impl Metric {
@@ -50,6 +57,17 @@ impl Metric {
 
     pub fn is_sensor(&self) -> bool {
         self.origin == Origin::Sensor
+    }
+
+    /// The same metric as a total over some time, rather than as a rate.
+    pub fn as_total(&self) -> Self {
+        let unit = match self.unit {
+            Unit::PerSecond => Unit::Count,
+            Unit::BytesPerSecond => Unit::Bytes,
+            Unit::Watts => Unit::Joules,
+            _ => return self.clone(),
+        };
+        Self { unit, peak: None, ..self.clone() }
     }
 
     pub fn instance_count(&self) -> usize {

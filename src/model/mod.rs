@@ -11,11 +11,11 @@ mod selection;
 mod unit;
 
 pub use agent::{Agent, AgentId, Identity, Kind, PciAddress, State};
-pub use catalogue::{Catalogue, MetricIndex, Pool};
+pub use catalogue::{Catalogue, Choice, MetricIndex, Pool};
 pub use frame::{AgentFrame, Frame};
 pub use gap::{Gap, GapKind};
 pub use instance::{Dimension, Fold, Instance, Position};
-pub use metric::{Metric, Origin};
+pub use metric::{Claim, Metric, Origin};
 pub use reading::Reading;
-pub use selection::{Pattern, Selection};
+pub use selection::{Need, Pattern, Selection};
 pub use unit::Unit;

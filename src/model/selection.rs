@@ -45,10 +45,22 @@ impl fmt::Display for Pattern {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Selection {
     all_sensors: bool,
-    /// Metrics wanted in place of the default counters.
-    named: Option<Vec<Pattern>>,
+    named: Vec<Pattern>,
+    drops_default_counters: bool,
     /// Choices made one by one. Later ones win.
     edits: Vec<Edit>,
+    needs: Vec<Need>,
+    /// Someone is looking through the catalogues, so sources should offer all that they can.
+    pub is_browsing: bool,
+}
+
+/// What one of the user's own metrics is computed from. Selecting it selects those.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Need {
+    pub metric: String,
+    pub inputs: Vec<String>,
+    /// The inputs must count over the same time.
+    pub is_coupled: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -61,12 +73,35 @@ struct Edit {
 
 impl Selection {
     pub fn new(all_sensors: bool, named: Option<Vec<Pattern>>) -> Self {
-        Self { all_sensors, named, edits: Vec::new() }
+        Self { all_sensors, ..Self::default() }.replaced_by(named)
+    }
+
+    pub fn with_needs(self, needs: Vec<Need>) -> Self {
+        Self { needs, ..self }
     }
 
     /// The same sensors, with `named` in place of all counters and of every edit.
     pub fn replaced_by(&self, named: Option<Vec<Pattern>>) -> Self {
-        Self::new(self.all_sensors, named)
+        let drops_default_counters = named.is_some();
+        Self {
+            named: named.unwrap_or_default(),
+            drops_default_counters,
+            edits: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The same, and `more` as well.
+    pub fn extended_by(&self, more: Vec<Pattern>) -> Self {
+        let mut extended = self.clone();
+        extended.edits.retain(|edit| edit.wanted || !more.iter().any(|p| p.matches(&edit.name)));
+        extended.named.extend(more);
+        extended
+    }
+
+    /// Whether it may speak of metrics that only a source's full catalogue has.
+    pub fn looks_further(&self) -> bool {
+        self.is_browsing || !self.named.is_empty() || self.edits.iter().any(|edit| edit.wanted)
     }
 
     pub fn set(&mut self, agent: Option<AgentId>, name: &str, wanted: bool) {
@@ -75,18 +110,31 @@ impl Selection {
     }
 
     pub fn includes(&self, agent: AgentId, arch: Option<&str>, metric: &Metric) -> bool {
-        let names =
-            |name: &str| self.named.iter().flatten().any(|p| p.matches(name) && p.applies_to(arch));
         let by_default = if metric.is_sensor() {
             metric.default || self.all_sensors
         } else {
-            metric.default && self.named.is_none()
+            metric.default && !self.drops_default_counters
         };
-        self.edited(agent, &metric.name).unwrap_or_else(|| {
-            let comes_along =
-                |counter: &String| self.edited(agent, counter).unwrap_or_else(|| names(counter));
-            by_default || names(&metric.name) || metric.companion_of.iter().any(comes_along)
-        })
+        let comes_along = |counter: &String| self.asks_for(agent, arch, counter);
+        let is_chosen = self.edited(agent, &metric.name).unwrap_or_else(|| {
+            by_default
+                || self.names(arch, &metric.name)
+                || metric.companion_of.iter().any(comes_along)
+        });
+        is_chosen || self.needs(agent, arch).any(|need| need.inputs.contains(&metric.name))
+    }
+
+    /// Those of the user's own metrics that are selected.
+    pub fn needs(&self, agent: AgentId, arch: Option<&str>) -> impl Iterator<Item = &Need> {
+        self.needs.iter().filter(move |need| self.asks_for(agent, arch, &need.metric))
+    }
+
+    fn asks_for(&self, agent: AgentId, arch: Option<&str>, name: &str) -> bool {
+        self.edited(agent, name).unwrap_or_else(|| self.names(arch, name))
+    }
+
+    fn names(&self, arch: Option<&str>, name: &str) -> bool {
+        self.named.iter().any(|pattern| pattern.matches(name) && pattern.applies_to(arch))
     }
 
     fn edited(&self, agent: AgentId, name: &str) -> Option<bool> {
@@ -105,7 +153,7 @@ mod tests {
         Metric { default, ..Metric::new(name, Unit::Count, "block", "", origin) }
     }
 
-    const COUNTER: Origin = Origin::Counter { pool: 0, slots: 1 };
+    const COUNTER: Origin = Origin::Counter(Vec::new());
 
     #[test]
     fn named_metrics_replace_default_counters_and_keep_sensors() {

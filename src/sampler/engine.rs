@@ -13,11 +13,13 @@ use super::{Run, Settings};
 use crate::error::Failure;
 use crate::model::{Frame, GapKind, Selection};
 use crate::sources::{Device, Provider, Request, Source};
+use crate::worker::own_cpu_time;
 
 const RESCAN_INTERVAL: Duration = Duration::from_secs(4);
 const FIRST_SCAN_LIMIT: Duration = Duration::from_secs(10);
 /// The longest that a frame is held back for a source, where another frame will follow.
 const FRAME_DELAY_LIMIT: Duration = Duration::from_millis(500);
+const CPU_USE_WINDOW: Duration = Duration::from_millis(950);
 const CLOSING_LIMIT: Duration = Duration::from_secs(3);
 
 pub enum Command {
@@ -47,6 +49,8 @@ pub struct Engine {
     interval: Duration,
     /// The tick that was last begun.
     request: Request,
+    /// When our own CPU time was last read, what it was, and the percentage that gave.
+    cpu_use: (Instant, Duration, Option<f64>),
     host: Arc<str>,
     simulated: bool,
 }
@@ -54,12 +58,12 @@ pub struct Engine {
 impl Engine {
     pub async fn open(
         providers: Vec<Box<dyn Provider>>,
-        Settings { interval, selection, agents, host, simulated }: Settings,
+        Settings { interval, selection, defines, agents, host, simulated }: Settings,
         inbox: UnboundedReceiver<Command>,
     ) -> Result<Self, Failure> {
         let now = Instant::now();
         let mut engine = Self {
-            roster: Roster::new(agents),
+            roster: Roster::new(agents, defines),
             pool: Pool::new(),
             inbox,
             providers: Some(providers),
@@ -73,6 +77,7 @@ impl Engine {
                 next_tick: None,
                 selection: Arc::new(selection),
             },
+            cpu_use: (now, Duration::ZERO, None),
             host,
             simulated,
         };
@@ -87,6 +92,16 @@ impl Engine {
 
     pub async fn survey(&mut self) -> Frame {
         self.tick(Duration::ZERO, None, |slot| slot.allowance()).await
+    }
+
+    /// A survey for which sources offer all that they can.
+    pub async fn browse(&mut self) -> Frame {
+        let mut browsing = Selection::clone(&self.request.selection);
+        browsing.is_browsing = true;
+        let selection = std::mem::replace(&mut self.request.selection, Arc::new(browsing));
+        let frame = self.survey().await;
+        self.request.selection = selection;
+        frame
     }
 
     pub async fn run(mut self, run: Run, mut deliver: impl FnMut(Frame)) {
@@ -148,8 +163,23 @@ impl Engine {
             self.work_until(deadline, |engine| engine.stopping || awaited(engine) < before).await;
         }
         let agents = self.roster.frames(&self.request.selection, began);
+        let own_cpu = self.own_cpu().filter(|_| !self.simulated);
         let (host, has_gpus) = (self.host.clone(), self.roster.has_gpus());
-        Frame { time, window, host, simulated: self.simulated, has_gpus, agents }
+        Frame { time, window, host, simulated: self.simulated, has_gpus, own_cpu, agents }
+    }
+
+    /// Measured over a second or more where there is one, since a worker's time comes in 10 ms steps.
+    fn own_cpu(&mut self) -> Option<f64> {
+        let (since, used_before, last) = self.cpu_use;
+        let elapsed = since.elapsed();
+        if self.epoch.is_some() && last.is_some() && elapsed < CPU_USE_WINDOW {
+            return last;
+        }
+        let used = own_cpu_time();
+        let percent =
+            self.epoch.map(|_| 100.0 * used.saturating_sub(used_before).div_duration_f64(elapsed));
+        self.cpu_use = (Instant::now(), used, percent);
+        percent
     }
 
     async fn close(&mut self) {

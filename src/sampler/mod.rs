@@ -21,6 +21,7 @@ pub use self::stepper::Stepper;
 
 use self::engine::{Command, Engine};
 use crate::error::Failure;
+use crate::formula::Defines;
 use crate::model::{Frame, Selection};
 use crate::sources::Provider;
 
@@ -30,6 +31,7 @@ pub const SOURCE_THREAD: &str = "source";
 pub struct Settings {
     pub interval: Duration,
     pub selection: Selection,
+    pub defines: Defines,
     /// Ids, PCI addresses or UUIDs of the agents to watch. Empty means all.
     pub agents: Vec<String>,
     pub host: Arc<str>,
@@ -68,6 +70,11 @@ impl Sampler {
     /// One frame of gauges and catalogues, for which no counter is started.
     pub fn survey(&mut self) -> Frame {
         self.runtime.block_on(self.engine.survey())
+    }
+
+    /// Like a survey, with whole catalogues, for which a vendor's library may be loaded.
+    pub fn browse(&mut self) -> Frame {
+        self.runtime.block_on(self.engine.browse())
     }
 
     /// Moves to its own thread, which hands each frame to `deliver`. That must not block.

@@ -1,11 +1,12 @@
 //! The devices seen so far, their agents' ids and their sources.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use super::slot::Slot;
+use crate::formula::{BoundDefines, Defines};
 use crate::model::{Agent, AgentFrame, AgentId, GapKind, PciAddress, Selection, State};
 use crate::sources::{Device, Source};
 use crate::text::unknown;
@@ -16,6 +17,8 @@ pub struct Roster {
     /// The names of the agents to watch. Empty means all.
     watched: Vec<String>,
     slots_made: u64,
+    defines: Defines,
+    bound: HashMap<AgentId, BoundDefines>,
 }
 
 struct Member {
@@ -27,8 +30,8 @@ struct Member {
 }
 
 impl Roster {
-    pub fn new(watched: Vec<String>) -> Self {
-        Self { members: Vec::new(), watched, slots_made: 0 }
+    pub fn new(watched: Vec<String>, defines: Defines) -> Self {
+        Self { members: Vec::new(), watched, slots_made: 0, defines, bound: HashMap::new() }
     }
 
     pub fn slots(&mut self) -> impl Iterator<Item = &mut Slot> {
@@ -76,9 +79,11 @@ impl Roster {
         member.agents = agents.collect();
         member.fingerprint = Some(device.fingerprint);
         member.slots.clear();
-        if member.agents.iter().any(|agent| is_watched(&self.watched, agent)) {
+        let watched = member.agents.iter().filter(|agent| is_watched(&self.watched, agent));
+        let watched: Vec<_> = watched.cloned().collect();
+        if !watched.is_empty() {
             let ids: Vec<_> = member.agents.iter().map(|agent| agent.id).collect();
-            for source in (device.open)(&member.agents) {
+            for source in (device.open)(&member.agents, &watched) {
                 self.slots_made += 1;
                 member.slots.push(Slot::new(self.slots_made, ids.clone(), source));
             }
@@ -115,6 +120,9 @@ impl Roster {
             }
         }
         frames.retain(|frame| is_watched(&self.watched, &frame.agent));
+        for frame in frames.iter_mut().filter(|_| !self.defines.is_empty()) {
+            self.bound.entry(frame.id()).or_default().extend(frame, &self.defines, selection);
+        }
         frames
     }
 }

@@ -180,11 +180,11 @@ impl Slot {
         };
         for (frame, catalogue) in frames.iter_mut().zip(&self.catalogues) {
             let Some(catalogue) = catalogue else { continue };
-            for index in catalogue.selected(frame.id(), selection) {
+            for index in catalogue.choice(frame.id(), selection).metrics {
                 frame.readings.push(Reading::new(&catalogue.metrics[index], Err(gap.clone())));
             }
             // Stuck counters say something about a library; only stuck sensors speak for the device.
-            if is_stuck && catalogue.pools.is_empty() {
+            if is_stuck && catalogue.metrics.first().is_some_and(|metric| metric.is_sensor()) {
                 frame.state = State::Unresponsive;
             }
         }

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::roster::Roster;
 use super::slot::{Slot, Step};
+use crate::formula::Defines;
 use crate::model::{Frame, Selection};
 use crate::sources::{Device, Request};
 
@@ -18,7 +19,7 @@ pub struct Stepper {
 
 impl Stepper {
     pub fn new(devices: Vec<Device>, interval: Duration) -> Self {
-        let mut roster = Roster::new(Vec::new());
+        let mut roster = Roster::new(Vec::new(), Defines::default());
         roster.update(devices);
         let request = Request { at: Duration::ZERO, next_tick: None, selection: Arc::default() };
         Self { roster, interval, request }
@@ -47,6 +48,7 @@ impl Stepper {
             host: "node".into(),
             simulated: false,
             has_gpus: self.roster.has_gpus(),
+            own_cpu: None,
             agents: self.roster.frames(&self.request.selection, began),
         }
     }

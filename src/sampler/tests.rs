@@ -28,7 +28,7 @@ impl Source for Probe {
         let read = |at: usize| {
             Reading::new(&self.catalogue.metrics[at], Ok(request.at.as_millis() as f64))
         };
-        let selected = self.catalogue.selected(self.agent, &request.selection);
+        let selected = self.catalogue.choice(self.agent, &request.selection).metrics;
         vec![Report::new(self.agent, selected.into_iter().map(read).collect())]
     }
 }
@@ -44,7 +44,7 @@ impl Provider for Machine {
                 ..Identity::default()
             }],
             fingerprint: 0,
-            open: Box::new(|agents| {
+            open: Box::new(|agents, _| {
                 let metric = |name, default| Metric {
                     default,
                     ..Metric::new(name, Unit::Count, "", "", Origin::Sensor)
@@ -66,6 +66,7 @@ fn start(machine: Machine, interval: Duration) -> (Running, Receiver<Frame>) {
     let settings = Settings {
         interval,
         selection: Selection::default(),
+        defines: Defines::default(),
         agents: Vec::new(),
         host: "host".into(),
         simulated: false,
@@ -142,7 +143,7 @@ fn ticks_stay_on_their_grid_however_long_a_sample_takes() {
 
 #[test]
 fn ids_follow_pci_order_and_outlast_a_removal() {
-    let mut roster = roster::Roster::new(Vec::new());
+    let mut roster = roster::Roster::new(Vec::new(), Defines::default());
     let mut after_scan = |buses: &[u16]| {
         roster.update(healthy(buses).scan());
         let frames = roster.frames(&Selection::default(), tokio::time::Instant::now());

@@ -9,12 +9,14 @@ pub mod demo;
 mod perf;
 pub mod pmc;
 pub mod smi;
-mod sysfs;
+pub mod sysfs;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{Agent, AgentId, Catalogue, Identity, MetricIndex, Reading, Selection, State};
+use crate::model::{
+    Agent, AgentId, Catalogue, Choice, Identity, MetricIndex, Reading, Selection, State,
+};
 
 /// The shortest time between two reads of anything that asks firmware.
 pub const FIRMWARE_PACE: Duration = Duration::from_millis(100);
@@ -33,8 +35,9 @@ pub struct Device {
     pub open: Opener,
 }
 
-/// Makes a device's sources, given its agents in the order of its identities. It must not block.
-pub type Opener = Box<dyn FnOnce(&[Arc<Agent>]) -> Vec<Box<dyn Source>> + Send>;
+/// Makes a device's sources, given its agents in the order of its identities, and then those of
+/// them that are watched. It must not block.
+pub type Opener = Box<dyn FnOnce(&[Arc<Agent>], &[Arc<Agent>]) -> Vec<Box<dyn Source>> + Send>;
 
 /// Readings for one device. Any call may block: it then costs only this source's readings.
 pub trait Source: Send {
@@ -83,7 +86,7 @@ impl Report {
 #[derive(Default)]
 pub struct Selected {
     selection: Option<Arc<Selection>>,
-    indices: Vec<MetricIndex>,
+    pub choice: Choice,
 }
 
 impl Selected {
@@ -91,14 +94,14 @@ impl Selected {
     pub fn update(&mut self, from: &Catalogue, agent: AgentId, selection: &Arc<Selection>) -> bool {
         let is_new = !self.selection.as_ref().is_some_and(|own| Arc::ptr_eq(own, selection));
         if is_new {
-            self.indices = from.selected(agent, selection);
+            self.choice = from.choice(agent, selection);
             self.selection = Some(selection.clone());
         }
         is_new
     }
 
     pub fn indices(&self) -> &[MetricIndex] {
-        &self.indices
+        &self.choice.metrics
     }
 }
 

@@ -43,7 +43,7 @@ impl RunningEvent {
     pub fn read(&mut self) -> Result<Total, Gap> {
         let data = self.0.read_full().map_err(|error| gap_for(&error))?;
         let running = data.time_running().unwrap_or_default();
-        Ok(Total { count: data.count(), nanoseconds: running.as_nanos() as u64 })
+        Ok(Total { count: data.count() as f64, nanoseconds: running.as_nanos() as u64 })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
@@ -61,7 +61,8 @@ impl Attribute {
     }
 
     fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let is_removed = |file: &File| file.metadata().is_ok_and(|status| status.nlink() == 0);
+        let is_removed =
+            |file: &File| rustix::fs::fstat(file).is_ok_and(|status| status.st_nlink == 0);
         let mut open = match self.open.take() {
             Some(open) if !(open.is_copy && is_removed(&open.file)) => open,
             _ => {

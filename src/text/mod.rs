@@ -4,6 +4,7 @@ mod duration;
 mod file;
 mod quantity;
 mod suggest;
+mod yaml;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -12,6 +13,7 @@ pub use duration::{parse_duration, parse_interval, short_duration};
 pub use file::read_file;
 pub use quantity::{quantity, quantity_of};
 pub use suggest::unknown;
+pub use yaml::parse_yaml;
 
 use crate::model::Identity;
 

@@ -31,6 +31,8 @@ pub enum Action {
     ZoomIn,
     ZoomOut,
     Counters,
+    Start,
+    Release,
     Presets,
     SavePreset,
     Search,
@@ -89,6 +91,7 @@ const DEFAULTS: [(&str, &[Row]); 5] = {
             (Sort, "sort", "o", Views, "sort by the next column"),
             (Reverse, "reverse", "O", Views, "reverse the order"),
             (Maximise, "maximise", "f", Views, "charts only"),
+            (Theme, "theme", "t", Everywhere, "next theme"),
         ]),
         ("Time", &[
             (Pause, "pause", "space", Views, "pause; sampling goes on"),
@@ -99,6 +102,8 @@ const DEFAULTS: [(&str, &[Row]); 5] = {
         ]),
         ("Counters", &[
             (Counters, "counters", "c", Everywhere, "pick counters"),
+            (Start, "start", "r", Everywhere, "run hardware counters"),
+            (Release, "release", "x", Everywhere, "release all counters"),
             (Search, "search", "/", Everywhere, "search for a counter"),
             (Toggle, "toggle", "space", Picker, "picker: on or off"),
             (Scope, "scope", "a", Picker, "picker: one agent or all"),
@@ -107,7 +112,6 @@ const DEFAULTS: [(&str, &[Row]); 5] = {
         ]),
         ("Other", &[
             (Snapshot, "snapshot", "s", Everywhere, "write a JSON snapshot"),
-            (Theme, "theme", "t", Everywhere, "next theme"),
             (Help, "help", "? f1", Everywhere, "this help"),
             (Repaint, "repaint", "ctrl-l", Everywhere, "repaint"),
             (Suspend, "suspend", "ctrl-z", Everywhere, "suspend"),

@@ -114,6 +114,13 @@ fn agent_view() {
 }
 
 #[test]
+fn the_roofline_preset_brings_its_plot() {
+    let mut rig = Rig::new(Scenario::Training, 1);
+    rig.press("pG\n2").advance(40);
+    insta::assert_snapshot!("roofline", rig.screen(120, 36));
+}
+
+#[test]
 fn picker_and_dialogs() {
     let mut rig = Rig::new(Scenario::Training, 20);
     insta::assert_snapshot!("picker_tree", rig.press("cjj").screen(80, 24));
@@ -182,7 +189,7 @@ proptest! {
     #[test]
     fn no_size_key_click_or_value_breaks_a_screen(
         steps in proptest::collection::vec(
-            (r"[jkhlgGcpwoOfzZta12/? \n\t\x1bé漢]{0,3}", 0..170u16, 0..50u16, any::<bool>()),
+            (r"[jkhlgGcpwoOfzZtarx12/? \n\t\x1bé漢]{0,3}", 0..170u16, 0..50u16, any::<bool>()),
             12,
         ),
         extreme in prop_oneof![Just(0.0), Just(-5.0), Just(f64::MAX), Just(1e-300), Just(3e38)],

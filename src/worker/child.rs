@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit};
 
-use super::protocol::{Answer, Call, Reply, Target, receive, send};
+use super::protocol::{About, Answer, Call, Definition, Reply, Target, receive, send};
 use crate::counting::PassTotals;
 use crate::model::{Gap, GapKind};
 
@@ -19,6 +19,12 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// A vendor's library, with the counter life cycle for each of its GPUs.
 pub trait Vendor {
+    fn about(&mut self, target: Target) -> About;
+
+    fn list(&mut self, _target: Target) -> Result<Vec<Definition>, Gap> {
+        Err(GapKind::Unsupported.into())
+    }
+
     fn free_slots(&mut self, _target: Target) -> Result<usize, Gap> {
         Err(GapKind::Unsupported.into())
     }
@@ -66,6 +72,8 @@ fn obey(
         vendor.stop(target);
     }
     match call {
+        Call::About => Ok(Reply::About(vendor.about(target))),
+        Call::List => vendor.list(target).map(Reply::List),
         Call::FreeSlots => vendor.free_slots(target).map(Reply::FreeSlots),
         Call::Start(counters) => {
             vendor.start(target, &counters)?;

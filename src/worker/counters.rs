@@ -2,9 +2,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::protocol::{Call, Reply, Target};
-use super::supervisor::Worker;
+use super::supervisor::{Worker, out_of_turn};
 use crate::counting::{Counters, PassTotals};
-use crate::model::{Catalogue, Gap, GapKind, MetricIndex};
+use crate::model::{Catalogue, Gap, MetricIndex};
 
 /// One GPU's counters, run by a worker.
 pub struct WorkerCounters {
@@ -24,7 +24,7 @@ impl Counters for WorkerCounters {
     fn read(&mut self) -> Result<PassTotals, Gap> {
         match self.worker.call(self.target, &Call::Read)? {
             Reply::Totals(totals) => Ok(totals),
-            _ => Err(GapKind::Error.because("the worker answered out of turn")),
+            _ => Err(out_of_turn()),
         }
     }
 

@@ -10,6 +10,8 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 use crate::model::{Gap, GapKind};
 use crate::text::printable;
 
+pub const HSA_RUNTIME: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
+
 #[derive(Debug, Clone, Copy)]
 pub enum Visibility {
     Local,
@@ -84,6 +86,19 @@ pub fn load_first(
 }
 
 impl Loaded {
+    /// The file that was loaded, even if the system loader found it by name.
+    pub fn file(&self) -> Option<PathBuf> {
+        if self.path.is_absolute() {
+            return Some(self.path.clone());
+        }
+        let stem = self.path.to_str()?.split_inclusive(".so").next()?;
+        let maps = fs::read_to_string("/proc/self/maps").ok()?;
+        let mut mapped = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
+        mapped
+            .find(|path| path.file_name().is_some_and(|n| n.to_string_lossy().starts_with(stem)))
+            .map(Into::into)
+    }
+
     /// # Safety
     /// `F` must be the function pointer type of `name`.
     pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Gap> {

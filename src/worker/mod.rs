@@ -9,12 +9,14 @@ pub mod loader;
 mod process;
 mod protocol;
 mod supervisor;
+mod usage;
 
 pub use child::{Vendor, serve};
 pub use counters::WorkerCounters;
 pub use process::Launch;
-pub use protocol::Target;
+pub use protocol::{About, Definition, Target};
 pub use supervisor::Worker;
+pub use usage::own_cpu_time;
 
 /// The hidden command that makes this program a worker.
 pub const COMMAND: &str = "__worker";

@@ -13,14 +13,15 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::protocol::{Answer, Call, Target, receive, send};
+use super::usage::Usage;
 use crate::text::printable;
 
 /// How much of what a library prints is kept.
-const LOG_BYTES: usize = 4096;
+const LOG_BYTES: usize = 32 << 10;
 const EXIT_LIMIT: Duration = Duration::from_millis(1500);
 
 /// How to start a worker, and how long it may take.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Launch {
     /// The library's name in messages.
     pub title: &'static str,
@@ -39,6 +40,7 @@ pub struct Process {
     /// Its standard output and error, which must never reach ours.
     output: Option<PipeReader>,
     log: Vec<u8>,
+    pub usage: Usage,
 }
 
 impl Process {
@@ -59,7 +61,14 @@ impl Process {
         }
         socket.set_read_timeout(Some(launch.call_limit))?;
         socket.set_write_timeout(Some(launch.call_limit))?;
-        Ok(Self { child: command.spawn()?, socket, output: Some(output), log: Vec::new() })
+        let child = command.spawn()?;
+        Ok(Self {
+            usage: Usage::of(child.id()),
+            child,
+            socket,
+            output: Some(output),
+            log: Vec::new(),
+        })
     }
 
     /// An error says how the child failed, after which it is of no more use.

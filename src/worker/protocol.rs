@@ -6,19 +6,48 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::counting::PassTotals;
-use crate::model::{Gap, PciAddress};
+use crate::model::{Dimension, Gap, PciAddress};
 
 const LONGEST_MESSAGE: usize = 64 << 20;
 
 /// A GPU or one of its partitions, in terms that every library knows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Target {
     pub pci: PciAddress,
     pub partition: u8,
 }
 
+impl Target {
+    /// The address by which KFD, and so ROCm, knows it.
+    pub fn kfd_address(self) -> PciAddress {
+        PciAddress { location: self.pci.location | u16::from(self.partition), ..self.pci }
+    }
+}
+
+/// One counter as its vendor defines it for one architecture.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    /// Empty for a derived counter.
+    pub block: String,
+    /// Empty for a raw counter.
+    pub expression: String,
+    pub dimensions: Vec<(Dimension, usize)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct About {
+    /// The library's file, and its version where it tells.
+    pub library: String,
+    /// The number by which the library's own messages name the target.
+    pub log_id: Option<u64>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
+    About,
+    List,
     FreeSlots,
     Start(Vec<String>),
     Read,
@@ -28,6 +57,8 @@ pub enum Call {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
+    About(About),
+    List(Vec<Definition>),
     FreeSlots(usize),
     Totals(PassTotals),
 }

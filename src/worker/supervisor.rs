@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::process::{Launch, Process};
-use super::protocol::{Answer, Call, Target};
+use super::protocol::{About, Answer, Call, Definition, Reply, Target};
 use crate::model::{Gap, GapKind};
 
 const MOST_RESTARTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// Bytes by which a child may grow once it has started.
+const MOST_GROWTH: u64 = 512 << 20;
 /// A child that lasts this long has earned back all restarts.
 const PROVEN_AFTER: Duration = Duration::from_secs(600);
 
@@ -38,6 +40,33 @@ impl Worker {
         self.lock().call(target, call)
     }
 
+    pub fn about(&self, target: Target) -> Result<About, Gap> {
+        match self.call(target, &Call::About)? {
+            Reply::About(about) => Ok(about),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub fn list(&self, target: Target) -> Result<Vec<Definition>, Gap> {
+        match self.call(target, &Call::List)? {
+            Reply::List(definitions) => Ok(definitions),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    /// If `launch` differs from that of the running child, the next call gets a new child.
+    pub fn relaunch_as(&self, launch: Launch) {
+        let mut supervisor = self.lock();
+        if supervisor.launch != launch {
+            (supervisor.launch, supervisor.running) = (launch, None);
+        }
+    }
+
+    /// The end of what the running child has printed.
+    pub fn printed(&self) -> String {
+        self.lock().running.as_ref().map(|(process, _)| process.printed()).unwrap_or_default()
+    }
+
     /// The child ends when its last user lets go, and the next user starts with a clean record.
     pub fn release(&self, target: Target) {
         let mut supervisor = self.lock();
@@ -51,6 +80,10 @@ impl Worker {
     }
 }
 
+pub fn out_of_turn() -> Gap {
+    GapKind::Error.because("the worker answered out of turn")
+}
+
 impl Supervisor {
     fn call(&mut self, target: Target, call: &Call) -> Answer {
         self.users.insert(target);
@@ -58,7 +91,11 @@ impl Supervisor {
             Some(running) => (self.launch.call_limit, running),
             None => (self.launch.start_limit, (self.spawn(call)?, Instant::now())),
         };
-        match process.call(target, call, limit) {
+        let answer = process.call(target, call, limit).and_then(|answer| {
+            let leak = || format!("leaked more than {} MiB", MOST_GROWTH >> 20);
+            if process.usage.growth() > MOST_GROWTH { Err(leak()) } else { Ok(answer) }
+        });
+        match answer {
             Ok(answer) => {
                 self.running = Some((process, started));
                 answer
@@ -73,12 +110,13 @@ impl Supervisor {
     }
 
     fn spawn(&mut self, call: &Call) -> Result<Process, Gap> {
+        if matches!(call, Call::Read | Call::Stop) {
+            let restarted = || GapKind::Reset.because("the counters were restarted");
+            return Err(self.last_failure.as_ref().map_or_else(restarted, |(gap, _)| gap.clone()));
+        }
         if let Some((gap, when)) = &self.last_failure {
             let is_pausing = when.elapsed() < FIRST_PAUSE * 2_u32.pow(self.failures.max(1) - 1);
-            if is_pausing
-                || self.failures > MOST_RESTARTS
-                || matches!(call, Call::Read | Call::Stop)
-            {
+            if is_pausing || self.failures > MOST_RESTARTS {
                 return Err(gap.clone());
             }
         }

@@ -4,6 +4,8 @@
 mod captured;
 mod command_line;
 mod cpu;
+mod formulas;
+mod hardware_counters;
 mod live_view;
 mod sensors;
 mod smi;

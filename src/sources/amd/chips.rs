@@ -3,12 +3,19 @@
 use std::collections::HashMap;
 use std::fs;
 
+use wildmatch::WildMatch;
+
 use crate::sources::sysfs::hex;
 
 const CHIPS: &str = include_str!("../../../assets/amd/chips.tsv");
 const LIBDRM_LISTS: [&str; 2] =
     ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
 const PCI_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
+
+/// Whether `arch` matches any of a blank-separated list of globs.
+pub fn is_among(arch: &str, globs: &str) -> bool {
+    globs.split(' ').any(|glob| WildMatch::new(glob).matches(arch))
+}
 
 pub struct Chip {
     pub arch: &'static str,

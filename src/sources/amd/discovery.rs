@@ -19,7 +19,7 @@ pub struct Gpu {
     pub card: Option<u32>,
     pub hwmon: Option<PathBuf>,
     pub device_id: u64,
-    render_minor: Option<u64>,
+    pub render_minor: Option<u64>,
     /// Its compute agents: none without KFD, several when it is split.
     pub parts: Vec<Part>,
 }

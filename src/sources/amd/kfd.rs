@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use crate::model::PciAddress;
+use rustix::fs::Access;
+use rustix::io::Errno;
+
+use crate::model::{Gap, GapKind, PciAddress};
 use crate::sources::sysfs::{numbered, text, value_of};
 
 #[derive(Debug, Clone, Hash)]
@@ -55,6 +58,30 @@ fn read_node(directory: &Path, hip_index: u32) -> Option<Node> {
         banks.filter_map(|(_, bank)| number(&text(bank.join("properties"))?, "size_in_bytes"));
     let memory = sizes.reduce(u64::saturating_add).filter(|&bytes| bytes > 0);
     Some(Node { hip_index, address, memory, properties })
+}
+
+/// Why the HSA runtime would not start, given its status.
+pub fn runtime_failure(status: u32) -> Gap {
+    match check_device_file(Path::new("/dev/kfd")) {
+        Err(gap) => gap,
+        Ok(()) => {
+            GapKind::Error.because(format!("the HSA runtime did not start: status {status:#x}"))
+        }
+    }
+}
+
+/// Only asks about the file: opening it would wake the GPU or block its repartitioning.
+pub fn check_device_file(path: &Path) -> Result<(), Gap> {
+    let shown = path.display();
+    match rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK) {
+        Ok(()) => Ok(()),
+        Err(Errno::NOENT) => Err(GapKind::Unsupported.because(format!(
+            "{shown} does not exist; load amdgpu, or give the container `--device /dev/kfd --device /dev/dri`"
+        ))),
+        Err(_) => Err(GapKind::Denied.because(format!(
+            "no permission for {shown}; run `sudo usermod -aG render $USER` and log in again"
+        ))),
+    }
 }
 
 fn number(properties: &str, key: &str) -> Option<u64> {

@@ -1,6 +1,5 @@
 //! Raw gfx942 counters that follow the load. The real planner and formulas do the rest.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -21,13 +20,13 @@ static OF_A_GPU: LazyLock<Arc<CounterSet>> = LazyLock::new(|| build_set(XCCS));
 static OF_A_PARTITION: LazyLock<Arc<CounterSet>> = LazyLock::new(|| build_set(1));
 
 fn build_set(xccs: usize) -> Arc<CounterSet> {
-    let properties = [
-        ("simd_count", (4 * UNITS_PER_XCC * xccs) as u64),
-        ("simd_per_cu", 4),
-        ("max_engine_clk_fcompute", (TOP_CLOCK / 1e6) as u64),
-        ("device_id", 0x74a1),
-    ];
-    let properties = BTreeMap::from(properties.map(|(name, value)| (name.to_owned(), value)));
+    let chip = Chip::new("gfx942", |key| match key {
+        "simd_count" => Some((4 * UNITS_PER_XCC * xccs) as u64),
+        "simd_per_cu" => Some(4),
+        "max_engine_clk_fcompute" => Some((TOP_CLOCK / 1e6) as u64),
+        "device_id" => Some(0x74a1),
+        _ => None,
+    });
     let mut definitions = built_in_definitions("gfx942");
     for definition in &mut definitions {
         definition.dimensions = vec![(Dimension::Xcc, xccs)];
@@ -37,7 +36,7 @@ fn build_set(xccs: usize) -> Arc<CounterSet> {
             _ => Some((Dimension::ShaderEngine, 4)),
         });
     }
-    let mut builder = counter_set(&Chip { arch: "gfx942".into(), properties }, &definitions);
+    let mut builder = counter_set(&chip, &definitions);
     builder.collect_by_default(&DEFAULTS);
     Arc::new(builder.build().0)
 }
@@ -100,7 +99,7 @@ impl Counters for SimulatedCounters {
                 for (at, total) in totals.instances[nth * width..][..width].iter_mut().enumerate() {
                     // A tilt that cancels out, so that instances differ and their sum does not.
                     let tilt = 0.2 * ((at as f64 + 0.5) / width as f64 - 0.5);
-                    total.count += (even * (1.0 + tilt)).round() as u64;
+                    total.count += (even * (1.0 + tilt)).round();
                     total.nanoseconds += elapsed.as_nanos() as u64;
                 }
             }

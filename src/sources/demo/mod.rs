@@ -55,7 +55,7 @@ fn device(workload: Workload) -> Device {
     Device {
         identities: std::iter::once(whole.clone()).chain(partitions).collect(),
         fingerprint: 0,
-        open: Box::new(move |agents| sources(workload, agents)),
+        open: Box::new(move |agents, _| sources(workload, agents)),
     }
 }
 

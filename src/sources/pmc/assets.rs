@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use wildmatch::WildMatch;
 
 use crate::model::Unit;
+use crate::sources::amd::is_among;
 
 const COUNTERS: &str = include_str!("../../../assets/amd/counters.tsv");
 
@@ -61,10 +61,6 @@ struct Product {
     device: u64,
     compute_units: Option<u32>,
     peak: f64,
-}
-
-fn is_among(arch: &str, globs: &str) -> bool {
-    globs.split(' ').any(|glob| WildMatch::new(glob).matches(arch))
 }
 
 /// The names and descriptions of the counters that our own metrics need on `arch`.

@@ -2,34 +2,41 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::assets::{self, Architecture};
 use crate::counting::CounterSetBuilder;
-use crate::formula::{Symbol, parse};
-use crate::model::{Dimension, Fold, Metric, Origin, Unit};
+use crate::formula::parse;
+use crate::model::{Claim, Fold, Metric, Origin, Unit};
+use crate::text::printable;
+use crate::worker::Definition;
 
-/// One counter as AMD defines it for one architecture.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Definition {
-    pub name: String,
-    pub description: String,
-    /// Empty for a derived counter.
-    pub block: String,
-    /// Empty for a raw counter.
-    pub expression: String,
-    pub dimensions: Vec<(Dimension, usize)>,
-}
+/// The agent's properties that AMD's expressions name.
+const CONSTANTS: [&str; 6] = [
+    "simd_count",
+    "simd_per_cu",
+    "array_count",
+    "simd_arrays_per_engine",
+    "wave_front_size",
+    "num_xcc",
+];
 
 /// What formulas and peaks need to know about an agent.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Chip {
     pub arch: String,
     /// KFD's properties, which AMD's expressions use as constants.
-    pub properties: BTreeMap<String, u64>,
+    properties: BTreeMap<&'static str, u64>,
 }
 
 impl Chip {
+    /// `property` gives KFD's figure for a key.
+    pub fn new(arch: &str, property: impl Fn(&str) -> Option<u64>) -> Self {
+        let keys = CONSTANTS.into_iter().chain(["max_engine_clk_fcompute", "device_id"]);
+        Self {
+            arch: arch.into(),
+            properties: keys.filter_map(|key| Some((key, property(key)?))).collect(),
+        }
+    }
+
     fn property(&self, name: &str) -> Option<f64> {
         self.properties.get(name).filter(|&&value| value > 0).map(|&value| value as f64)
     }
@@ -66,23 +73,24 @@ pub fn built_in_definitions(arch: &str) -> Vec<Definition> {
     assets::counters(arch).map(definition).collect()
 }
 
-/// Raw counters keep the order of `definitions`.
+/// Whether only the hardware can work out this derived counter.
+pub fn is_accumulated(expression: &str) -> bool {
+    expression.contains("accumulate(")
+}
+
+pub fn is_ours(arch: &str, name: &str) -> bool {
+    assets::portable_metrics(arch).any(|(metric, _)| metric.name == name)
+}
+
+/// Our metrics replace AMD's of the same name.
 pub fn counter_set(chip: &Chip, definitions: &[Definition]) -> CounterSetBuilder {
     let mut builder = CounterSetBuilder::new(Some(&chip.arch));
-    for (name, &value) in &chip.properties {
-        builder.symbol(name, Symbol::Constant(value as f64));
+    // An unknown figure is NaN, so that what needs it is still listed, and evaluates to a gap.
+    for name in CONSTANTS {
+        builder.constant(name, chip.property(name).unwrap_or(f64::NAN));
     }
-    builder.symbol("CU_NUM", Symbol::Constant(chip.compute_units().unwrap_or(f64::NAN)));
-
-    let architecture = Architecture::of(&chip.arch);
-    for Definition { name, description, block, dimensions, .. } in definitions {
-        let origin = builder.slot_in(block, architecture.slots(block));
-        builder.counter(Metric {
-            dimensions: dimensions.clone(),
-            // Every XCC counts the same cycles, so their sum would be several times too high.
-            fold: if block == "GRBM" { Fold::Max } else { Fold::Sum },
-            ..Metric::new(name, Unit::PerSecond, block, description, origin)
-        });
+    if !definitions.iter().any(|definition| definition.name == "CU_NUM") {
+        builder.constant("CU_NUM", chip.compute_units().unwrap_or(f64::NAN));
     }
     for (ours, formula) in assets::portable_metrics(&chip.arch) {
         let metric = Metric {
@@ -92,5 +100,58 @@ pub fn counter_set(chip: &Chip, definitions: &[Definition]) -> CounterSetBuilder
         };
         builder.derive(metric, parse(formula).expect("the formulas in metrics.toml are valid"));
     }
+    for definition in definitions {
+        if !builder.has(&definition.name) {
+            add(&mut builder, Architecture::of(&chip.arch), definition, definitions);
+        }
+    }
     builder
+}
+
+fn add(
+    builder: &mut CounterSetBuilder,
+    architecture: &Architecture,
+    own: &Definition,
+    all: &[Definition],
+) {
+    let (name, block) = (printable(&own.name), printable(&own.block));
+    let description = own.description.split_whitespace().collect::<Vec<_>>().join(" ");
+    let metric =
+        Metric::new(&name, Unit::PerSecond, &block, &printable(&description), Origin::Sensor);
+    if own.expression.is_empty() {
+        let origin = builder.slot_in(&block, architecture.slots(&block));
+        // Every XCC counts the same cycles, so their sum would be several times too high.
+        let fold = if block == "GRBM" { Fold::Max } else { Fold::Sum };
+        return builder.counter(Metric {
+            origin,
+            fold,
+            dimensions: own.dimensions.clone(),
+            ..metric
+        });
+    }
+    let Ok(expression) = parse(&own.expression) else { return };
+    let metric = Metric {
+        block: "Derived".into(),
+        expression: Some(printable(&own.expression).into()),
+        ..metric
+    };
+    if !is_accumulated(&own.expression) {
+        return builder.derive_with_unit(metric, expression);
+    }
+    // It takes more SQ slots than the SDK checks for, and must not meet its own level counter.
+    // Giving it the whole block rules out both.
+    let sq_slots = architecture.slots("SQ");
+    let mut claims = vec![Claim { slots: sq_slots, ..builder.claim("SQ", sq_slots) }];
+    for name in expression.names() {
+        let input = all.iter().find(|d| d.name == name && !["", "SQ"].contains(&d.block.as_str()));
+        claims.extend(
+            input.map(|input| builder.claim(&input.block, architecture.slots(&input.block))),
+        );
+    }
+    builder.counter(Metric {
+        origin: Origin::Counter(claims),
+        unit: Unit::Count,
+        fold: Fold::Mean,
+        ..metric
+    });
 }

@@ -1,6 +1,20 @@
-//! AMD's hardware performance counters.
+//! AMD's hardware performance counters, through rocprofiler-sdk in a worker.
+//!
+//! Nothing here touches a GPU until a counter is selected on it.
 
 mod assets;
 mod catalogue;
+mod counters;
+mod defs;
+mod fleet;
+mod sdk;
+mod source;
+#[cfg(test)]
+mod tests;
+mod visibility;
 
-pub use catalogue::{Chip, built_in_definitions, counter_set};
+pub use catalogue::{Chip, built_in_definitions, counter_set, is_ours};
+pub use defs::definitions_for;
+pub use fleet::{Fleet, WORKER, listing_worker};
+pub use sdk::load as load_sdk;
+pub use visibility::{has_perfmon, level_fix, needs_stable_level};

@@ -143,19 +143,24 @@ impl Drop for SmiCounter {
     }
 }
 
-/// Loads one of the two libraries, starts it and lists its GPUs.
-pub fn devices() -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
+/// Loads one of the two libraries. They must not meet, since one embeds the other.
+pub fn find_library() -> Result<Loaded, Gap> {
     let sonames = LIBRARIES.iter().flat_map(|(stem, numbers)| {
         [(*stem).to_owned()].into_iter().chain(numbers.iter().map(move |n| format!("{stem}.{n}")))
     });
-    let library = load_first(&rocm_directories(), &Vec::from_iter(sonames), Visibility::Local);
-    let library = library.map_err(|complaint| {
-        let cause = complaint.unwrap_or("neither libamd_smi nor librocm_smi64 was found".into());
-        GapKind::Unsupported.because(format!("{cause}; set ROCM_PATH or use `--smi kernel`"))
-    })?;
-    let is_amd_smi =
-        library.path.file_name().is_some_and(|n| n.as_encoded_bytes().starts_with(b"libamd"));
-    if is_amd_smi { amd_smi_devices(&library) } else { rocm_smi_devices(&library) }
+    load_first(&rocm_directories(), &Vec::from_iter(sonames), Visibility::Local).map_err(
+        |complaint| {
+            let cause =
+                complaint.unwrap_or("neither libamd_smi nor librocm_smi64 was found".into());
+            GapKind::Unsupported.because(format!("{cause}; set ROCM_PATH or use `--smi kernel`"))
+        },
+    )
+}
+
+/// Starts the library and lists its GPUs.
+pub fn devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
+    let name = library.path.file_name().unwrap_or_default().as_encoded_bytes();
+    if name.starts_with(b"libamd") { amd_smi_devices(library) } else { rocm_smi_devices(library) }
 }
 
 /// Resolves the calls, given their names in the order of the two structs' fields.

@@ -1,14 +1,16 @@
 //! The event groups through AMD's library. This runs in the worker.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::events::{EVENTS, Group};
 use super::ffi::{self, SmiCounter, SmiDevice};
 use crate::counting::{PassTotals, Total, Totals, any_started};
 use crate::model::{Gap, GapKind, PciAddress};
-use crate::worker::{Target, Vendor};
+use crate::worker::{About, Target, Vendor};
 
 struct Library {
+    file: PathBuf,
     devices: BTreeMap<PciAddress, Box<dyn SmiDevice>>,
     running: BTreeMap<Target, Vec<Result<Running, Gap>>>,
 }
@@ -21,8 +23,13 @@ struct Running {
 
 pub fn load() -> Result<Box<dyn Vendor>, Gap> {
     let by_address = |device: Box<dyn SmiDevice>| Some((device.address().ok()?, device));
-    let devices = ffi::devices()?.into_iter().filter_map(by_address).collect();
-    Ok(Box::new(Library { devices, running: BTreeMap::new() }))
+    let library = ffi::find_library()?;
+    let devices = ffi::devices(&library)?.into_iter().filter_map(by_address).collect();
+    Ok(Box::new(Library {
+        file: library.file().unwrap_or(library.path),
+        devices,
+        running: BTreeMap::new(),
+    }))
 }
 
 impl Library {
@@ -34,6 +41,10 @@ impl Library {
 }
 
 impl Vendor for Library {
+    fn about(&mut self, _: Target) -> About {
+        About { library: self.file.display().to_string(), log_id: None }
+    }
+
     fn free_slots(&mut self, target: Target) -> Result<usize, Gap> {
         let device = self.device(target)?;
         let free = device.free_slots(Group::DataOut as u32);
@@ -57,7 +68,10 @@ impl Vendor for Library {
         let read = |running: &mut Result<Running, Gap>| match running {
             Ok(Running { counter, count }) => counter.read().map(|value| {
                 *count = count.wrapping_add(value.events);
-                Ok(Totals::single(Total { count: *count, nanoseconds: value.total_running_ns }))
+                Ok(Totals::single(Total {
+                    count: *count as f64,
+                    nanoseconds: value.total_running_ns,
+                }))
             }),
             Err(gap) => Ok(Err(gap.clone())),
         };

@@ -38,7 +38,7 @@ pub enum Route {
 
 pub struct Smi {
     route: Route,
-    worker: Worker,
+    pub worker: Worker,
 }
 
 /// The event groups of one GPU, not yet started.

@@ -4,6 +4,7 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
+use super::roofline::Roofline;
 use super::spark::{gap_tone, gap_word};
 use super::{chart, heat, status};
 use crate::model::{AgentFrame, Reading};
@@ -75,6 +76,17 @@ fn detail(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame, reading: &Rea
     let strip = heat::height(reading, area.width).min(area.height.saturating_sub(6));
     if strip >= 3 {
         heat::draw(canvas, take_bottom(&mut area, strip), reading);
+    }
+    if let Some(plot) = Roofline::of(agent).filter(|_| area.height >= 6) {
+        if area.width >= 100 {
+            let width = area.width / 2;
+            plot.draw(canvas, take_right(&mut area, width));
+        } else if area.height >= 24 {
+            let height = area.height / 2;
+            plot.draw(canvas, take_bottom(&mut area, height));
+        } else if metric.name == "flops" {
+            return plot.draw(canvas, area);
+        }
     }
     if area.height >= 3 {
         chart::draw(canvas, area, agent.id(), reading);

@@ -1,6 +1,6 @@
 //! The top and bottom lines.
 
-use ratatui::layout::Rect;
+use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, take_right};
@@ -47,6 +47,15 @@ pub fn header(canvas: &mut Canvas, mut area: Rect) {
         Some(_) => (1, canvas.bold(format!("■ paused {interval}"), Tone::Warning)),
         None => (1, canvas.span(format!("● live {interval}"), Tone::Good)),
     });
+    parts.extend(app.frame().and_then(|frame| frame.own_cpu).map(|percent| {
+        let (text, tone) = match percent {
+            ..1.0 => ("<1%".into(), Tone::Muted),
+            _ => {
+                (format!("{percent:.0}%"), if percent < 20.0 { Tone::Muted } else { Tone::Warning })
+            }
+        };
+        (2, canvas.span(format!("own CPU {text}"), tone))
+    }));
     for rank in [4, 3, 2] {
         if parts.iter().map(|(_, part)| part.width() + 2).sum::<usize>() > area.width.into() {
             parts.retain(|(own, _)| *own != rank);
@@ -73,16 +82,30 @@ pub fn short_name(name: &str) -> &str {
     ["AMD ", "Instinct "].iter().fold(name, |name, maker| name.strip_prefix(maker).unwrap_or(name))
 }
 
+/// One line, or as many as a notice needs.
+pub fn footer_height(canvas: &Canvas, area: Rect) -> u16 {
+    let length = canvas.app.notice.as_ref().map_or(0, |notice| notice.text.chars().count());
+    match usize::from(area.width) - 2 {
+        room if length <= room => 1,
+        room => length.div_ceil(room - 8).min(usize::from(area.height) / 4) as u16,
+    }
+}
+
 pub fn footer(canvas: &mut Canvas, area: Rect) {
     let app = canvas.app;
     if let Some(notice) = &app.notice {
-        return canvas
-            .line(area, canvas.span(format!(" {}", printable(&notice.text)), notice.tone));
+        return canvas.paragraph(
+            area.inner(Margin::new(1, 0)),
+            vec![canvas.span(printable(&notice.text), notice.tone).into()],
+        );
     }
     let mut hints = Vec::new();
     if app.picker.is_none() && app.dialog.is_none() {
         let pause = if app.frozen.is_some() { "resume" } else { "pause" };
         hints.extend([(Action::Counters, "counters"), (Action::Presets, "presets")]);
+        hints.extend(
+            app.frame().and_then(|frame| frame.caution()).map(|_| (Action::Release, "release")),
+        );
         hints.extend(match app.view {
             View::Overview => [(Action::Open, "open")],
             View::Agent => [(Action::Sort, "sort")],

@@ -10,6 +10,7 @@ mod dialogs;
 mod heat;
 mod overview;
 mod picker;
+mod roofline;
 mod spark;
 mod status;
 
@@ -40,8 +41,9 @@ fn paint(canvas: &mut Canvas) {
         let text = format!("{label}Too small: needs {}x{}", SMALLEST.0, SMALLEST.1);
         return canvas.paragraph(area, vec![canvas.span(text, Tone::Muted).into()]);
     }
+    let footer = bars::footer_height(canvas, area);
     let [top, body, bottom] =
-        Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)])
+        Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(footer)])
             .areas(area);
     bars::header(canvas, top);
     bars::footer(canvas, bottom);

@@ -9,6 +9,7 @@ use super::spark::{gap_tone, gap_word};
 use super::{chart, heat, status};
 use crate::model::{AgentFrame, GapKind, Reading, State, Unit};
 use crate::text::NO_GPU;
+use crate::ui::keymap::Action;
 use crate::ui::state::{Target, is_unsupported};
 use crate::ui::theme::Tone;
 
@@ -42,6 +43,15 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, selected: &AgentFrame) {
     let app = canvas.app;
     if app.frame().is_some_and(|frame| !frame.has_gpus) {
         canvas.line(take_top(&mut area, 1), canvas.span(format!(" {NO_GPU}"), Tone::Warning));
+    }
+    if app.can_start_counters() && area.height > 6 {
+        let (line, mut words) = (
+            take_bottom(&mut area, 1),
+            vec![canvas.span(" Hardware counters are off: ", Tone::Muted)],
+        );
+        words.extend(canvas.hint(Action::Start, "starts them, at some cost to the job"));
+        canvas.line(line, words);
+        canvas.target(line, Target::Action(Action::Start));
     }
     if area.height > 30 {
         take_top(&mut area, 1);

@@ -77,10 +77,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, picker: &Picker, agent: &AgentFrame
 fn budget(canvas: &Canvas, agent: &AgentFrame) -> Line<'static> {
     let (mut passes, mut pools) = (0, Vec::new());
     for catalogue in agent.catalogues.iter().filter(|catalogue| !catalogue.pools.is_empty()) {
-        let selected = catalogue.selected(agent.id(), &canvas.app.selection);
+        let selected = catalogue.choice(agent.id(), &canvas.app.selection);
         let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots).collect();
         passes = passes.max(plan(catalogue, &selected, &capacity).len());
-        for (pool, used) in catalogue.pools.iter().zip(demand(catalogue, &selected)) {
+        for (pool, used) in catalogue.pools.iter().zip(demand(catalogue, &selected.metrics)) {
             if used > 0 && pool.slots != usize::MAX {
                 let tone = if used > pool.slots { Tone::Warning } else { Tone::Text };
                 pools.push(canvas.span(format!("  {} ", pool.name), Tone::Muted));
@@ -149,7 +149,9 @@ fn list_row(
 fn description<'a>(canvas: &Canvas, metric: &'a Metric, agent: &AgentFrame) -> Vec<Line<'a>> {
     let cost = match &metric.origin {
         Origin::Sensor => "a sensor".into(),
-        Origin::Counter { slots, .. } => counted(*slots, "slot", "slots"),
+        Origin::Counter(claims) => {
+            counted(claims.iter().map(|claim| claim.slots).sum(), "slot", "slots")
+        }
         Origin::Derived { inputs, .. } => {
             format!("from {}", counted(inputs.len(), "counter", "counters"))
         }

@@ -81,6 +81,33 @@ impl App {
         None
     }
 
+    /// Adds the first preset to whatever is selected.
+    pub(super) fn start_counters(&mut self) -> Option<Effect> {
+        self.selection = self.selection.extended_by(self.presets.first()?.patterns());
+        Some(Effect::Select(self.selection.clone()))
+    }
+
+    pub(super) fn release_counters(&mut self) -> Effect {
+        self.selection = self.selection.replaced_by(Some(Vec::new()));
+        self.say(
+            Tone::Good,
+            "All counters are released, so that a profiler can run. Sensors go on.",
+        );
+        Effect::Select(self.selection.clone())
+    }
+
+    /// Whether some agent has hardware counters that `Start` would run, and none has them running.
+    pub fn can_start_counters(&self) -> bool {
+        let agents = || self.frame().into_iter().flat_map(|frame| &frame.agents);
+        let costly = |agent: &AgentFrame| {
+            let catalogues =
+                agent.catalogues.iter().filter(|c| c.caution.is_some() && !c.pools.is_empty());
+            catalogues.map(|catalogue| catalogue.is_read_in(&agent.readings)).collect::<Vec<_>>()
+        };
+        let states: Vec<_> = agents().flat_map(costly).collect();
+        !states.is_empty() && !states.contains(&true)
+    }
+
     /// Row 0 stands for the defaults.
     fn load_preset(&mut self, row: usize) -> Effect {
         let preset = row.checked_sub(1).and_then(|at| self.presets.get(at));

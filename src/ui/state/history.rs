@@ -160,6 +160,7 @@ mod tests {
             host: "".into(),
             simulated: false,
             has_gpus: false,
+            own_cpu: None,
             agents,
         });
     }

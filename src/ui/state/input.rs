@@ -106,6 +106,8 @@ impl App {
             Action::Repaint => return Some(Effect::Repaint),
             Action::Snapshot => return self.frame().cloned().map(Effect::WriteSnapshot),
             Action::Slower | Action::Faster => return self.step_interval(action == Action::Slower),
+            Action::Start => return self.start_counters(),
+            Action::Release => return Some(self.release_counters()),
             Action::Theme => self.next_theme(),
             Action::Help => self.toggle_dialog(Dialog::Help { scroll: 0 }),
             Action::Presets => self.toggle_dialog(Dialog::Presets { cursor: 0 }),

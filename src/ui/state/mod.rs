@@ -25,7 +25,7 @@ use crate::config::Preset;
 use crate::export::Overwrite;
 use crate::model::{AgentFrame, AgentId, Frame, Reading, Selection};
 
-const NOTICE_TIME: Duration = Duration::from_secs(6);
+const NOTICE_TIME: Duration = Duration::from_secs(10);
 
 pub enum Event {
     Frame(Frame),
@@ -109,6 +109,7 @@ pub struct App {
     pub notice: Option<Notice>,
     pub(super) selection: Selection,
     pub(super) interval: Duration,
+    has_stated_cost: bool,
     live: History,
     /// While paused: the history as it was.
     pub(super) frozen: Option<History>,
@@ -143,6 +144,7 @@ impl App {
             notice: None,
             selection,
             interval,
+            has_stated_cost: false,
             live: History::new(history),
             frozen: None,
             view: View::Overview,
@@ -159,6 +161,16 @@ impl App {
     }
 
     pub fn handle(&mut self, event: Event) -> Option<Effect> {
+        let effect = self.react_to(event);
+        if self.selection.is_browsing == self.picker.is_some() {
+            return effect;
+        }
+        // Only opening or closing the picker gets here, and neither has an effect of its own.
+        self.selection.is_browsing = self.picker.is_some();
+        Some(Effect::Select(self.selection.clone()))
+    }
+
+    fn react_to(&mut self, event: Event) -> Option<Effect> {
         match event {
             Event::Key(key) => return self.press(key),
             Event::Mouse(mouse) => return self.point(mouse),
@@ -174,6 +186,11 @@ impl App {
                         ..notice
                     })
                 });
+                if let Some(cost) = (!self.has_stated_cost).then(|| frame.caution()).flatten() {
+                    let release = self.keymap.label(Action::Release).unwrap_or_default();
+                    self.say(Tone::Warning, format!("Note: {cost}. {release} releases them."));
+                    self.has_stated_cost = true;
+                }
                 self.live.push(frame);
             }
         }

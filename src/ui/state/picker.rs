@@ -80,7 +80,7 @@ impl Picker {
         let mut metrics: Vec<_> = agent.offered().collect();
         metrics.sort_by_key(|metric| match metric.origin {
             Origin::Derived { .. } if metric.name.starts_with(char::is_lowercase) => 0,
-            Origin::Counter { .. } => 1,
+            Origin::Counter(_) => 1,
             Origin::Derived { .. } => 2,
             Origin::Sensor => 3,
         });

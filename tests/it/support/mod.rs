@@ -2,6 +2,7 @@
 
 mod machine;
 mod pty;
+mod rocm;
 mod run;
 
 use std::io::Write;
@@ -12,6 +13,7 @@ use std::{env, fs, thread};
 
 pub use machine::{Machine, table};
 pub use pty::Pty;
+pub use rocm::Rocm;
 pub use run::{Run, agent, gap, value};
 
 /// Only a bound on a failing test: no test measures time.

@@ -69,6 +69,23 @@ impl Run {
         self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// The frames of a run whose counters may cost the job something, which it must say once.
+    #[track_caller]
+    pub fn costly_json_lines(self) -> Vec<Value> {
+        let Output { status, stdout, stderr } = self.output();
+        let said = String::from_utf8(stderr).unwrap();
+        assert!(
+            status.success() && said.starts_with("rocount-top: note:") && said.lines().count() == 1,
+            "{said}"
+        );
+        serde_json::Deserializer::from_slice(&stdout).into_iter().map(Result::unwrap).collect()
+    }
+
+    #[track_caller]
+    pub fn costly_json(self) -> Value {
+        self.costly_json_lines().remove(0)
+    }
+
     /// Standard error of a run that ends with `status` and prints no data.
     #[track_caller]
     pub fn error(self, status: i32) -> String {

@@ -9,4 +9,4 @@ mod view;
 
 pub use file::MetricsFile;
 pub use layout::{Family, Layout};
-pub use view::{Scope, View};
+pub use view::{Elements, Scope, View};

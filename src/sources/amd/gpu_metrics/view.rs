@@ -1,5 +1,7 @@
 //! One field as one agent sees it: its values, and the rates of its accumulators.
 
+use smallvec::SmallVec;
+
 use super::file::{MetricsFile, Span};
 use super::layout::{Cell, Field};
 use super::scale::{Accumulates, Scale};
@@ -11,6 +13,9 @@ const MOST_BYTES_PER_SECOND: f64 = 1e13;
 const MOST_EVENTS_PER_SECOND: f64 = 1e6;
 /// Accumulators and their tick count are latched a moment apart.
 const MOST_PERCENT: f64 = 105.0;
+
+/// Most fields have one, which then needs no allocation.
+pub type Elements = SmallVec<[Instance; 1]>;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Scope {
@@ -74,13 +79,13 @@ impl View {
     }
 
     /// The elements that are present, in base units.
-    pub fn values(&self, file: &MetricsFile) -> Result<Vec<Instance>, Gap> {
+    pub fn values(&self, file: &MetricsFile) -> Result<Elements, Gap> {
         let table = file.latest()?;
         self.collect(|cell| Some(Ok(self.scaled(cell, cell.read(table)?))))
     }
 
     /// The rate of each element that is present: a percentage, or an amount per second.
-    pub fn rates(&self, file: &MetricsFile) -> Result<Vec<Instance>, Gap> {
+    pub fn rates(&self, file: &MetricsFile) -> Result<Elements, Gap> {
         let latest = file.latest()?;
         if self.cells.iter().all(|cell| cell.read(latest).is_none()) {
             return Err(GapKind::Unsupported.into());
@@ -114,8 +119,8 @@ impl View {
     fn collect(
         &self,
         value_of: impl Fn(Cell) -> Option<Result<f64, GapKind>>,
-    ) -> Result<Vec<Instance>, Gap> {
-        let mut instances = Vec::with_capacity(self.cells.len().min(8));
+    ) -> Result<Elements, Gap> {
+        let mut instances = Elements::with_capacity(self.cells.len().min(8));
         for (index, &cell) in self.cells.iter().enumerate() {
             let Some(value) = value_of(cell) else { continue };
             let index = if self.renumbered { instances.len() } else { index };

@@ -45,7 +45,7 @@ impl Panel {
             }
             let mut reading = sensor.read(moment);
             if let (Some(limit), Ok(_)) = (*limit, &reading.value) {
-                let limit = self.sensors[limit].0.read(moment).measured();
+                let limit = self.sensors[limit].0.value(moment);
                 reading.limit = limit.filter(|&limit| limit > 0.0);
             }
             reading

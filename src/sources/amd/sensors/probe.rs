@@ -7,7 +7,7 @@ use super::ecc::Ecc;
 use super::hwmon::Hwmon;
 use super::spec::{Fact, Place};
 use crate::model::{Dimension, Gap, GapKind, Instance, Position};
-use crate::sources::amd::gpu_metrics::{MetricsFile, Scope, View};
+use crate::sources::amd::gpu_metrics::{Elements, MetricsFile, Scope, View};
 use crate::sources::sysfs::Attribute;
 
 const HOTSPOT_FLAG: u64 = 1 << 36;
@@ -74,7 +74,7 @@ impl Site<'_> {
 
 impl Probe {
     /// A single value comes as one instance with no position. Files are read once per `pace`.
-    pub fn read(&mut self, moment: &mut Moment, pace: Duration) -> Result<Vec<Instance>, Gap> {
+    pub fn read(&mut self, moment: &mut Moment, pace: Duration) -> Result<Elements, Gap> {
         let table = moment.table.ok_or(GapKind::Unsupported);
         let value = match self {
             Self::Field(view) => return view.values(table?),
@@ -104,7 +104,7 @@ impl Probe {
             Self::Ecc(key) => moment.ecc.count(key, moment.now)?,
             Self::Constant(value) => *value,
         };
-        Ok(vec![Instance { at: Position::default(), value: Ok(value) }])
+        Ok([Instance { at: Position::default(), value: Ok(value) }].into())
     }
 
     /// Whether the chip fills it in, as far as can be told without asking the hardware again.

@@ -77,50 +77,57 @@ impl Sensor {
     }
 
     pub fn read(&mut self, moment: &mut Moment) -> Reading {
-        let mut reading = first_value(&self.metric, &mut self.probes, moment, self.pace);
-        if reading.value.is_ok() && reading.instances.is_empty() && !self.instance_probes.is_empty()
-        {
-            reading.instances =
-                first_value(&self.metric, &mut self.instance_probes, moment, self.pace).instances;
+        let (mut value, mut instances) =
+            first_value(&self.metric, &mut self.probes, moment, self.pace);
+        if value.is_ok() && instances.is_empty() && !self.instance_probes.is_empty() {
+            (_, instances) =
+                first_value(&self.metric, &mut self.instance_probes, moment, self.pace);
         }
-        if let Err(gap) = &mut reading.value
+        if let Err(gap) = &mut value
             && gap.kind == GapKind::Unsupported
             && let Some(Err(fault)) =
                 moment.table.filter(|_| self.relies_on_table).map(|t| t.latest())
         {
             *gap = fault;
         }
-        reading
+        Reading { instances, ..Reading::new(&self.metric, value) }
+    }
+
+    /// Just the figure, for use as another sensor's limit.
+    pub fn value(&mut self, moment: &mut Moment) -> Option<f64> {
+        first_value(&self.metric, &mut self.probes, moment, self.pace).0.ok()
     }
 }
 
 fn first_value(
-    metric: &Arc<Metric>,
+    metric: &Metric,
     probes: &mut [Probe],
     moment: &mut Moment,
     pace: Duration,
-) -> Reading {
-    let mut best = Reading::new(metric, Err(GapKind::Unsupported.into()));
+) -> (Result<f64, Gap>, Vec<Instance>) {
+    let mut failure = None;
     let count = probes.len();
     for (nth, probe) in probes.iter_mut().enumerate() {
-        let (value, mut instances) = match probe.read(moment, pace) {
-            Ok(mut instances) => (folded(metric, &mut instances), instances),
-            Err(gap) => (Err(gap), Vec::new()),
+        let mut elements = match probe.read(moment, pace) {
+            Ok(elements) => elements,
+            Err(gap) => {
+                failure =
+                    failure.or((gap != GapKind::Unsupported.into()).then(|| (gap, Vec::new())));
+                continue;
+            }
         };
-        // Firmware that does not fill an accumulator leaves it standing, so a gauge knows better.
-        if value == Ok(0.0) && matches!(probe, Probe::Rate(_)) && nth + 1 < count {
-            continue;
-        }
-        let says_more = best.value.as_ref().is_err_and(|gap| gap.kind == GapKind::Unsupported);
-        if value.is_ok() || says_more {
-            instances.retain(|instance| instance.at != Position::default());
-            (best.value, best.instances) = (value, instances);
-        }
-        if best.value.is_ok() {
-            break;
+        let value = folded(metric, &mut elements);
+        let instances =
+            if elements[0].at == Position::default() { Vec::new() } else { elements.into_vec() };
+        match value {
+            // Firmware that does not fill an accumulator leaves it standing, so a gauge knows better.
+            Ok(0.0) if matches!(probe, Probe::Rate(_)) && nth + 1 < count => {}
+            Ok(value) => return (Ok(value), instances),
+            Err(gap) => failure = failure.or(Some((gap, instances))),
         }
     }
-    best
+    let (gap, instances) = failure.unwrap_or_else(|| (GapKind::Unsupported.into(), Vec::new()));
+    (Err(gap), instances)
 }
 
 /// Marks the instances that cannot be true, and combines them if none is missing.
@@ -141,8 +148,13 @@ fn folded(metric: &Metric, instances: &mut [Instance]) -> Result<f64, Gap> {
             Err(kind) => fault = Some(kind.into()),
         }
     }
-    let value = metric.fold.apply(instances.iter().flat_map(|instance| instance.value));
-    fault.map_or(value.ok_or(GapKind::Unsupported.into()), Err)
+    match (fault, &*instances) {
+        (Some(gap), _) => Err(gap),
+        (None, [only]) => Ok(only.value?),
+        (None, all) => {
+            Ok(metric.fold.apply(all.iter().flat_map(|i| i.value)).ok_or(GapKind::Unsupported)?)
+        }
+    }
 }
 
 /// A GPU that has dropped off the bus reads as 511 °C, 65535 rpm and the like.

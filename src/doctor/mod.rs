@@ -1,0 +1,62 @@
+//! What counters need, whether this machine has it, and the exact fix. It changes nothing.
+
+mod amd;
+mod profilers;
+
+use std::path::Path;
+
+use crate::export::{Check, Status};
+use crate::model::{Frame, Gap, State};
+use crate::sources::pmc::has_perfmon;
+use crate::sources::smi::Smi;
+use crate::sources::sysfs::text;
+
+pub fn examine(root: &Path, survey: &Frame, smi: &Smi) -> Vec<Check> {
+    let mut checks = amd::examine(root, survey, smi);
+    checks.extend(survey.gpus().map(|gpu| {
+        let values = gpu.readings.iter().filter(|reading| reading.value.is_ok()).count();
+        let check = match (gpu.state, gpu.notes.first()) {
+            (State::Active, None) if values > 0 => Check::new(
+                "sensors",
+                Status::Pass,
+                format!("{}: {values} have values", gpu.agent.identity.name),
+            ),
+            (State::Active, Some(note)) => Check::new("sensors", Status::Warning, &**note),
+            (State::Asleep, _) => {
+                Check::new("sensors", Status::Skipped, "it is asleep, and was left so")
+            }
+            _ => Check::new("sensors", Status::Fail, "none answers")
+                .fixed_by("look for a GPU reset in `sudo dmesg`"),
+        };
+        check.on(gpu.id())
+    }));
+    checks.extend([capability(), profilers::examine(root)]);
+    checks
+}
+
+fn capability() -> Check {
+    if has_perfmon() {
+        return Check::new(
+            "capabilities",
+            Status::Pass,
+            "CAP_PERFMON is held, so counters can see other processes",
+        );
+    }
+    let level = text("/proc/sys/kernel/perf_event_paranoid").unwrap_or_else(|| "unknown".into());
+    let detail = format!(
+        "without CAP_PERFMON, hardware counters cannot see other processes; \
+         perf events need it too unless perf_event_paranoid, now {level}, is 0"
+    );
+    let program = std::env::current_exe().unwrap_or_else(|_| "rocount-top".into());
+    Check::new("capabilities", Status::Warning, detail)
+        .fixed_by(format!("sudo setcap cap_perfmon+ep '{}'", program.display()))
+}
+
+/// A gap's detail is its cause, and after a semicolon its fix.
+fn from_gap(name: &str, status: Status, gap: &Gap) -> Check {
+    let detail = gap.detail.as_deref().unwrap_or(gap.kind.name());
+    match detail.split_once("; ") {
+        Some((cause, fix)) => Check::new(name, status, cause).fixed_by(fix),
+        None => Check::new(name, status, detail),
+    }
+}

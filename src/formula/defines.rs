@@ -1,0 +1,198 @@
+//! The user's own metrics. They are computed from readings, so they can mix any sources.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Compiler, Expression, Formula, FormulaError, Symbol, Values, parse};
+use crate::model::{AgentFrame, Catalogue, Gap, GapKind, Metric, Need, Origin, Reading, Selection};
+
+const BLOCK: &str = "Your own";
+const MOST_DEFINES: usize = 256;
+/// The length of the window. It is 1 wherever counters are rates.
+const ELAPSED: &str = "SECONDS";
+
+#[derive(Debug, Clone, Default)]
+pub struct Defines(Vec<Define>);
+
+#[derive(Debug, Clone)]
+struct Define {
+    name: String,
+    text: String,
+    expression: Expression,
+}
+
+impl Defines {
+    /// Checks all that can be checked without knowing the agents. Of two with one name, the last wins.
+    pub fn new(definitions: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
+        let mut defines = Self::default();
+        for (name, text) in definitions {
+            let (name, text) = (name.trim().to_owned(), text.trim().to_owned());
+            if !parse(&name).is_ok_and(|parsed| parsed.names() == [&name]) {
+                return Err(format!(
+                    "'{name}' is no name: use letters, digits, _ and ., a letter first"
+                ));
+            }
+            let expression = parse(&text).map_err(|error| error.shown_in(&name, &text))?;
+            defines.0.retain(|define| define.name != name);
+            defines.0.push(Define { name, text, expression });
+            if defines.0.len() > MOST_DEFINES {
+                return Err(format!("at most {MOST_DEFINES} metrics can be defined"));
+            }
+        }
+        defines.needs().map(|_| defines)
+    }
+
+    /// Whether `catalogue` is one of these rather than a source's.
+    pub fn is_catalogue(catalogue: &Catalogue) -> bool {
+        catalogue.metrics.iter().all(|metric| metric.block == BLOCK)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes every other name for a counter.
+    pub fn needs(&self) -> Result<Vec<Need>, String> {
+        let mut names: Vec<_> =
+            self.0.iter().flat_map(|define| define.expression.names()).collect();
+        names.sort_unstable();
+        names.dedup();
+        let input = |index| Symbol::Counter { index, dimensions: Vec::new(), is_amount: true };
+        let symbols =
+            self.over(names.iter().enumerate().map(|(at, name)| ((*name).into(), input(at))));
+        let mut compiler = Compiler::new(&symbols);
+        let need = |Define { name, text, .. }: &Define| {
+            let formula = compiler.compile(name).map_err(|error| error.shown_in(name, text))?;
+            let inputs = formula.inputs.iter().map(|&at| names[at].to_owned()).collect();
+            Ok(Need { metric: name.clone(), inputs, is_coupled: formula.is_coupled })
+        };
+        self.0.iter().map(need).collect()
+    }
+
+    fn over(&self, others: impl Iterator<Item = (String, Symbol)>) -> HashMap<String, Symbol> {
+        let own = self.0.iter().map(|d| (d.name.clone(), Symbol::Defined(d.expression.clone())));
+        others.chain([(ELAPSED.into(), Symbol::Elapsed)]).chain(own).collect()
+    }
+
+    /// Compiles them over one agent's catalogues.
+    pub fn bind(&self, catalogues: &[Arc<Catalogue>]) -> BoundDefines {
+        let offered: Vec<_> = catalogues.iter().flat_map(|catalogue| &catalogue.metrics).collect();
+        let metrics = offered.iter().enumerate().map(|(at, m)| (m.name.clone(), Symbol::of(m, at)));
+        let constants = catalogues.iter().flat_map(|catalogue| &catalogue.constants);
+        let constants = constants.map(|(name, value)| (name.clone(), Symbol::Constant(*value)));
+        let symbols = self.over(metrics.chain(constants));
+        let mut compiler = Compiler::new(&symbols);
+
+        let (mut bound, mut metrics) = (BoundDefines::default(), Vec::new());
+        for Define { name, text, .. } in &self.0 {
+            let compiled = if offered.iter().any(|metric| metric.name == *name) {
+                Err(FormulaError { column: 1, message: "a metric of this name exists".into() })
+            } else {
+                compiler.compile(name)
+            };
+            match compiled {
+                Ok(formula) => {
+                    let (unit, fold) = formula.unit();
+                    let origin = Origin::Derived { inputs: Vec::new(), is_coupled: false };
+                    metrics.push(Arc::new(Metric {
+                        expression: Some(text.clone()),
+                        dimensions: formula.dimensions.clone(),
+                        fold,
+                        ..Metric::new(
+                            name,
+                            unit,
+                            BLOCK,
+                            "Defined with --define or in the config.",
+                            origin,
+                        )
+                    }));
+                    bound.formulas.push(formula);
+                }
+                Err(error) => {
+                    bound.refused.push((name.clone(), error.column, error.shown_in(name, text)))
+                }
+            }
+        }
+        BoundDefines {
+            catalogue: Arc::new(Catalogue { metrics, ..Catalogue::default() }),
+            offered: offered.into_iter().cloned().collect(),
+            bound_to: catalogues.to_vec(),
+            ..bound
+        }
+    }
+
+    /// Fails if the metric `name` works on none of `agents`, with the error that got furthest.
+    pub fn check(name: &str, agents: &[BoundDefines]) -> Result<(), String> {
+        let refusal =
+            |bound: &BoundDefines| bound.refused.iter().find(|(own, ..)| own == name).cloned();
+        let refusals: Option<Vec<_>> = agents.iter().rev().map(refusal).collect();
+        let furthest = refusals.into_iter().flatten().max_by_key(|&(_, column, _)| column);
+        furthest.map_or(Ok(()), |(.., message)| Err(message))
+    }
+}
+
+/// Those of the user's metrics that one agent has the inputs for.
+#[derive(Default)]
+pub struct BoundDefines {
+    pub catalogue: Arc<Catalogue>,
+    /// In the order of the catalogue. Their inputs are places in `offered`.
+    formulas: Vec<Formula>,
+    offered: Vec<Arc<Metric>>,
+    bound_to: Vec<Arc<Catalogue>>,
+    refused: Vec<(String, usize, String)>,
+}
+
+impl BoundDefines {
+    /// Adds the selected ones to `frame`, binding anew if its catalogues have changed.
+    pub fn extend(&mut self, frame: &mut AgentFrame, defines: &Defines, selection: &Selection) {
+        if self.bound_to.iter().map(Arc::as_ptr).ne(frame.catalogues.iter().map(Arc::as_ptr)) {
+            *self = defines.bind(&frame.catalogues);
+        }
+        for at in self.catalogue.choice(frame.id(), selection).metrics {
+            frame.readings.push(self.reading(at, &frame.readings, 1.0));
+        }
+        frame.catalogues.push(self.catalogue.clone());
+    }
+
+    /// The metric at this place in the catalogue, from `readings` over `elapsed` seconds.
+    pub fn reading(&self, at: usize, readings: &[Reading], elapsed: f64) -> Reading {
+        let (metric, formula) = (&self.catalogue.metrics[at], &self.formulas[at]);
+        let input =
+            |index: usize| readings.iter().find(|r| r.metric.name == self.offered[index].name);
+        let gap = |&index: &usize| -> Option<Gap> {
+            let name = &self.offered[index].name;
+            let Some(reading) = input(index) else {
+                return Some(GapKind::Unsupported.because(format!("there is no value of {name}")));
+            };
+            let is_lumped = reading.instances.is_empty() && reading.metric.instance_count() > 1;
+            let lumped =
+                || GapKind::Unsupported.because(format!("only the total of {name} is known"));
+            reading
+                .value
+                .clone()
+                .err()
+                .or((is_lumped && formula.spread_inputs.contains(&index)).then(lumped))
+        };
+        let missing = formula.inputs.iter().find_map(gap);
+        let values = formula
+            .evaluate(elapsed, &|index| input(index).map_or(Values::One(f64::NAN), Values::of));
+        let mut reading = match (values, missing) {
+            (_, Some(gap)) | (Err(gap), _) => return Reading::new(metric, Err(gap)),
+            (Ok(values), None) => values.reading(metric, None),
+        };
+        let coverages = formula.inputs.iter().filter_map(|&index| input(index)?.coverage);
+        reading.coverage = coverages.reduce(f64::min).filter(|_| reading.value.is_ok());
+        reading
+    }
+}
+
+impl FormulaError {
+    /// The message, then the expression with a caret under the fault.
+    pub fn shown_in(&self, name: &str, text: &str) -> String {
+        const CONTEXT: usize = 60;
+        let skipped = self.column.saturating_sub(CONTEXT);
+        let excerpt = text.chars().skip(skipped).take(2 * CONTEXT);
+        let excerpt: String = excerpt.map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
+        format!("{name}: {self}\n{excerpt}\n{:>1$}", '^', self.column - skipped)
+    }
+}

@@ -1,0 +1,299 @@
+//! AMD's hardware counters, against the stand-in SDK. Numbers in comments are field cases.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Machine, Pty, Rocm, agent, assert_near, build_stand_in, gap, is_running, value, wait_until,
+};
+
+const WHOLE: &[u32] = &[8];
+const SNAPSHOT: &str = "snapshot --window 600ms";
+/// A 2 GHz MI300X that is always busy, with half of its units.
+const WORKING: &str = "GRBM_COUNT 2e9\nGRBM_GUI_ACTIVE 2e9\nSQ_WAVES 1e6\nSQ_BUSY_CU_CYCLES 304e9\n\
+    SQ_WAVE_CYCLES 6e9\nSQ_BUSY_CYCLES 1e8\nSQ_INSTS_VALU 4e7\nTCC_HIT 3e9\nTCC_MISS 1e9\nTCC_BUBBLE 1e10\n\
+    TCC_EA0_RDREQ 1e10\nTCC_EA0_WRREQ 5e9\nTCC_EA0_WRREQ_64B 5e9\nGL2C_HIT 3e9\nLdsLatency 120\n";
+
+fn working(rocm: Rocm) -> Rocm {
+    rocm.machine.write("rates", WORKING);
+    rocm
+}
+
+fn detail<'f>(frame: &'f Value, metric: &str) -> &'f str {
+    agent(frame, "gpu0")["metrics"][metric]["detail"].as_str().unwrap()
+}
+
+/// 3.
+#[test]
+fn both_forms_of_the_sdk_give_the_rates_that_they_were_told_to() {
+    for flags in [&[][..], &["-DSDK_6_4"]] {
+        let rocm = working(Rocm::new("gfx942", &[(9, WHOLE), (5, WHOLE)], flags));
+        let run = rocm
+            .run("--preset overview --pmc GPU_UTIL,GRBM_COUNT stream --interval 500ms --count 3");
+        for frame in run.costly_json_lines() {
+            let of = |id, metric| value(&frame, id, metric);
+            // The stand-in's second GPU, here the first by address, counts twice as fast.
+            assert_near(of("gpu0", "SQ_WAVES"), 2e6, 0.05);
+            assert_near(of("gpu1", "SQ_WAVES"), 1e6, 0.05);
+            assert_near(of("gpu1", "mem.read"), 1.28e12, 0.05);
+            assert_near(of("gpu1", "GRBM_COUNT"), 2e9, 0.05);
+            assert_near(of("gpu1", "cu.busy"), 50.0, 0.001);
+            assert_near(of("gpu1", "GPU_UTIL"), 100.0, 0.001);
+            let waves = &agent(&frame, "gpu1")["metrics"]["SQ_WAVES"];
+            assert_eq!(waves["instances"][31]["at"], json!({"xcc": 7, "shader_engine": 3}));
+            assert!(frame["monitor_cpu"].is_number());
+        }
+        assert_eq!(rocm.logged("start").len(), 2, "one pass is never restarted");
+        rocm.assert_used_well();
+    }
+}
+
+#[test]
+fn nothing_is_loaded_unasked_and_listing_touches_no_gpu() {
+    let rocm = Rocm::mi300x(&[(5, WHOLE)]);
+    rocm.run("snapshot --all").text();
+    assert!(rocm.logged("pid").is_empty());
+
+    let listing = rocm.run("list --format json").json();
+    let metrics = agent(&listing, "gpu0")["metrics"].as_array().unwrap();
+    let named = |name| metrics.iter().find(|metric| metric["name"] == name).unwrap();
+    assert_eq!(
+        [&named("TCC_HIT")["block"], &named("TCC_HIT")["instance_count"]],
+        [&json!("TCC"), &json!(128)]
+    );
+    assert_eq!(named("TCC_HIT_sum")["expression"], "reduce(TCC_HIT,sum)");
+    assert_eq!(named("SQ_INSTS_LDS")["description"], "LDS ?[31minstructions.");
+    assert!(["queue", "context", "start"].iter().all(|word| rocm.logged(word).is_empty()));
+}
+
+#[test]
+fn only_watched_agents_get_a_queue() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE), (9, &[4, 4])]));
+    let frame = rocm.run(&format!("--agent gpu1.1 --pmc SQ_WAVES {SNAPSHOT}")).costly_json();
+    assert_near(value(&frame, "gpu1.1", "SQ_WAVES"), 3e6, 0.05);
+    assert_eq!(rocm.logged("queue"), ["2"]);
+}
+
+#[test]
+fn passes_rotate_with_their_coverage_and_defines_keep_their_inputs_together() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    rocm.machine
+        .write("input.txt", "pmc: mem.read\r\npmc: mem.write LdsLatency SQ_INST_LEVEL_LDS\r\n");
+    let run = rocm
+        .run("--define hits=TCC_HIT_sum/reduce(TCC_MISS,sum) snapshot --window 1200ms --pmc-file");
+    let frame = run.arg(rocm.machine.path().join("input.txt")).costly_json();
+    assert_near(value(&frame, "gpu0", "mem.write"), 3.2e11, 0.05);
+    assert_near(value(&frame, "gpu0", "hits"), 3.0, 0.001);
+    assert_near(value(&frame, "gpu0", "LdsLatency"), 120.0, 0.001);
+    assert_near(
+        agent(&frame, "gpu0")["metrics"]["mem.read"]["coverage"].as_f64().unwrap(),
+        0.5,
+        0.4,
+    );
+    rocm.assert_used_well();
+}
+
+/// 5.
+#[test]
+fn a_part_with_a_tops_limiter_rotates_slowly() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    rocm.machine.set(5, "ptl/ptl_enable", "enabled\n");
+    let frame = rocm.run(&format!("--pmc mem.read,mem.write {SNAPSHOT}")).costly_json();
+    assert_eq!(
+        ["mem.read", "mem.write"].map(|name| gap(&frame, "gpu0", name)),
+        [None, Some("not_scheduled")]
+    );
+    assert_eq!(rocm.logged("start").len(), 1);
+}
+
+#[test]
+fn narrow_counters_get_short_windows_and_saturation_is_flagged() {
+    let rocm = Rocm::new("gfx1201", &[(3, &[1])], &[]);
+    rocm.machine.set(3, "power_dpm_force_performance_level", "profile_standard\n");
+    // Over the window, the first would fill each of its four instances; the second fills them at once.
+    rocm.machine.write("rates", "SQ_WAVE_CYCLES 2e10\nSQ_WAIT_ANY 1e16\n");
+    let frame = rocm.run("--pmc SQ_* snapshot --window 2s").costly_json();
+    assert_near(value(&frame, "gpu0", "SQ_WAVE_CYCLES"), 2e10, 0.15);
+    assert_eq!(gap(&frame, "gpu0", "SQ_WAIT_ANY"), Some("saturated"));
+    rocm.assert_used_well();
+}
+
+/// 1.
+#[test]
+fn zeros_on_a_busy_gpu_are_not_visible_and_other_zeros_are_zero() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    let snapshot = || rocm.run("--pmc matrix.busy,l2.hit,SQ_INSTS_LDS snapshot").costly_json();
+    assert_eq!(value(&snapshot(), "gpu0", "SQ_INSTS_LDS"), 0.0);
+
+    rocm.machine.write("fault", "zero_sq");
+    let frame = snapshot();
+    let gaps = ["SQ_INSTS_LDS", "matrix.busy", "l2.hit"].map(|name| gap(&frame, "gpu0", name));
+    assert_eq!(gaps, [Some("not_visible"), Some("not_visible"), None]);
+    assert!(detail(&frame, "matrix.busy").contains("CAP_PERFMON"));
+
+    rocm.machine.write("rates", "GRBM_COUNT 2e9\n");
+    rocm.machine.set(5, "gpu_busy_percent", "0\n");
+    assert_eq!(value(&snapshot(), "gpu0", "SQ_INSTS_LDS"), 0.0);
+}
+
+/// 2.
+#[test]
+fn a_radeon_at_level_auto_is_told_the_command_and_its_undo() {
+    let rocm = working(Rocm::new("gfx1100", &[(3, &[1])], &[]));
+    rocm.machine.set(3, "power_dpm_force_performance_level", "auto\n");
+    rocm.machine.write("fault", "zero_most");
+    let frame =
+        rocm.run(&format!("--pmc SQ_WAVES,SQ_INSTS_VALU,GL2C_HIT {SNAPSHOT}")).costly_json();
+    let gaps = ["SQ_WAVES", "SQ_INSTS_VALU", "GL2C_HIT"].map(|name| gap(&frame, "gpu0", name));
+    assert_eq!(gaps, [None, Some("not_visible"), Some("not_visible")]);
+    assert!(
+        ["echo profile_standard", "echo auto"]
+            .iter()
+            .all(|fix| detail(&frame, "GL2C_HIT").contains(fix))
+    );
+    let level =
+        std::fs::read_to_string(rocm.machine.device(3).join("power_dpm_force_performance_level"));
+    assert_eq!(level.unwrap(), "auto\n");
+}
+
+#[test]
+fn it_yields_to_another_profiler() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    rocm.machine.write("fault", "attached");
+    let frames = rocm.run("--pmc SQ_WAVES stream --interval 100ms --count 3").json_lines();
+    assert!(frames.iter().all(|frame| gap(frame, "gpu0", "SQ_WAVES") == Some("not_visible")));
+    assert!(detail(&frames[0], "SQ_WAVES").contains("another profiler"));
+    assert_eq!(rocm.logged("start").len(), 1);
+    rocm.assert_used_well();
+}
+
+/// 4.
+#[test]
+fn a_hang_abort_or_leak_is_a_gap_and_a_restart_while_sensors_carry_on() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    rocm.machine.write("fault", "noisy");
+    let mut stream = rocm.run("--pmc SQ_WAVES stream --interval 100ms").stream();
+    for (fault, cause) in [("abort", "SIGABRT"), ("hang", "did not answer"), ("leak", "leaked")] {
+        stream.until(|frame| gap(frame, "gpu0", "SQ_WAVES").is_none());
+        rocm.machine.write("fault", fault);
+        let frame = stream.until(|f| {
+            gap(f, "gpu0", "SQ_WAVES").is_some() && detail(f, "SQ_WAVES").contains(cause)
+        });
+        assert_eq!(agent(&frame, "gpu0")["state"], "active");
+        rocm.machine.write("fault", "");
+    }
+    stream.until(|frame| gap(frame, "gpu0", "SQ_WAVES").is_none());
+    assert_eq!(stream.terminate(), Some(0));
+    assert!(rocm.logged("core_limit").iter().all(|limit| limit == "0"));
+    assert!(rocm.logged("violation").is_empty());
+}
+
+#[test]
+fn restarts_are_bounded() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    rocm.machine.write("fault", "abort");
+    let mut stream = rocm.run("--pmc SQ_WAVES stream --interval 100ms").stream();
+    stream.until(|frame| detail(frame, "SQ_WAVES").contains("given up"));
+    (0..20).for_each(|_| drop(stream.frame()));
+    assert_eq!(rocm.logged("start").len(), 5);
+}
+
+#[test]
+fn a_killed_parent_still_has_its_counters_stopped() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    let mut stream = rocm.run("--pmc SQ_WAVES stream --interval 100ms").stream();
+    stream.until(|frame| gap(frame, "gpu0", "SQ_WAVES").is_none());
+    drop(stream);
+    wait_until("the workers end", || {
+        !rocm.logged("pid").iter().any(|pid| is_running(pid.parse().unwrap()))
+    });
+    rocm.assert_used_well();
+}
+
+#[test]
+fn an_unusable_rocm_is_a_gap_with_its_reason() {
+    for (flags, reason) in [
+        (["-DSDK_6_4", "-DSDK_MINOR=5"], "0.5.0 is too old"),
+        (["-DSDK_MAJOR=2", "-O0"], "2.0.0 is newer"),
+    ] {
+        let rocm = Rocm::new("gfx942", &[(5, WHOLE)], &flags);
+        assert!(detail(&rocm.run("--preset overview snapshot").json(), "cu.busy").contains(reason));
+        assert!(rocm.run("--pmc TCC_HIT_sum snapshot").error(2).contains(reason));
+        assert!(rocm.logged("pid").is_empty());
+    }
+}
+
+#[test]
+fn one_key_starts_the_counters_and_one_releases_everything() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    let root = rocm.machine.path();
+    let mut pty =
+        Pty::open(&format!("--root {} --interval 100ms", root.display()), |_, command| {
+            command.env("ROCM_PATH", root);
+            command.env("STAND_IN_DIR", root);
+        });
+    pty.see(&["Hardware counters are off: r starts them"]);
+    pty.press("r");
+    pty.see(&["Note: hardware counters hold a queue"]);
+    pty.press("2");
+    pty.see(&["cu.busy", "50%"]);
+    pty.see(&["own CPU"]);
+    pty.press("x");
+    wait_until("the worker ends", || {
+        !rocm.logged("pid").iter().any(|pid| is_running(pid.parse().unwrap()))
+    });
+    rocm.assert_used_well();
+    pty.press("/gpu_util ");
+    pty.see(&["[x]"]);
+    pty.press("q");
+    pty.finish();
+}
+
+#[test]
+fn grbm_polling_is_opt_in_and_gives_each_blocks_share() {
+    let machine = Machine::empty();
+    machine.add_gpu(3, 0x744c);
+    let shim = machine.path().join("drm.so");
+    build_stand_in("render_node.c", &shim, &[]);
+    assert!(agent(&machine.run("snapshot --all").json(), "gpu0")["metrics"]["grbm.gui"].is_null());
+    let polled = || machine.run("--pmc grbm.* snapshot --window 600ms");
+    assert_eq!(gap(&polled().json(), "gpu0", "grbm.gui"), Some("unsupported"));
+
+    machine.write("dev/dri/renderD152", "");
+    assert!(detail(&polled().json(), "grbm.gui").contains("refuses"));
+    let frame = polled().env("LD_PRELOAD", shim).costly_json();
+    assert_eq!(
+        ["grbm.gui", "grbm.cb", "grbm.tc"].map(|name| value(&frame, "gpu0", name)),
+        [100.0, 0.0, 100.0]
+    );
+    assert_near(value(&frame, "gpu0", "grbm.ta"), 50.0, 0.2);
+}
+
+#[test]
+fn doctor_names_each_fault_with_its_fix() {
+    let rocm = Rocm::new("gfx1100", &[(3, &[1])], &[]);
+    rocm.machine.set(3, "power_dpm_force_performance_level", "auto\n");
+    rocm.machine.write("proc/77/comm", "rocprofv3\n");
+    let examine = |status| {
+        let output = rocm.run("doctor --format json").output();
+        assert_eq!(output.status.code(), Some(status));
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        move |name: &str| {
+            report["checks"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|c| c["name"] == name)
+                .unwrap()
+                .to_string()
+        }
+    };
+    let check = examine(1);
+    assert!(check("/dev/kfd").contains("--device /dev/kfd"));
+    assert!(check("rocprofiler-sdk").contains("librocprofiler-sdk.so.1 1.0.0"));
+    assert!(check("performance level").contains("echo profile_standard"));
+    assert!(check("other profilers").contains("rocprofv3 (pid 77)"));
+
+    ["dev/kfd", "dev/dri/renderD152"].iter().for_each(|file| rocm.machine.write(file, ""));
+    assert!(examine(0)("/dev/kfd").contains("pass"));
+    assert!(rocm.logged("queue").is_empty());
+}
