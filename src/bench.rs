@@ -32,8 +32,6 @@ pub fn sampler_tick(root: &Path, interval: Duration) -> impl FnMut() -> usize + 
         selection: Selection::default(),
         defines: Defines::default(),
         agents: Vec::new(),
-        host: "".into(),
-        simulated: false,
     };
     let (sender, frames) = mpsc::channel();
     let sampler =
@@ -71,8 +69,12 @@ pub fn counter_pass(gpus: u32) -> impl FnMut() -> usize {
     let mut meters: Vec<_> = (0..gpus).map(meter).collect();
     let selection =
         Selection::new(false, Some(METRICS.split_whitespace().map(Pattern::new).collect()));
-    let mut request =
-        Request { at: Duration::ZERO, next_tick: None, selection: Arc::new(selection) };
+    let mut request = Request {
+        at: Duration::ZERO,
+        next_tick: None,
+        selection: Arc::new(selection),
+        totalling: None,
+    };
     move || {
         request.at += Duration::from_secs(1);
         request.next_tick = Some(request.at + Duration::from_secs(1));

@@ -1,11 +1,11 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::export::Format;
 use crate::sources::demo::Scenario;
 use crate::sources::smi::Route;
 use crate::text::{parse_duration, parse_interval};
@@ -17,6 +17,7 @@ Examples:
   rocount-top snapshot --format text           One frame, for reading
   rocount-top stream --interval 250ms --pmc 'XGMI_*' --format csv --output links.csv
   rocount-top --preset roofline                Hardware counters of a job that is running
+  rocount-top stat --expect 'SQ_WAVES > 0' -- ./job
   rocount-top list 'temp.*'                    Which temperatures there are
 
 Exit status: 0 fine, 1 a check failed, 2 bad usage or a bad input file, 3 any other failure.";
@@ -61,12 +62,44 @@ pub enum Command {
         #[arg(long, value_name = "ARCH")]
         arch: Option<String>,
     },
+    /// Run a command, and print the totals of its run
+    Stat(StatOptions),
+    /// Check the counters against known answers
+    Selftest(SelftestOptions),
     /// Apply our formulas to a counter CSV of rocprofv3 or rocprof-compute
     Eval(EvalOptions),
     /// Check what counters need, and say how to fix what is missing
     Doctor,
     #[command(name = crate::worker::COMMAND, hide = true)]
     Worker { vendor: String, arguments: Vec<String> },
+}
+
+#[derive(Debug, Args)]
+pub struct StatOptions {
+    /// Fail unless this holds, such as 'SQ_WAVES == 16384' or 'gpu0: mem.read > 8e6 +- 2%'
+    #[arg(long, value_name = "COMPARISON")]
+    pub expect: Vec<String>,
+    /// A file with one expectation or metric on each line
+    #[arg(long, value_name = "FILE")]
+    pub expect_file: Vec<PathBuf>,
+    /// Run the command once for each pass, so that every count is exact
+    #[arg(long)]
+    pub rerun: bool,
+    /// Measure this many times, and give the mean and standard deviation
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub repeat: u32,
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct SelftestOptions {
+    /// Run a kernel of your own: its code object, or a directory with one for each architecture
+    #[arg(long, value_name = "FILE", requires = "kernel")]
+    pub code_object: Option<PathBuf>,
+    /// The kernel in that code object
+    #[arg(long, value_name = "NAME", requires = "code_object")]
+    pub kernel: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -84,6 +117,15 @@ pub struct EvalOptions {
     /// Chiplets, over which the file sums cycle counts [default: from sysinfo.csv]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..64))]
     pub xccs: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum OutputFormat {
+    Json,
+    Csv,
+    Text,
+    /// JUnit XML, for stat, selftest and doctor
+    Junit,
 }
 
 /// None of these has a default here, which would hide the config file's.
@@ -145,11 +187,11 @@ pub struct Options {
 
     /// [default: json for snapshot, stream and eval, else text]
     #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true)]
-    pub format: Option<Format>,
+    pub format: Option<OutputFormat>,
     /// Write to FILE, which must not exist yet
     #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
-    /// Let --output replace an existing file
+    /// Let --output replace an existing file, and selftest use a GPU that is busy
     #[arg(long, global = true, help_heading = "Output")]
     pub force: bool,
 

@@ -1,5 +1,26 @@
-//! A terminal monitor for GPU hardware counters. `docs/architecture.md` is the map of this crate.
+//! GPU and CPU hardware counters: a terminal monitor, and a small API for counting around a closure.
+//!
+//! ```
+//! # fn main() -> Result<(), rocount_top::Error> {
+//! let machine = rocount_top::Machine::local();
+//! for agent in machine.agents()? {
+//!     println!("{} is a {} with {} metrics", agent.id, agent.name, agent.metrics.len());
+//! }
+//!
+//! let (block, counts) = machine.collect(&["cpu.page_faults"], || vec![1_u8; 1 << 20])?;
+//! match &counts["cpu"]["cpu.page_faults"] {
+//!     Ok(faults) => println!("{} bytes took {faults} page faults", block.len()),
+//!     Err(missing) => println!("not counted: {missing}"),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Vendors' libraries are never loaded into your program. They run in the `rocount-top` binary of
+//! the same version, which must be on `PATH` or named by the variable `ROCOUNT_TOP_WORKER`.
+#![warn(missing_docs)]
 
+mod api;
 #[cfg(feature = "bench")]
 #[doc(hidden)]
 pub mod bench;
@@ -12,8 +33,11 @@ mod error;
 mod eval;
 mod export;
 mod formula;
+mod hsa;
+mod measure;
 mod model;
 mod sampler;
+mod selftest;
 mod signals;
 mod sources;
 #[cfg(test)]
@@ -26,8 +50,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+pub use crate::api::{Agent, Counts, Error, Machine, Metric, Missing};
+
 /// Runs the `rocount-top` command line, and returns its exit status.
 pub fn main() -> ExitCode {
+    worker::serve_from_this_program();
     match commands::run(cli::Cli::parse()) {
         Ok(status) => status,
         Err(error::Failure::OutputClosed) => ExitCode::SUCCESS,

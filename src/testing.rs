@@ -22,16 +22,16 @@ pub fn gpu(index: u32) -> AgentId {
 pub fn shared(relative: &Path) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(relative);
     if !path.exists() {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        assert!(std::env::var_os("ROCOUNT_TOP_NO_SKIPS").is_none(), "{test} would skip");
-        writeln!(
-            std::io::stderr(),
-            "\nSKIPPED {test}: ../shared/{} is missing",
-            relative.display()
-        )
-        .unwrap();
+        skip(&format!("../shared/{} is missing", relative.display()));
     }
     path.exists().then_some(path)
+}
+
+/// Says loudly that a test cannot run here, and fails it where every test must run.
+pub fn skip(reason: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(std::env::var_os("ROCOUNT_TOP_NO_SKIPS").is_none(), "{test} would skip: {reason}");
+    writeln!(std::io::stderr(), "\nSKIPPED {test}: {reason}").unwrap();
 }
 
 /// A scratch directory of files.

@@ -8,6 +8,7 @@ use crate::export::json::{self, Number, Readings};
 use crate::export::{Format, csv, text};
 use crate::model::{AgentId, Reading};
 use crate::sources::pmc::{Chip, definitions_for, is_ours};
+use crate::text::warn;
 
 #[derive(Serialize)]
 struct DispatchJson<'a> {
@@ -19,7 +20,7 @@ struct DispatchJson<'a> {
 }
 
 pub fn run(setup: &Setup, options: &EvalOptions) -> Result<(), Failure> {
-    let (destination, format) = (setup.destination()?, setup.format(Format::Json));
+    let (destination, format) = (setup.destination()?, setup.format(Format::Json)?);
     let (arch, profile, evaluator) = load(setup, options).map_err(Failure::Usage)?;
     let is_narrowed = !setup.options.pmc.is_empty() || !setup.options.preset.is_empty();
     let is_shown = |reading: &Reading| {
@@ -37,11 +38,11 @@ pub fn run(setup: &Setup, options: &EvalOptions) -> Result<(), Failure> {
 }
 
 fn load(setup: &Setup, options: &EvalOptions) -> Result<(String, Profile, Evaluator), String> {
-    let profile = Profile::read(&options.file)?;
     let mut system = SystemInfo::beside(&options.file);
     let arch = options.arch.as_ref().map(|arch| arch.trim().to_lowercase()).or(system.arch.clone());
     let arch = arch.ok_or("give the architecture with --arch, such as gfx942")?;
-    if system.arch.as_ref().is_some_and(|own| *own != arch) {
+    if let Some(own) = system.arch.as_ref().filter(|own| **own != arch) {
+        warn(&format!("note: sysinfo.csv is for {own}, not {arch}, so it is ignored"));
         system = SystemInfo::default();
     }
     system.set("cu_per_gpu", options.compute_units);
@@ -49,8 +50,11 @@ fn load(setup: &Setup, options: &EvalOptions) -> Result<(String, Profile, Evalua
     let chip = Chip::new(&arch, |key| system.property(&arch, key));
     let xccs = system.property(&arch, "num_xcc").map(|xccs| xccs as usize);
     let definitions = definitions_for(&arch, options.defs.as_deref())?;
+    let derived = definitions.iter().map(|definition| definition.name.as_str());
+    let profile =
+        Profile::read(&options.file, &Vec::from_iter(derived.chain(["FETCH_SIZE", "WRITE_SIZE"])))?;
     let evaluator = Evaluator::new(&chip, definitions, &profile, &setup.defines, xccs);
-    setup.check_names(&[vec![evaluator.catalogue().clone()]])?;
+    setup.check_names(evaluator.catalogue())?;
     Ok((arch, profile, evaluator))
 }
 

@@ -13,7 +13,7 @@ pub fn run(
     defs: Option<&Path>,
     arch: Option<&str>,
 ) -> Result<(), Failure> {
-    let destination = setup.destination()?;
+    let (destination, format) = (setup.destination()?, setup.format(Format::Text)?);
     let mut listing = match arch {
         Some(arch) => {
             of_architecture(setup, &arch.trim().to_lowercase(), defs).map_err(Failure::Usage)?
@@ -23,7 +23,7 @@ pub fn run(
     if let Some(pattern) = pattern {
         narrow(&mut listing, pattern)?;
     }
-    destination.write(&setup.format(Format::Text).listing(&listing))
+    destination.write(&format.listing(&listing))
 }
 
 fn of_machine(setup: &Setup) -> Result<Listing, Failure> {
@@ -41,7 +41,7 @@ fn of_architecture(setup: &Setup, arch: &str, defs: Option<&Path>) -> Result<Lis
     let (set, refused) =
         counter_set(&Chip::new(arch, |_| None), &definitions_for(arch, defs)?).build();
     let catalogues = vec![set.catalogue];
-    setup.check_names(std::slice::from_ref(&catalogues))?;
+    setup.check_names(&catalogues[0])?;
     let defined = setup.defines.bind(&catalogues).catalogue;
     // Ours are left out wherever a chip lacks their counters, which is no fault of the file.
     let faults = refused.iter().filter(|(name, _)| !is_ours(arch, name));

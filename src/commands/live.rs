@@ -36,7 +36,13 @@ pub fn run(setup: Setup) -> Result<(), Failure> {
                 match app.handle(event) {
                     None => {}
                     Some(Effect::Quit) => return Ok(()),
-                    Some(Effect::Suspend) => terminal.suspend()?,
+                    Some(Effect::Suspend) => {
+                        // A stopped monitor must not keep a profiler out, nor a queue on the GPU.
+                        sampler.select(app.selection.replaced_by(Some(Vec::new())));
+                        sampler.settle();
+                        terminal.suspend()?;
+                        sampler.select(app.selection.clone());
+                    }
                     Some(Effect::Repaint) => terminal.repaint()?,
                     Some(effect) => carry_out(effect, &sampler, scope, &sender),
                 }

@@ -4,8 +4,10 @@ mod doctor;
 mod eval;
 mod list;
 mod live;
+mod selftest;
 mod setup;
 mod snapshot;
+mod stat;
 mod stream;
 
 use std::io::{self, IsTerminal};
@@ -18,7 +20,7 @@ use crate::error::Failure;
 use crate::export::Format;
 use crate::model::GapKind;
 use crate::sources::{pmc, smi};
-use crate::{signals, worker};
+use crate::{hsa, signals, worker};
 
 const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
 
@@ -37,6 +39,10 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
         Some(Command::List { pattern, defs, arch }) => {
             list::run(&setup, pattern.as_deref(), defs.as_deref(), arch.as_deref())?;
         }
+        Some(Command::Stat(options)) => return stat::run(&setup, &options),
+        Some(Command::Selftest(options)) => {
+            return selftest::run(&setup, &options).map(status_of_check);
+        }
         Some(Command::Eval(options)) => eval::run(&setup, &options)?,
         Some(Command::Doctor) => return doctor::run(&setup).map(status_of_check),
         Some(Command::Worker { .. }) => {}
@@ -51,6 +57,7 @@ fn status_of_check(has_passed: bool) -> ExitCode {
 fn serve(vendor: &str, arguments: &[String]) -> Result<(), Failure> {
     let load = || match vendor {
         smi::WORKER => smi::load_library(),
+        hsa::WORKER => hsa::load(arguments),
         pmc::WORKER => pmc::load_sdk(arguments),
         _ => Err(GapKind::Unsupported.because("the worker knows no such library")),
     };

@@ -1,24 +1,20 @@
 //! Merges flags over the config file, and opens the sampler that they describe.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::cli::Options;
+use crate::cli::{Options, OutputFormat};
 use crate::config::{self, Config, Presets, read_pmc_file};
 use crate::error::Failure;
-use crate::export::{Destination, Format, Overwrite};
-use crate::formula::Defines;
+use crate::export::{Check, Checklist, Destination, Format, Overwrite, junit};
+use crate::formula::{Defines, check_names, check_survey};
 use crate::model::{Catalogue, Frame, Pattern, Selection};
 use crate::sampler::{Sampler, Settings};
-use crate::sources::Provider;
-use crate::sources::amd::AmdProvider;
-use crate::sources::cpu::CpuProvider;
-use crate::sources::demo::{self, DemoProvider};
-use crate::sources::smi::Smi;
-use crate::text::{printable, unknown, warn};
+use crate::sources::World;
+use crate::sources::demo::DemoProvider;
+use crate::text::warn;
 use crate::ui::{Keymap, Theme, Themes};
 
 pub struct Setup {
@@ -31,7 +27,7 @@ pub struct Setup {
     pub theme: Theme,
     pub keymap: Keymap,
     /// Names that the user typed, each of which must match some metric.
-    asked_for: Vec<Pattern>,
+    pub asked_for: Vec<Pattern>,
 }
 
 impl Setup {
@@ -91,8 +87,35 @@ impl Setup {
         self.options.demo.map_or(Ok(()), refusal)
     }
 
-    pub fn format(&self, default: Format) -> Format {
-        self.options.format.unwrap_or(default)
+    /// `None` stands for JUnit, which only a command that checks something can give.
+    pub fn check_format(&self, default: Format) -> Option<Format> {
+        self.options.format.map_or(Some(default), |format| match format {
+            OutputFormat::Json => Some(Format::Json),
+            OutputFormat::Csv => Some(Format::Csv),
+            OutputFormat::Text => Some(Format::Text),
+            OutputFormat::Junit => None,
+        })
+    }
+
+    pub fn format(&self, default: Format) -> Result<Format, Failure> {
+        let refusal =
+            || Failure::Usage("--format junit is only for stat, selftest and doctor".into());
+        self.check_format(default).ok_or_else(refusal)
+    }
+
+    /// Writes the results of checks, and returns whether they passed.
+    pub fn report(
+        &self,
+        suite: &str,
+        checks: Vec<Check>,
+        destination: &Destination,
+    ) -> Result<bool, Failure> {
+        let checklist = Checklist::new(checks);
+        let bytes = match self.check_format(Format::Text) {
+            Some(format) => checklist.render(format),
+            None => junit(suite, &checklist.checks),
+        };
+        destination.write(&bytes).map(|()| checklist.passed)
     }
 
     pub fn destination(&self) -> Result<Destination, Failure> {
@@ -100,65 +123,36 @@ impl Setup {
         Destination::new(self.options.output.as_deref(), overwrite)
     }
 
-    /// Fails on an unknown agent or metric before anything is started.
-    pub fn open_sampler(&self, interval: Duration) -> Result<Sampler, Failure> {
-        raise_file_limit();
-        let simulated = self.options.demo.is_some();
-        let settings = Settings {
+    pub fn settings(&self, interval: Duration) -> Settings {
+        Settings {
             interval,
             selection: self.selection.clone(),
             defines: self.defines.clone(),
             agents: names(&self.options.agent).map(String::from).collect(),
-            host: if simulated { demo::HOST.into() } else { host_name() },
-            simulated,
-        };
-        let mut sampler = Sampler::open(self.providers(), settings)?;
+        }
+    }
+
+    /// Fails on an unknown agent or metric before anything is started.
+    pub fn open_sampler(&self, interval: Duration) -> Result<Sampler, Failure> {
+        raise_file_limit();
+        let mut sampler = Sampler::open(self.world().providers(None), self.settings(interval))?;
         if !self.asked_for.is_empty() {
-            let survey = sampler.browse();
-            let is_a_source = |catalogue: &&Arc<Catalogue>| !Defines::is_catalogue(catalogue);
-            let agents =
-                survey.agents.iter().map(|agent| agent.catalogues.iter().filter(is_a_source));
-            let agents: Vec<Vec<_>> =
-                agents.map(|catalogues| catalogues.cloned().collect()).collect();
-            // A missing library may be why a name is unknown.
-            let note = survey.agents.iter().flat_map(|agent| &agent.notes).next();
-            let note = note.map(|note| format!("\nnote: {note}")).unwrap_or_default();
-            self.check_names(&agents).map_err(|error| Failure::Usage(error + &note))?;
+            check_survey(&sampler.browse(), &self.asked_for, &self.defines)?;
         }
         Ok(sampler)
     }
 
-    /// Each name that the user typed must be a metric on one of `agents`, given as their catalogues.
-    pub fn check_names(&self, agents: &[Vec<Arc<Catalogue>>]) -> Result<(), String> {
-        let bound: Vec<_> = agents.iter().map(|catalogues| self.defines.bind(catalogues)).collect();
-        let catalogues = agents.iter().flatten().chain(bound.iter().map(|bound| &bound.catalogue));
-        let offered =
-            catalogues.flat_map(|catalogue| &catalogue.metrics).map(|metric| &metric.name);
-        for pattern in &self.asked_for {
-            Defines::check(&pattern.to_string(), &bound)?;
-            if !offered.clone().any(|name| pattern.matches(name)) {
-                return Err(unknown("metric", &pattern.to_string(), offered));
-            }
-        }
-        Ok(())
+    pub fn check_names(&self, catalogue: &Arc<Catalogue>) -> Result<(), String> {
+        check_names(&[vec![catalogue.clone()]], &self.asked_for, &self.defines)
     }
 
-    pub fn root(&self) -> PathBuf {
-        self.options.root.as_deref().unwrap_or(Path::new("/")).into()
-    }
-
-    pub fn smi(&self) -> Smi {
-        Smi::new(self.options.smi.unwrap_or(self.config.smi))
-    }
-
-    fn providers(&self) -> Vec<Box<dyn Provider>> {
-        if let Some(scenario) = self.options.demo {
-            return vec![Box::new(DemoProvider { scenario, seed: self.options.seed.unwrap_or(0) })];
-        }
-        vec![
-            Box::new(AmdProvider::new(self.root(), self.smi())),
-            Box::new(CpuProvider::new(self.root())),
-        ]
+    pub fn world(&self) -> World {
+        let demo = self
+            .options
+            .demo
+            .map(|scenario| DemoProvider { scenario, seed: self.options.seed.unwrap_or(0) });
+        let root = self.options.root.clone().unwrap_or_else(|| "/".into());
+        World { root, smi: self.options.smi.unwrap_or(self.config.smi), demo }
     }
 }
 
@@ -176,10 +170,6 @@ fn split_define(text: &str) -> Result<(String, String), String> {
 /// Says once what the counters in `frame` may cost the job.
 pub fn state_cost(frame: &Frame) {
     frame.caution().into_iter().for_each(|caution| warn(&format!("note: {caution}")));
-}
-
-fn host_name() -> Arc<str> {
-    printable(&rustix::system::uname().nodename().to_string_lossy()).into()
 }
 
 /// Each perf event takes a descriptor on every core, which passes the usual 1024 on a big node.

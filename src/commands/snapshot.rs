@@ -8,10 +8,10 @@ use crate::model::Frame;
 use crate::sampler::Run;
 
 pub fn run(setup: &Setup, window: Duration, default_format: Format) -> Result<(), Failure> {
-    let destination = setup.destination()?;
+    let (destination, format) = (setup.destination()?, setup.format(default_format)?);
     let frame = measure(setup, window)?;
     state_cost(&frame);
-    destination.write(&setup.format(default_format).frame(&frame, true))
+    destination.write(&format.frame(&frame, true))
 }
 
 fn measure(setup: &Setup, window: Duration) -> Result<Frame, Failure> {

@@ -17,7 +17,7 @@ pub fn run(setup: &Setup, count: Option<u64>, duration: Option<Duration>) -> Res
     if duration.is_some_and(|duration| duration.is_zero()) {
         return Err(Failure::Usage("--duration must be longer than 0".into()));
     }
-    let (destination, format) = (setup.destination()?, setup.format(Format::Json));
+    let (destination, format) = (setup.destination()?, setup.format(Format::Json)?);
     let interval = duration.map_or(setup.interval, |duration| duration.min(setup.interval));
     let sampler = setup.open_sampler(interval)?;
     let mut output = destination.open()?;

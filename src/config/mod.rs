@@ -16,6 +16,7 @@ pub use self::presets::{Preset, Presets};
 pub use self::section::Section;
 pub use self::shelf::Shelf;
 
+use crate::formula::Defines;
 use crate::sources::smi::Route;
 use crate::text::{parse_interval, unknown};
 
@@ -71,6 +72,7 @@ impl Config {
             defines: file.section("define")?.into_texts()?,
             keys: file.section("keys")?.into_lists()?,
         };
+        Defines::new(config.defines.clone()).map_err(|cause| file.error("define", &cause))?;
         file.finish().map(|()| config)
     }
 }

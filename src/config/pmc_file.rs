@@ -63,9 +63,12 @@ fn collect_names(value: &Value, names: &mut Vec<String>) -> Result<(), String> {
     Ok(())
 }
 
+/// `TCC_HIT[3]` and `SQ_WAVES:device=0` lose their qualifiers: we read every instance and agent.
 fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| c.is_whitespace() || c == ',')
-        .filter(|word| !word.is_empty())
+    let words = text.split(|c: char| c.is_whitespace() || c == ',');
+    words
+        .filter_map(|word| word.split(['[', ':']).next())
+        .filter(|name| !name.is_empty())
         .map(String::from)
 }
 
@@ -78,7 +81,7 @@ mod tests {
     #[test]
     fn all_three_forms_give_the_same_counters() {
         let forms = [
-            ("# one\nPMC : A  B # two\ngpu: 0\n#pmc: X\n\tpmc:C\n", "txt"),
+            ("# one\nPMC : A[0]  B:device=1 # two\ngpu: 0\n#pmc: X\n\tpmc:C\n", "txt"),
             (r#"{"jobs": [{"pmc": ["A", "B"], "x": 1}, {"pmc_groups": [["C"]]}]}"#, "json"),
             ("jobs:\n  - pmc: [A, B]\n    kernel_include_regex: .*\n  - pmc:\n      - C\n", "yml"),
             ("jobs:\n- pmc: A B C\n", ""),

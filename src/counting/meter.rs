@@ -19,11 +19,15 @@ pub struct Meter<C: Counters> {
     turn: Option<Turn>,
     /// When the open window began, on the counters' clock.
     window_start: Option<Duration>,
+    only_pass: Option<usize>,
 }
 
 struct Pass {
     counters: Vec<MetricIndex>,
     tallies: Vec<Tally>,
+    /// While totalling: how often it was started, and the seconds that its totals stand for.
+    starts: u32,
+    owed: f64,
 }
 
 /// The pass whose turn it is, whether or not it could be started.
@@ -48,6 +52,7 @@ impl<C: Counters> Meter<C> {
             passes: Vec::new(),
             turn: None,
             window_start: None,
+            only_pass: None,
         }
     }
 
@@ -65,12 +70,19 @@ impl<C: Counters> Meter<C> {
         let catalogue = &self.set.catalogue;
         let free = self.free_slots.unwrap_or(usize::MAX);
         let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots.min(free)).collect();
-        let planned = plan(catalogue, &self.selected.choice, &capacity);
+        let mut planned = plan(catalogue, &self.selected.choice, &capacity);
+        // The emptiest pass goes first: it has room for whatever a source adds to check itself.
+        planned.reverse();
         if planned.iter().ne(self.passes.iter().map(|pass| &pass.counters)) {
             self.stop();
             self.turn = None;
             let tallies = |counters: &[_]| counters.iter().map(|_| Tally::default()).collect();
-            let pass = |counters: Vec<_>| Pass { tallies: tallies(&counters), counters };
+            let pass = |counters: Vec<_>| Pass {
+                tallies: tallies(&counters),
+                counters,
+                starts: 0,
+                owed: 0.0,
+            };
             self.passes = planned.into_iter().map(pass).collect();
         }
     }
@@ -117,7 +129,9 @@ impl<C: Counters> Meter<C> {
             Some(turn) => ((turn.pass + 1) % self.passes.len(), sharers.max(1)),
             None => (0, self.passes.len() as u32),
         };
+        let index = self.only_pass.unwrap_or(index);
         let Some(pass) = self.passes.get_mut(index) else { return };
+        pass.starts += 1;
         let started = self.counters.start(&pass.counters);
         for tally in &mut pass.tallies {
             tally.restart();
@@ -133,10 +147,38 @@ impl<C: Counters> Meter<C> {
     fn turn_ends(&self) -> Option<Duration> {
         let turn = self.turn.as_ref()?;
         let longest = turn.pacing.longest.filter(|_| turn.running);
-        (self.passes.len() > 1 || longest.is_some()).then(|| {
-            let share = turn.next_tick.saturating_sub(turn.began) / turn.sharers;
-            turn.began + share.min(longest.unwrap_or(share)).max(turn.pacing.shortest)
-        })
+        let share = turn.next_tick.saturating_sub(turn.began) / turn.sharers;
+        let length = (self.rotates() || turn.pacing.per_window)
+            .then_some(share)
+            .into_iter()
+            .chain(longest)
+            .min()?;
+        Some(turn.began + length.max(turn.pacing.shortest))
+    }
+
+    fn rotates(&self) -> bool {
+        self.passes.len() > 1 && self.only_pass.is_none()
+    }
+
+    /// Notes the time that has passed. Returns the totals once they are to be reported.
+    fn total_up(&mut self, now: Duration, is_due: bool) -> Option<Window> {
+        let elapsed =
+            now.saturating_sub(self.window_start.replace(now).unwrap_or(now)).as_secs_f64();
+        let (only_pass, rotates) = (self.only_pass, self.rotates());
+        let passes = self.passes.iter_mut().enumerate();
+        passes
+            .filter(|(at, _)| only_pass.is_none_or(|only| only == *at))
+            .for_each(|(_, p)| p.owed += elapsed);
+        let mut window = is_due.then(|| self.close_window(now))?;
+        for (rates, pass) in window.passes.iter_mut().zip(&mut self.passes) {
+            let is_exact = std::mem::take(&mut pass.starts) == 1 && !rotates;
+            let owed = std::mem::take(&mut pass.owed);
+            for (&counter, rates) in rates {
+                let is_amount = self.set.catalogue.metrics[counter].is_rate();
+                rates.iter_mut().for_each(|rates| rates.total_over(owed, is_exact, is_amount));
+            }
+        }
+        Some(Window { seconds: 1.0, ..window })
     }
 
     fn close_window(&mut self, now: Duration) -> Window {
@@ -147,7 +189,7 @@ impl<C: Counters> Meter<C> {
         };
         let uncounted = if self.free_slots == Some(0) {
             GapKind::NotScheduled.because("other programs hold every slot for these counters")
-        } else if opened.is_none() || self.turn.is_none() {
+        } else if opened.is_none() || (self.turn.is_none() && self.only_pass.is_none()) {
             Gap::no_window()
         } else {
             GapKind::NotScheduled.because("its pass had no turn in this window")
@@ -169,21 +211,31 @@ impl<C: Counters> Source for Meter<C> {
         let now = self.counters.clock(request.at);
         self.adopt(&request.selection);
         self.collect();
-        let window = self.close_window(now);
-        let readings =
-            self.selected.indices().iter().map(|&at| window.reading(&self.set, at)).collect();
+        self.only_pass = request.totalling.and_then(|totalling| totalling.only_pass);
+        let is_fresh = self.turn.is_none();
+        let window = match request.totalling {
+            Some(totalling) => self.total_up(now, totalling.reports && request.next_tick.is_none()),
+            None => Some(self.close_window(now)),
+        };
+        let read = |window: Window| {
+            self.selected.indices().iter().map(|&at| window.reading(&self.set, at)).collect()
+        };
+        let readings = window.map(read).unwrap_or_default();
 
-        let sharers = self.passes.len() as u32;
+        let sharers = if self.rotates() { self.passes.len() as u32 } else { 1 };
         let is_over = self.turn_ends().is_some_and(|end| end <= request.at);
         match (request.next_tick, &mut self.turn) {
-            (None, _) => self.stop(),
+            (None, _) => {
+                self.stop();
+                (self.turn, self.window_start) = (None, None);
+            }
             (Some(next_tick), Some(turn)) if turn.running && !is_over => {
                 (turn.next_tick, turn.sharers) = (next_tick, sharers);
             }
             (Some(next_tick), _) => {
                 self.rotate(request.at, next_tick, sharers);
-                // Starting up is not part of the first window.
-                if window.seconds == 0.0 || window.passes.iter().all(PassRates::is_empty) {
+                // Starting up is not part of the window.
+                if is_fresh {
                     self.window_start = Some(self.counters.clock(request.at));
                 }
             }

@@ -35,7 +35,7 @@ pub trait Counters: Send {
     /// Nothing more will be started for now: let go of whatever burdens the device.
     fn release(&mut self) {}
 
-    /// How many slots other programs leave free in each pool. Asked while nothing runs.
+    /// How many slots other programs leave free in each pool. While nothing runs, all are ours to take.
     fn free_slots(&mut self) -> Option<usize> {
         None
     }
@@ -54,6 +54,21 @@ pub trait Counters: Send {
     fn start_allowance(&self) -> Duration {
         Duration::ZERO
     }
+}
+
+/// Counters that exist but cannot be reached, so that selecting one shows why.
+pub struct Unavailable(pub Gap);
+
+impl Counters for Unavailable {
+    fn start(&mut self, _: &[MetricIndex]) -> Result<(), Gap> {
+        Err(self.0.clone())
+    }
+
+    fn read(&mut self) -> Result<PassTotals, Gap> {
+        Err(self.0.clone())
+    }
+
+    fn stop(&mut self) {}
 }
 
 pub type PassTotals = Vec<Result<Totals, Gap>>;
@@ -94,10 +109,12 @@ pub struct Pacing {
     pub shortest: Duration,
     /// Set where counters fill up, so that even a lone pass is restarted.
     pub longest: Option<Duration>,
+    /// Set where a counter is only meaningful from its start to its first read.
+    pub per_window: bool,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { shortest: Duration::from_millis(2), longest: None }
+        Self { shortest: Duration::from_millis(2), longest: None, per_window: false }
     }
 }

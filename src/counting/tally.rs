@@ -6,6 +6,9 @@ use super::{Total, Totals};
 use crate::formula::Values;
 use crate::model::{Gap, GapKind, Position};
 
+/// Seconds by which the times of an unbroken count may differ.
+const START_AND_STOP: f64 = 0.05;
+
 /// What one counter of one pass has counted in the open window.
 #[derive(Default)]
 pub struct Tally {
@@ -86,6 +89,17 @@ impl Rates {
             ([], &[only]) => Values::One(only),
             (positions, rates) => Values::Many(positions.into(), rates.into()),
         }
+    }
+
+    /// Becomes the total over `owed` seconds, with `seconds` as the share of them that was counted.
+    /// An unbroken count `is_exact`, though starting and stopping make the two times differ a little.
+    pub fn total_over(&mut self, owed: f64, is_exact: bool, is_amount: bool) {
+        let scale = if is_exact { self.seconds } else { owed };
+        for rate in self.per_second.iter_mut().filter(|_| is_amount) {
+            *rate = (*rate * scale).round();
+        }
+        let is_whole = is_exact && self.seconds > 0.98 * owed - START_AND_STOP;
+        self.seconds = if is_whole { 1.0 } else { (self.seconds / owed).min(0.999) };
     }
 
     /// Takes in the same counter's rates from another pass.

@@ -99,6 +99,7 @@ impl Rig {
             at: Duration::ZERO,
             next_tick: Some(Duration::ZERO),
             selection: named(names),
+            totalling: None,
         };
         let mut rig = Self { meter, hardware, request };
         assert!(rig.tick().iter().all(|reading| reading.value.is_err()));
@@ -202,7 +203,7 @@ fn a_refused_start_is_retried_at_each_tick() {
 fn slow_pacing_spans_ticks_and_shows_no_old_value() {
     let mut rig = Rig::new("C0,C1,C2", |h| h.pacing.shortest = Duration::from_secs(3));
     let counted: Vec<_> = (0..6).map(|_| rig.values()[0].is_ok()).collect();
-    assert_eq!(counted, [true, true, true, false, false, false]);
+    assert_eq!(counted, [false, false, false, true, true, true]);
 }
 
 #[test]

@@ -1,6 +1,5 @@
 use std::path::Path;
 
-use super::from_gap;
 use crate::export::{Check, Status};
 use crate::model::{AgentFrame, Frame, State};
 use crate::sources::amd::{Gpu, check_device_file, find_gpus};
@@ -21,7 +20,7 @@ pub fn examine(root: &Path, survey: &Frame, smi: &Smi) -> Vec<Check> {
     let about = sdk.about(Target::default());
     checks.push(match &about {
         Ok(about) => Check::new("rocprofiler-sdk", Status::Pass, &about.library),
-        Err(gap) => from_gap("rocprofiler-sdk", Status::Warning, gap),
+        Err(gap) => Check::of_gap("rocprofiler-sdk", Status::Warning, gap),
     });
     for gpu in &gpus {
         if let Some(agent) = survey.gpus().find(|agent| agent.agent.identity.pci == Some(gpu.pci)) {
@@ -69,7 +68,7 @@ fn driver(root: &Path, gpus: &[Gpu], has_any_gpu: bool) -> Check {
 fn device_file(name: &str, path: &Path) -> Check {
     match check_device_file(path) {
         Ok(()) => Check::new(name, Status::Pass, "it can be read and written"),
-        Err(gap) => from_gap(name, Status::Fail, &gap),
+        Err(gap) => Check::of_gap(name, Status::Fail, &gap),
     }
 }
 
@@ -93,7 +92,7 @@ fn of_gpu(
                 Status::Pass,
                 format!("the SDK defines {} for {arch}", all.len()),
             ),
-            Err(gap) => from_gap("counters", Status::Warning, &gap),
+            Err(gap) => Check::of_gap("counters", Status::Warning, &gap),
         });
     }
     // Asking for the level, or starting the SMI library, would wake it.
@@ -109,7 +108,7 @@ fn of_gpu(
     if smi.links_of(root, gpu).is_some() {
         checks.push(match smi.worker.about(target) {
             Ok(about) => Check::new("SMI library", Status::Pass, about.library),
-            Err(gap) => from_gap("SMI library", Status::Skipped, &gap),
+            Err(gap) => Check::of_gap("SMI library", Status::Skipped, &gap),
         });
     }
     checks

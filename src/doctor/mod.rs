@@ -3,16 +3,15 @@
 mod amd;
 mod profilers;
 
-use std::path::Path;
-
 use crate::export::{Check, Status};
-use crate::model::{Frame, Gap, State};
+use crate::model::{Frame, State};
+use crate::sources::World;
 use crate::sources::pmc::has_perfmon;
 use crate::sources::smi::Smi;
 use crate::sources::sysfs::text;
 
-pub fn examine(root: &Path, survey: &Frame, smi: &Smi) -> Vec<Check> {
-    let mut checks = amd::examine(root, survey, smi);
+pub fn examine(world: &World, survey: &Frame) -> Vec<Check> {
+    let mut checks = amd::examine(&world.root, survey, &Smi::new(world.smi));
     checks.extend(survey.gpus().map(|gpu| {
         let values = gpu.readings.iter().filter(|reading| reading.value.is_ok()).count();
         let check = match (gpu.state, gpu.notes.first()) {
@@ -30,7 +29,7 @@ pub fn examine(root: &Path, survey: &Frame, smi: &Smi) -> Vec<Check> {
         };
         check.on(gpu.id())
     }));
-    checks.extend([capability(), profilers::examine(root)]);
+    checks.extend([capability(), profilers::examine(&world.root)]);
     checks
 }
 
@@ -50,13 +49,4 @@ fn capability() -> Check {
     let program = std::env::current_exe().unwrap_or_else(|_| "rocount-top".into());
     Check::new("capabilities", Status::Warning, detail)
         .fixed_by(format!("sudo setcap cap_perfmon+ep '{}'", program.display()))
-}
-
-/// A gap's detail is its cause, and after a semicolon its fix.
-fn from_gap(name: &str, status: Status, gap: &Gap) -> Check {
-    let detail = gap.detail.as_deref().unwrap_or(gap.kind.name());
-    match detail.split_once("; ") {
-        Some((cause, fix)) => Check::new(name, status, cause).fixed_by(fix),
-        None => Check::new(name, status, detail),
-    }
 }

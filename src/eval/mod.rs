@@ -82,12 +82,16 @@ impl Evaluator {
             .get(&index)
             .filter(|_| !dispatch.counts.contains_key(&metric.name))
         {
+            None if metric.name.starts_with("GRBM_") => self.input(index, dispatch, true),
             None => {
                 self.input(index, dispatch, true).or_else(|_| self.input(index, dispatch, false))
             }
             Some(formula) => {
+                // In a ratio of cycle counts alone, the number of chiplets cancels out.
+                let is_cycles = |&at: &MetricIndex| self.totals[at].name.starts_with("GRBM_");
+                let cancels = formula.degree == 0 && formula.inputs.iter().all(is_cycles);
                 let input = |&at: &MetricIndex| {
-                    self.input(at, dispatch, formula.spread_inputs.contains(&at))
+                    self.input(at, dispatch, !cancels && formula.spread_inputs.contains(&at))
                 };
                 formula.inputs.iter().map(input).collect::<Result<Vec<_>, _>>().and_then(|inputs| {
                     let find = |at| {

@@ -34,12 +34,14 @@ pub struct Count {
 }
 
 impl Profile {
-    pub fn read(path: &Path) -> Result<Self, String> {
-        let sheet = Sheet::open(path, is_known_column)?;
-        Self::from_sheet(&sheet).map_err(|cause| format!("{}: {cause}", path.display()))
+    /// `derived` names the counters that can have a column although they belong to no block.
+    pub fn read(path: &Path, derived: &[&str]) -> Result<Self, String> {
+        let sheet =
+            Sheet::open(path, |column| is_known_column(column) || derived.contains(&column))?;
+        Self::from_sheet(&sheet, derived).map_err(|cause| format!("{}: {cause}", path.display()))
     }
 
-    fn from_sheet(sheet: &Sheet) -> Result<Self, String> {
+    fn from_sheet(sheet: &Sheet, derived: &[&str]) -> Result<Self, String> {
         let [id, kernel, agent, process, start, end, name, value] = [
             &["Dispatch_Id", "Index", "Correlation_Id"][..],
             &["Kernel_Name"],
@@ -57,7 +59,9 @@ impl Profile {
         let dispatch = |row: &Row| {
             let [id, kernel, agent] =
                 [id, kernel, agent].map(|at| printable(row.text(at)).into_owned());
-            let time = |column: Option<usize>| row.count(column?).ok().flatten();
+            // A time that a spreadsheet has put in exponent form has lost the digits that matter.
+            let is_whole = |&column: &usize| !row.text(Some(column)).contains(['e', 'E']);
+            let time = |column: Option<usize>| row.count(column.filter(is_whole)?).ok().flatten();
             let seconds = time(end).zip(time(start)).map(|(end, start)| (end - start) / 1e9);
             Dispatch {
                 id,
@@ -71,7 +75,12 @@ impl Profile {
             .columns
             .iter()
             .enumerate()
-            .filter_map(|(at, c)| Some((at, counter_in(c)?)))
+            .filter_map(|(at, c)| {
+                Some((
+                    at,
+                    counter_in(c).or_else(|| derived.contains(&&**c).then(|| (c.clone(), None)))?,
+                ))
+            })
             .collect();
 
         let (mut profile, mut places) = (Self::default(), HashMap::new());
@@ -161,7 +170,10 @@ mod tests {
     use super::*;
 
     fn profile(text: &str) -> Result<Profile, String> {
-        Profile::from_sheet(&Sheet::new(text.into(), is_known_column).ok_or("no header")?)
+        Profile::from_sheet(
+            &Sheet::new(text.into(), is_known_column).ok_or("no header")?,
+            &["FETCH_SIZE"],
+        )
     }
 
     #[test]
@@ -178,10 +190,11 @@ mod tests {
 
     #[test]
     fn a_spreadsheets_copy_reads_the_same() {
-        let text = "Run 7;;\n\n tcc_hit[1] ;tcc_hit[0];Sq_Waves;\n;;;\n2,5;1;;\n";
+        let text =
+            "Run 7;;\n\n tcc_hit[1] ;tcc_hit[0];Sq_Waves;FETCH_SIZE\n;;;\n2,5;1;;8\nTotal;1;1;1\n";
         let counts = &profile(text).unwrap().dispatches[0].counts;
         assert_eq!(counts["TCC_HIT"], Count { total: None, channels: vec![(0, 1.0), (1, 2.5)] });
-        assert!(!counts.contains_key("SQ_WAVES"));
+        assert!(!counts.contains_key("SQ_WAVES") && counts["FETCH_SIZE"].total == Some(8.0));
     }
 
     #[test]
@@ -191,6 +204,7 @@ mod tests {
                 .unwrap_err()
                 .starts_with("line 2: SQ_WAVES is '16,384'")
         );
+        assert!(profile("x;SQ_WAVES\n1;16.384").is_err());
         assert!(profile("title\nx,SQ_WAVES\n1,2\n3").unwrap_err().starts_with("line 4: 1 cells"));
     }
 

@@ -65,7 +65,7 @@ impl Sheet {
         names.iter().find_map(|name| self.columns.iter().position(|column| same_name(column, name)))
     }
 
-    /// Without blank rows, and without the header where files were joined.
+    /// Without blank rows or a spreadsheet's totals, and without the header where files were joined.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, String>> {
         let records = reader(&self.text[self.header_start..], self.delimiter).into_records();
         records.filter_map(|record| {
@@ -76,7 +76,9 @@ impl Sheet {
             let is_header =
                 (0..self.columns.len()).all(|at| row.text(Some(at)) == self.columns[at]);
             let last = (0..row.cells.len()).rfind(|&at| !row.cells[at].is_empty());
-            let filled = last.filter(|_| !is_header)? + 1;
+            let is_total =
+                ["total", "totals", "sum"].iter().any(|word| same_name(row.text(Some(0)), word));
+            let filled = last.filter(|_| !is_header && !is_total)? + 1;
             let needed = self
                 .columns
                 .iter()
@@ -134,7 +136,15 @@ impl Row<'_> {
         } else {
             text.into()
         };
-        let count = plain.parse().ok().filter(|count: &f64| count.is_finite() && *count >= 0.0);
+        let could_be_thousands = |(whole, part): (&str, &str)| {
+            self.sheet.delimiter == b';' && whole.len() <= 3 && part.len() == 3
+        };
+        let is_clear = !text.split_once('.').is_some_and(could_be_thousands);
+        let count = plain
+            .parse()
+            .ok()
+            .filter(|_| is_clear)
+            .filter(|count: &f64| count.is_finite() && *count >= 0.0);
         let name = &self.sheet.columns[column];
         count.map(Some).ok_or_else(|| {
             self.error(&format!("{name} is '{text:.40}'; expected a plain number such as 16384"))

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Format, csv, json, text};
+use crate::model::Gap;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -43,6 +44,15 @@ impl Check {
         Self { name: name.into(), agent: None, status, detail: detail.into(), fix: None }
     }
 
+    /// A gap's detail is its cause, and after a semicolon its fix.
+    pub fn of_gap(name: &str, status: Status, gap: &Gap) -> Self {
+        let detail = gap.detail.as_deref().unwrap_or(gap.kind.name());
+        match detail.split_once("; ") {
+            Some((cause, fix)) => Self::new(name, status, cause).fixed_by(fix),
+            None => Self::new(name, status, detail),
+        }
+    }
+
     pub fn on(self, agent: impl ToString) -> Self {
         Self { agent: Some(agent.to_string()), ..self }
     }
@@ -78,7 +88,12 @@ impl Checklist {
     pub fn render(&self, format: Format) -> Vec<u8> {
         match format {
             Format::Json => json::line(self),
-            Format::Text => text::joined(&self.lines()).into_bytes(),
+            Format::Text => {
+                let heading = format!("rocount-top {} on Linux {}", self.version, self.kernel);
+                let result =
+                    format!("result: {}", if self.passed { "passed" } else { "not passed" });
+                text::joined(&[vec![heading], self.lines(), vec![result]].concat()).into_bytes()
+            }
             Format::Csv => {
                 let mut sheet = csv::Sheet::new();
                 sheet.row(["check", "agent", "status", "detail", "fix"]);
@@ -91,14 +106,14 @@ impl Checklist {
         }
     }
 
-    fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         let subject = |check: &Check| {
             format!("{} {}", check.agent.as_deref().unwrap_or_default(), check.name)
                 .trim()
                 .to_owned()
         };
         let width = self.checks.iter().map(|check| subject(check).len()).max().unwrap_or(0);
-        let mut lines = vec![format!("rocount-top {} on Linux {}", self.version, self.kernel)];
+        let mut lines = Vec::new();
         for check in &self.checks {
             lines.push(format!(
                 "{:7}  {:width$}  {}",

@@ -10,16 +10,22 @@ use crate::model::{AgentFrame, Frame, Instance, Kind, Metric, Origin, Position, 
 pub const SCHEMA: u32 = 1;
 
 pub fn frame(frame: &Frame) -> Vec<u8> {
-    line(&FrameJson {
-        schema: SCHEMA,
-        time: timestamp(frame.time),
-        window: Number(frame.window.as_secs_f64()),
-        host: &frame.host,
-        simulated: frame.simulated,
-        monitor_cpu: frame.own_cpu.map(Number),
-        agents: frame.agents.iter().map(AgentJson::from).collect(),
-        events: [],
-    })
+    line(&FrameJson::from(frame))
+}
+
+impl<'a> From<&'a Frame> for FrameJson<'a> {
+    fn from(frame: &'a Frame) -> Self {
+        Self {
+            schema: SCHEMA,
+            time: timestamp(frame.time),
+            window: Number(frame.window.as_secs_f64()),
+            host: &frame.host,
+            simulated: frame.simulated,
+            monitor_cpu: frame.own_cpu.map(Number),
+            agents: frame.agents.iter().map(AgentJson::from).collect(),
+            events: [],
+        }
+    }
 }
 
 pub fn listing(listing: &Listing) -> Vec<u8> {
@@ -39,7 +45,7 @@ pub fn line(value: &impl Serialize) -> Vec<u8> {
 }
 
 #[derive(Serialize)]
-struct FrameJson<'a> {
+pub struct FrameJson<'a> {
     schema: u32,
     time: String,
     window: Number,
@@ -112,6 +118,8 @@ struct ReadingJson<'a> {
     coverage: Option<Number>,
     #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stddev: Option<Number>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     instances: Vec<InstanceJson>,
 }
@@ -126,6 +134,7 @@ impl<'a> From<&'a Reading> for ReadingJson<'a> {
             detail: gap.and_then(|gap| gap.detail.as_deref()),
             coverage: reading.coverage.map(Number),
             limit: reading.limit.map(Number),
+            stddev: reading.spread.map(Number),
             instances: reading.instances.iter().map(InstanceJson::from).collect(),
         }
     }

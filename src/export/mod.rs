@@ -3,6 +3,7 @@
 mod checks;
 pub mod csv;
 pub mod json;
+mod junit;
 mod output;
 pub mod text;
 
@@ -10,11 +11,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use self::checks::{Check, Checklist, Status};
+pub use self::junit::junit;
 pub use self::output::{Destination, Overwrite, write_whole};
 
 use crate::model::{Frame, Metric};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Json,
     Csv,

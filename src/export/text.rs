@@ -1,7 +1,7 @@
 //! The text format, for people. Its layout is not for parsing.
 
 use super::{Listing, timestamp};
-use crate::model::{AgentFrame, Frame, Reading, State};
+use crate::model::{AgentFrame, Frame, Reading, State, Unit};
 use crate::text::{NO_GPU, agent_facts, printable, quantity};
 
 const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
@@ -30,19 +30,22 @@ pub fn readings(readings: &[Reading]) -> impl Iterator<Item = String> {
     let width = readings.iter().map(|reading| reading.metric.name.len()).max().unwrap_or(0);
     readings.iter().map(move |reading| {
         let (name, unit) = (&reading.metric.name, reading.metric.unit);
-        let value = match &reading.value {
-            Ok(value) => quantity(*value, unit),
-            Err(gap) => return format!("  {name:width$}  {:>12}  {gap}", "-"),
+        let value = match reading.value {
+            // A total is exact, so it is shown whole.
+            Ok(total) if unit == Unit::Count && total.fract() == 0.0 && total < 1e15 => {
+                total.to_string()
+            }
+            Ok(value) => quantity(value, unit),
+            Err(ref gap) => return format!("  {name:width$}  {:>12}  {gap}", "-"),
         };
-        let limit = reading.limit.map(|limit| format!("  of {}", quantity(limit, unit)));
         let coverage = reading.coverage.filter(|&coverage| coverage < 0.995);
-        let coverage =
-            coverage.map(|share| format!("  (counted {:.0}% of the time)", 100.0 * share));
-        format!(
-            "  {name:width$}  {value:>12}{}{}",
-            limit.unwrap_or_default(),
-            coverage.unwrap_or_default()
-        )
+        let remarks = [
+            reading.spread.map(|spread| format!("  +- {}", quantity(spread, unit))),
+            reading.limit.map(|limit| format!("  of {}", quantity(limit, unit))),
+            coverage
+                .map(|share| format!("  (an estimate: counted {:.0}% of the time)", 100.0 * share)),
+        ];
+        format!("  {name:width$}  {value:>12}{}", remarks.into_iter().flatten().collect::<String>())
     })
 }
 

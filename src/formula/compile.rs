@@ -19,6 +19,8 @@ pub enum Symbol {
         dimensions: Vec<(Dimension, usize)>,
         /// Whether it is an amount, which grows with the window, rather than a level or a ratio.
         is_amount: bool,
+        /// How its instances combine. `None` if it has none.
+        fold: Option<Fold>,
     },
     Defined(Expression),
     /// The length of the window in seconds.
@@ -29,8 +31,8 @@ impl Symbol {
     /// A metric as an input. A sensor is one number, since its figure need not be that of its parts.
     pub fn of(metric: &Metric, index: MetricIndex) -> Self {
         let dimensions = if metric.is_sensor() { Vec::new() } else { metric.dimensions.clone() };
-        let is_amount = matches!(metric.unit, Unit::PerSecond | Unit::BytesPerSecond);
-        Self::Counter { index, dimensions, is_amount }
+        let fold = Some(metric.fold).filter(|_| !metric.is_sensor());
+        Self::Counter { index, dimensions, is_amount: metric.is_rate(), fold }
     }
 }
 
@@ -48,6 +50,8 @@ pub struct Formula {
     pub is_coupled: bool,
     /// It has a factor of 100, which is how a definition says "percent".
     pub times_hundred: bool,
+    /// How the instances of the result combine, while it has any.
+    fold: Option<Fold>,
     /// It names a constant whose value is not known.
     pub(super) lacks_a_constant: bool,
     terms: usize,
@@ -68,10 +72,11 @@ pub(super) enum Node {
 impl Formula {
     /// The unit of the result as a rate, and how its instances combine.
     pub fn unit(&self) -> (Unit, Fold) {
+        let fold = self.fold.unwrap_or(Fold::Sum);
         match self.degree {
-            1 => (Unit::PerSecond, Fold::Sum),
+            1 => (Unit::PerSecond, fold),
             0 if self.times_hundred => (Unit::Percent, Fold::Mean),
-            _ => (Unit::Count, Fold::Mean),
+            _ => (Unit::Count, fold),
         }
     }
 
@@ -82,6 +87,7 @@ impl Formula {
             node: Arc::new(node),
             inputs: Vec::new(),
             spread_inputs: Vec::new(),
+            fold: None,
             dimensions: Vec::new(),
             degree,
             is_coupled: false,
@@ -164,6 +170,7 @@ impl<'s> Compiler<'s> {
                 if *fold != Fold::Sum || !dimensions.is_empty() {
                     formula.spread_inputs.clone_from(&formula.inputs);
                 }
+                formula.fold = Some(*fold).filter(|_| !dimensions.is_empty());
                 let node = Node::Reduce(formula.node.clone(), *fold, dimensions.clone());
                 Ok(formula.around(node))
             }
@@ -204,6 +211,13 @@ impl<'s> Compiler<'s> {
                 formula.dimensions.clone_from(&operand.dimensions);
             }
             let both_count = !formula.inputs.is_empty() && !operand.inputs.is_empty();
+            // Scaling keeps the way in which instances combine. Ratios of them can only be averaged.
+            formula.fold = match (formula.fold, operator, operand.fold) {
+                (_, Operator::Divide, Some(_)) | (Some(_), Operator::Multiply, Some(_)) => {
+                    Some(Fold::Mean)
+                }
+                (left, _, right) => left.or(right),
+            };
             formula.is_coupled |= both_count && *operator != Operator::Add;
             match operator {
                 Operator::Add | Operator::Subtract => {
@@ -238,11 +252,12 @@ impl<'s> Compiler<'s> {
         let definition = match symbol {
             Symbol::Constant(value) => return Ok(Formula::leaf(Node::Number(*value), 0)),
             Symbol::Elapsed => return Ok(Formula::leaf(Node::Elapsed, 1)),
-            Symbol::Counter { index, dimensions, is_amount } => {
+            Symbol::Counter { index, dimensions, is_amount, fold } => {
                 let leaf = Formula::leaf(Node::Counter(*index), (*is_amount).into());
                 return Ok(Formula {
                     inputs: vec![*index],
                     dimensions: dimensions.clone(),
+                    fold: *fold,
                     ..leaf
                 });
             }

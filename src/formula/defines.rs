@@ -47,6 +47,13 @@ impl Defines {
         catalogue.metrics.iter().all(|metric| metric.block == BLOCK)
     }
 
+    /// These and `more`.
+    pub fn with(&self, more: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
+        Self::new(
+            self.0.iter().map(|define| (define.name.clone(), define.text.clone())).chain(more),
+        )
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -57,7 +64,8 @@ impl Defines {
             self.0.iter().flat_map(|define| define.expression.names()).collect();
         names.sort_unstable();
         names.dedup();
-        let input = |index| Symbol::Counter { index, dimensions: Vec::new(), is_amount: true };
+        let input =
+            |index| Symbol::Counter { index, dimensions: Vec::new(), is_amount: true, fold: None };
         let symbols =
             self.over(names.iter().enumerate().map(|(at, name)| ((*name).into(), input(at))));
         let mut compiler = Compiler::new(&symbols);
@@ -144,12 +152,18 @@ pub struct BoundDefines {
 
 impl BoundDefines {
     /// Adds the selected ones to `frame`, binding anew if its catalogues have changed.
-    pub fn extend(&mut self, frame: &mut AgentFrame, defines: &Defines, selection: &Selection) {
+    pub fn extend(
+        &mut self,
+        frame: &mut AgentFrame,
+        defines: &Defines,
+        selection: &Selection,
+        elapsed: f64,
+    ) {
         if self.bound_to.iter().map(Arc::as_ptr).ne(frame.catalogues.iter().map(Arc::as_ptr)) {
             *self = defines.bind(&frame.catalogues);
         }
         for at in self.catalogue.choice(frame.id(), selection).metrics {
-            frame.readings.push(self.reading(at, &frame.readings, 1.0));
+            frame.readings.push(self.reading(at, &frame.readings, elapsed));
         }
         frame.catalogues.push(self.catalogue.clone());
     }
@@ -174,12 +188,15 @@ impl BoundDefines {
                 .or((is_lumped && formula.spread_inputs.contains(&index)).then(lumped))
         };
         let missing = formula.inputs.iter().find_map(gap);
-        let values = formula
-            .evaluate(elapsed, &|index| input(index).map_or(Values::One(f64::NAN), Values::of));
-        let mut reading = match (values, missing) {
+        let values = |index| input(index).map_or(Values::One(f64::NAN), Values::of);
+        let figure = |index| input(index).and_then(Reading::measured).unwrap_or(f64::NAN);
+        let mut reading = match (formula.evaluate_on_figures(elapsed, &values, &figure), missing) {
             (_, Some(gap)) | (Err(gap), _) => return Reading::new(metric, Err(gap)),
-            (Ok(values), None) => values.reading(metric, None),
+            (Ok(whole), None) => whole.reading(metric, None),
         };
+        if let Ok(instances) = formula.evaluate(elapsed, &values) {
+            reading.instances = instances.reading(metric, None).instances;
+        }
         let coverages = formula.inputs.iter().filter_map(|&index| input(index)?.coverage);
         reading.coverage = coverages.reduce(f64::min).filter(|_| reading.value.is_ok());
         reading

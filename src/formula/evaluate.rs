@@ -72,35 +72,54 @@ impl Formula {
         elapsed: f64,
         counter: &dyn Fn(MetricIndex) -> Values<'a>,
     ) -> Result<Values<'a>, Gap> {
-        if self.lacks_a_constant {
-            let cause =
-                "it needs a figure of the chip that is not known, such as its compute units";
-            return Err(GapKind::Unsupported.because(cause));
-        }
-        Window { elapsed, counter }.evaluate(&self.node)
+        self.check_constants()?;
+        Window { elapsed, counter, bare: counter }.evaluate(&self.node)
+    }
+
+    /// The same, with each input that is in no `reduce` or `select` taken as its one `figure`.
+    /// So `A / B` is the ratio of two totals, whatever instances they have.
+    pub fn evaluate_on_figures<'a>(
+        &self,
+        elapsed: f64,
+        counter: &dyn Fn(MetricIndex) -> Values<'a>,
+        figure: &dyn Fn(MetricIndex) -> f64,
+    ) -> Result<Values<'a>, Gap> {
+        self.check_constants()?;
+        Window { elapsed, counter, bare: &|index| Values::One(figure(index)) }.evaluate(&self.node)
+    }
+
+    fn check_constants(&self) -> Result<(), Gap> {
+        let cause = "it needs a figure of the chip that is not known, such as its compute units";
+        if self.lacks_a_constant { Err(GapKind::Unsupported.because(cause)) } else { Ok(()) }
     }
 }
 
 struct Window<'a, 'f> {
     elapsed: f64,
     counter: &'f dyn Fn(MetricIndex) -> Values<'a>,
+    /// Gives the counters that are in no `reduce` or `select`.
+    bare: &'f dyn Fn(MetricIndex) -> Values<'a>,
 }
 
 impl<'a> Window<'a, '_> {
+    fn by_instance(&self, node: &Node) -> Result<Values<'a>, Gap> {
+        Self { bare: self.counter, ..*self }.evaluate(node)
+    }
+
     fn evaluate(&self, node: &Node) -> Result<Values<'a>, Gap> {
         Ok(match node {
             Node::Number(value) => Values::One(*value),
             Node::Elapsed => Values::One(self.elapsed),
-            Node::Counter(index) => (self.counter)(*index),
+            Node::Counter(index) => (self.bare)(*index),
             Node::Chain(first, rest) => {
                 rest.iter().try_fold(self.evaluate(first)?, |left, (operator, right)| {
                     combine(left, *operator, self.evaluate(right)?)
                 })?
             }
             Node::Reduce(operand, fold, dimensions) => {
-                reduce(self.evaluate(operand)?, *fold, dimensions)
+                reduce(self.by_instance(operand)?, *fold, dimensions)
             }
-            Node::Select(operand, filters) => select(&self.evaluate(operand)?, filters)?,
+            Node::Select(operand, filters) => select(&self.by_instance(operand)?, filters)?,
             Node::Stack(dimension, layers) => {
                 let (mut positions, mut values) = (Vec::new(), Vec::new());
                 for (index, layer) in layers {

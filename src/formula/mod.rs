@@ -6,6 +6,7 @@
 mod compile;
 mod defines;
 mod evaluate;
+mod names;
 mod parse;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ mod tests;
 pub use compile::{Compiler, Formula, Symbol};
 pub use defines::{BoundDefines, Defines};
 pub use evaluate::Values;
+pub use names::{check_names, check_survey};
 pub use parse::{Expression, dimension_named, parse};
 
 /// A fault in an expression, and where it is.

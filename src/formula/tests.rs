@@ -7,7 +7,12 @@ use crate::model::{Dimension, Fold, Position};
 
 /// `A` and `B` have two XCCs of two instances each; `G` has one value per XCC.
 fn compile(text: &str, definitions: &[(&str, &str)]) -> Result<Formula, FormulaError> {
-    let input = |index, dimensions| Symbol::Counter { index, dimensions, is_amount: true };
+    let input = |index, dimensions| Symbol::Counter {
+        index,
+        dimensions,
+        is_amount: true,
+        fold: Some(if index == 2 { Fold::Max } else { Fold::Sum }),
+    };
     let grid = vec![(Dimension::Xcc, 2), (Dimension::Instance, 2)];
     let mut symbols = HashMap::from([
         ("A".to_owned(), input(0, grid.clone())),
@@ -94,6 +99,13 @@ fn counts_ratios_and_percentages_are_told_apart() {
     assert_eq!(traits("64 * total / 1024"), (1, false, false, vec![0, 1]));
     assert_eq!(traits("100 - 100 * total / reduce(G, max)"), (0, true, true, vec![0, 1, 2]));
     assert_eq!(traits("A / SECONDS"), (0, false, false, vec![0]));
+}
+
+#[test]
+fn scaled_counters_combine_as_the_counters_do() {
+    let folds = ["A * 64 / SECONDS", "G * 1", "A / B", "A / reduce(B, sum)"]
+        .map(|text| compile(text, &[]).unwrap().unit().1);
+    assert_eq!(folds, [Fold::Sum, Fold::Max, Fold::Mean, Fold::Sum]);
 }
 
 #[test]

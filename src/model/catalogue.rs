@@ -42,7 +42,7 @@ impl Catalogue {
     pub fn is_read_in<'r>(&self, readings: impl IntoIterator<Item = &'r Reading>) -> bool {
         readings
             .into_iter()
-            .any(|reading| self.metrics.iter().any(|own| Arc::ptr_eq(own, &reading.metric)))
+            .any(|reading| self.metrics.iter().any(|own| own.name == reading.metric.name))
     }
 
     pub fn choice(&self, agent: AgentId, selection: &Selection) -> Choice {

@@ -15,6 +15,8 @@ pub struct Frame {
     pub has_gpus: bool,
     /// The percentage of one core that this program and its workers used in the window.
     pub own_cpu: Option<f64>,
+    /// Counters were stopped after it.
+    pub is_last: bool,
     pub agents: Vec<AgentFrame>,
 }
 

@@ -59,12 +59,15 @@ impl Metric {
         self.origin == Origin::Sensor
     }
 
+    pub fn is_rate(&self) -> bool {
+        matches!(self.unit, Unit::PerSecond | Unit::BytesPerSecond)
+    }
+
     /// The same metric as a total over some time, rather than as a rate.
     pub fn as_total(&self) -> Self {
         let unit = match self.unit {
             Unit::PerSecond => Unit::Count,
             Unit::BytesPerSecond => Unit::Bytes,
-            Unit::Watts => Unit::Joules,
             _ => return self.clone(),
         };
         Self { unit, peak: None, ..self.clone() }

@@ -11,13 +11,22 @@ pub struct Reading {
     pub coverage: Option<f64>,
     /// The ceiling that the value is judged against: a capacity, a cap or a peak.
     pub limit: Option<f64>,
+    /// The standard deviation, where the value is the mean of several runs.
+    pub spread: Option<f64>,
     pub instances: Vec<Instance>,
 }
 
 impl Reading {
     pub fn new(metric: &Arc<Metric>, value: Result<f64, Gap>) -> Self {
         let limit = metric.peak;
-        Self { metric: metric.clone(), value, coverage: None, limit, instances: Vec::new() }
+        Self {
+            metric: metric.clone(),
+            value,
+            coverage: None,
+            spread: None,
+            limit,
+            instances: Vec::new(),
+        }
     }
 
     pub fn measured(&self) -> Option<f64> {

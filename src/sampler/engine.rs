@@ -1,6 +1,6 @@
 //! The sampler's event loop.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -8,23 +8,31 @@ use tokio::time::{Instant, sleep_until};
 
 use super::pool::Pool;
 use super::roster::Roster;
-use super::slot::{Outcome, Slot, Step};
+use super::slot::{Outcome, PATIENCE, Slot, Step};
 use super::{Run, Settings};
 use crate::error::Failure;
 use crate::model::{Frame, GapKind, Selection};
-use crate::sources::{Device, Provider, Request, Source};
+use crate::sources::{Device, Provider, Request, Source, Totalling};
+use crate::text::printable;
 use crate::worker::own_cpu_time;
 
 const RESCAN_INTERVAL: Duration = Duration::from_secs(4);
 const FIRST_SCAN_LIMIT: Duration = Duration::from_secs(10);
-/// The longest that a frame is held back for a source, where another frame will follow.
-const FRAME_DELAY_LIMIT: Duration = Duration::from_millis(500);
+/// The longest that the live view's first frame is held back for a source.
+const FIRST_FRAME_LIMIT: Duration = Duration::from_millis(500);
 const CPU_USE_WINDOW: Duration = Duration::from_millis(950);
 const CLOSING_LIMIT: Duration = Duration::from_secs(3);
 
 pub enum Command {
     Select(Selection),
     SetInterval(Duration),
+    /// Begins a run of totals, which goes on until `End`.
+    Begin(Totalling),
+    End {
+        reports: bool,
+    },
+    /// The sender is dropped once every source has acted on the commands before it.
+    Settle(mpsc::Sender<()>),
     Stop,
 }
 
@@ -44,7 +52,10 @@ pub struct Engine {
     /// Sources that are being dropped, which is when their counters stop.
     closing: usize,
     stopping: bool,
-    /// Where scheduled time begins. It stands at zero until the first frame is in.
+    settling: Option<mpsc::Sender<()>>,
+    /// Whether a run of totals is under way.
+    is_in_run: bool,
+    /// Where scheduled time begins. That time stands still until the first frame is in.
     epoch: Option<Instant>,
     interval: Duration,
     /// The tick that was last begun.
@@ -58,9 +69,13 @@ pub struct Engine {
 impl Engine {
     pub async fn open(
         providers: Vec<Box<dyn Provider>>,
-        Settings { interval, selection, defines, agents, host, simulated }: Settings,
+        Settings { interval, selection, defines, agents }: Settings,
         inbox: UnboundedReceiver<Command>,
     ) -> Result<Self, Failure> {
+        let simulated_host = providers.iter().find_map(|provider| provider.simulated_host());
+        let own_name = || printable(&rustix::system::uname().nodename().to_string_lossy()).into();
+        let (host, simulated) =
+            (simulated_host.map_or_else(own_name, Arc::from), simulated_host.is_some());
         let now = Instant::now();
         let mut engine = Self {
             roster: Roster::new(agents, defines),
@@ -70,12 +85,15 @@ impl Engine {
             next_scan: now,
             closing: 0,
             stopping: false,
+            settling: None,
+            is_in_run: false,
             epoch: None,
             interval,
             request: Request {
                 at: Duration::ZERO,
                 next_tick: None,
                 selection: Arc::new(selection),
+                totalling: None,
             },
             cpu_use: (now, Duration::ZERO, None),
             host,
@@ -105,24 +123,51 @@ impl Engine {
     }
 
     pub async fn run(mut self, run: Run, mut deliver: impl FnMut(Frame)) {
-        let (is_live, mut windows_left) = match run {
-            Run::Live => (true, None),
-            Run::Measured { windows } => (false, windows),
-        };
-        let patience = |slot: &mut Slot| if is_live { FRAME_DELAY_LIMIT } else { slot.allowance() };
-        let mut frame = self.tick(Duration::ZERO, Some(self.interval), patience).await;
-        self.epoch = Some(Instant::now());
-        while !self.stopping {
-            deliver(frame);
-            let Some(at) = self.next_tick().await else { break };
-            windows_left = windows_left.map(|left| left.saturating_sub(1));
-            let delay_limit = self.interval.min(FRAME_DELAY_LIMIT);
-            frame = match windows_left {
-                Some(0) => self.tick(at, None, |slot| slot.allowance()).await,
-                _ => self.tick(at, Some(at + self.interval), |_| delay_limit).await,
-            };
+        match run {
+            Run::Live => self.sample(|_| FIRST_FRAME_LIMIT, None, &mut deliver).await,
+            Run::Measured { windows } => {
+                self.sample(|slot| slot.allowance(), windows, &mut deliver).await
+            }
+            Run::OnCommand => {
+                while !self.stopping {
+                    let is_called = |engine: &mut Self| engine.stopping || engine.is_in_run;
+                    self.work_until(Instant::now() + RESCAN_INTERVAL, is_called).await;
+                    if self.is_in_run {
+                        self.sample(|slot| slot.allowance(), None, &mut deliver).await;
+                    }
+                }
+            }
         }
         self.close().await;
+    }
+
+    /// Ticks until the last of `windows`, the end of a run of totals, or a stop.
+    async fn sample(
+        &mut self,
+        first_patience: impl Fn(&mut Slot) -> Duration,
+        mut windows: Option<u64>,
+        deliver: &mut impl FnMut(Frame),
+    ) {
+        let start = self.request.at;
+        self.epoch = None;
+        let mut frame = self.tick(start, Some(start + self.interval), first_patience).await;
+        self.epoch = Instant::now().checked_sub(start);
+        while !self.stopping {
+            frame.is_last = self.request.next_tick.is_none();
+            deliver(frame);
+            let Some(at) = self.next_tick().await else { break };
+            windows = windows.map(|left| left.saturating_sub(1));
+            let delay_limit = self.interval.min(PATIENCE);
+            frame = if windows == Some(0) || self.has_run_ended() {
+                self.tick(at, None, |slot| slot.allowance()).await
+            } else {
+                self.tick(at, Some(at + self.interval), |_| delay_limit).await
+            };
+        }
+    }
+
+    fn has_run_ended(&self) -> bool {
+        self.request.totalling.is_some() && !self.is_in_run
     }
 
     /// Waits for the next tick, passing over any that were missed. `None` when the run is over.
@@ -130,9 +175,11 @@ impl Engine {
         loop {
             let due = self.request.next_tick?;
             let is_moved = |engine: &mut Self| engine.request.next_tick != Some(due);
-            self.work_until(self.epoch? + due, |engine| engine.stopping || is_moved(engine)).await;
-            if self.stopping {
-                return None;
+            let is_cut_short = |engine: &mut Self| engine.stopping || engine.has_run_ended();
+            self.work_until(self.epoch? + due, |engine| is_cut_short(engine) || is_moved(engine))
+                .await;
+            if is_cut_short(self) {
+                return (!self.stopping).then(|| self.now());
             }
             if !is_moved(self) {
                 let missed = self.now().saturating_sub(due).div_duration_f64(self.interval);
@@ -165,7 +212,16 @@ impl Engine {
         let agents = self.roster.frames(&self.request.selection, began);
         let own_cpu = self.own_cpu().filter(|_| !self.simulated);
         let (host, has_gpus) = (self.host.clone(), self.roster.has_gpus());
-        Frame { time, window, host, simulated: self.simulated, has_gpus, own_cpu, agents }
+        Frame {
+            time,
+            window,
+            host,
+            simulated: self.simulated,
+            has_gpus,
+            own_cpu,
+            is_last: false,
+            agents,
+        }
     }
 
     /// Measured over a second or more where there is one, since a worker's time comes in 10 ms steps.
@@ -223,6 +279,9 @@ impl Engine {
                 self.pool.submit(move || Done::Step { slot: id, outcome: job() });
             }
         }
+        if self.settling.is_some() && !self.roster.slots().any(|slot| slot.is_working()) {
+            self.settling = None;
+        }
         wake
     }
 
@@ -273,6 +332,15 @@ impl Engine {
     fn obey(&mut self, command: Command) {
         match command {
             Command::Stop => self.stopping = true,
+            Command::Settle(done) => self.settling = Some(done),
+            Command::End { reports } => {
+                self.request.totalling.iter_mut().for_each(|totalling| totalling.reports = reports);
+                return self.is_in_run = false;
+            }
+            Command::Begin(totalling) => {
+                self.request.totalling = Some(totalling);
+                return self.is_in_run = true;
+            }
             Command::Select(selection) => self.request.selection = Arc::new(selection),
             Command::SetInterval(interval) => {
                 self.interval = interval;
@@ -284,6 +352,6 @@ impl Engine {
     }
 
     fn now(&self) -> Duration {
-        self.epoch.map_or(Duration::ZERO, |epoch| epoch.elapsed())
+        self.epoch.map_or(self.request.at, |epoch| epoch.elapsed())
     }
 }

@@ -9,7 +9,6 @@ mod stepper;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -23,10 +22,12 @@ use self::engine::{Command, Engine};
 use crate::error::Failure;
 use crate::formula::Defines;
 use crate::model::{Frame, Selection};
-use crate::sources::Provider;
+use crate::sources::{Provider, Totalling};
 
 /// The name of the threads on which sources run. A panic there is caught and becomes a gap.
 pub const SOURCE_THREAD: &str = "source";
+
+const SETTLING_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct Settings {
     pub interval: Duration,
@@ -34,8 +35,6 @@ pub struct Settings {
     pub defines: Defines,
     /// Ids, PCI addresses or UUIDs of the agents to watch. Empty means all.
     pub agents: Vec<String>,
-    pub host: Arc<str>,
-    pub simulated: bool,
 }
 
 /// How a run begins and ends.
@@ -45,6 +44,8 @@ pub enum Run {
     Live,
     /// The first window opens once every source has started. Ends after `windows`, if given.
     Measured { windows: Option<u64> },
+    /// Counters run, and are totalled, only between `Running::begin` and `Running::end`.
+    OnCommand,
 }
 
 /// A sampler that has found the machine's agents and started nothing.
@@ -103,8 +104,25 @@ impl Running {
         self.send(Command::Select(selection));
     }
 
+    /// Waits, for a few seconds at most, until the sources have acted on what they were told.
+    pub fn settle(&self) {
+        let (done, settled) = std::sync::mpsc::channel();
+        self.send(Command::Settle(done));
+        let _ = settled.recv_timeout(SETTLING_LIMIT);
+    }
+
     pub fn set_interval(&self, interval: Duration) {
         self.send(Command::SetInterval(interval));
+    }
+
+    /// The next frame says that the counters have started.
+    pub fn begin(&self, totalling: Totalling) {
+        self.send(Command::Begin(totalling));
+    }
+
+    /// Unless it `reports`, the totals are kept for the next run to add to.
+    pub fn end(&self, reports: bool) {
+        self.send(Command::End { reports });
     }
 
     fn send(&self, command: Command) {

@@ -121,7 +121,7 @@ impl Roster {
         }
         frames.retain(|frame| is_watched(&self.watched, &frame.agent));
         for frame in frames.iter_mut().filter(|_| !self.defines.is_empty()) {
-            self.bound.entry(frame.id()).or_default().extend(frame, &self.defines, selection);
+            self.bound.entry(frame.id()).or_default().extend(frame, &self.defines, selection, 1.0);
         }
         frames
     }

@@ -10,7 +10,7 @@ use crate::model::{AgentFrame, AgentId, Catalogue, Gap, GapKind, Reading, Select
 use crate::sources::{Report, Request, Source};
 
 /// An answer older than this is not shown, and its source counts as unresponsive.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {

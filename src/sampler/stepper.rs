@@ -21,7 +21,12 @@ impl Stepper {
     pub fn new(devices: Vec<Device>, interval: Duration) -> Self {
         let mut roster = Roster::new(Vec::new(), Defines::default());
         roster.update(devices);
-        let request = Request { at: Duration::ZERO, next_tick: None, selection: Arc::default() };
+        let request = Request {
+            at: Duration::ZERO,
+            next_tick: None,
+            selection: Arc::default(),
+            totalling: None,
+        };
         Self { roster, interval, request }
     }
 
@@ -49,6 +54,7 @@ impl Stepper {
             simulated: false,
             has_gpus: self.roster.has_gpus(),
             own_cpu: None,
+            is_last: false,
             agents: self.roster.frames(&self.request.selection, began),
         }
     }

@@ -68,8 +68,6 @@ fn start(machine: Machine, interval: Duration) -> (Running, Receiver<Frame>) {
         selection: Selection::default(),
         defines: Defines::default(),
         agents: Vec::new(),
-        host: "host".into(),
-        simulated: false,
     };
     let (sender, frames) = channel();
     let sampler = Sampler::open(vec![Box::new(machine)], settings).unwrap();

@@ -6,13 +6,16 @@
 pub mod amd;
 pub mod cpu;
 pub mod demo;
-mod perf;
+pub mod perf;
 pub mod pmc;
 pub mod smi;
 pub mod sysfs;
+mod world;
 
 use std::sync::Arc;
 use std::time::Duration;
+
+pub use self::world::World;
 
 use crate::model::{
     Agent, AgentId, Catalogue, Choice, Identity, MetricIndex, Reading, Selection, State,
@@ -24,6 +27,11 @@ pub const FIRMWARE_PACE: Duration = Duration::from_millis(100);
 pub trait Provider: Send {
     /// The devices present now. It runs every few seconds, so it reads only what is harmless.
     fn scan(&mut self) -> Vec<Device>;
+
+    /// The name of the machine that it makes up, if its devices are not real.
+    fn simulated_host(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// The CPU, or one physical GPU.
@@ -60,12 +68,22 @@ pub trait Source: Send {
 }
 
 /// Times are as scheduled, counted from the first tick, and so free of jitter.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub at: Duration,
     /// `None` if no sample follows, so that nothing need be started.
     pub next_tick: Option<Duration>,
     pub selection: Arc<Selection>,
+    /// Set while counters are being totalled, rather than reported as rates at each tick.
+    pub totalling: Option<Totalling>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Totalling {
+    /// Run this pass alone, rather than all in turn.
+    pub only_pass: Option<usize>,
+    /// Report the totals at the last tick. Otherwise they are kept, for another run to add to.
+    pub reports: bool,
 }
 
 /// One source's share of one agent's frame.

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit};
 
+use super::process::{VERSION, VERSION_VARIABLE};
 use super::protocol::{About, Answer, Call, Definition, Reply, Target, receive, send};
 use crate::counting::PassTotals;
 use crate::model::{Gap, GapKind};
@@ -29,16 +30,28 @@ pub trait Vendor {
         Err(GapKind::Unsupported.into())
     }
 
-    fn start(&mut self, target: Target, counters: &[String]) -> Result<(), Gap>;
+    fn start(&mut self, _target: Target, _counters: &[String]) -> Result<(), Gap> {
+        Err(GapKind::Unsupported.into())
+    }
 
     /// The totals since the start, in the order of the counters.
-    fn read(&mut self, target: Target) -> Result<PassTotals, Gap>;
+    fn read(&mut self, _target: Target) -> Result<PassTotals, Gap> {
+        Err(GapKind::Unsupported.into())
+    }
 
-    fn stop(&mut self, target: Target);
+    fn stop(&mut self, _target: Target) {}
+
+    /// Work that is not counting, such as running a kernel.
+    fn perform(&mut self, _task: &str) -> Result<(), Gap> {
+        Err(GapKind::Unsupported.into())
+    }
 }
 
 /// Serves the socket that is standard input. If `load` fails, its gap answers every call.
 pub fn serve(load: impl FnOnce() -> Result<Box<dyn Vendor>, Gap>) -> io::Result<()> {
+    if env::var(VERSION_VARIABLE).as_deref() != Ok(VERSION) {
+        return Err(io::Error::other(format!("this is version {VERSION}, and its caller is not")));
+    }
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     rustix::thread::set_name(c"rocount-worker")?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -85,6 +98,7 @@ fn obey(
             Err(GapKind::Reset.because("the counters were lost when their process ended"))
         }
         Call::Stop => Ok(Reply::Done),
+        Call::Perform(task) => vendor.perform(&task).map(|()| Reply::Done),
     }
 }
 

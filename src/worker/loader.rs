@@ -10,8 +10,6 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 use crate::model::{Gap, GapKind};
 use crate::text::printable;
 
-pub const HSA_RUNTIME: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
-
 #[derive(Debug, Clone, Copy)]
 pub enum Visibility {
     Local,
@@ -83,6 +81,14 @@ pub fn load_first(
         }
     }
     Err(complaint.map(|complaint| printable(&complaint).into_owned()))
+}
+
+pub fn load_hsa_runtime(directories: &[PathBuf]) -> Result<Loaded, Gap> {
+    let names = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
+    load_first(directories, &names, Visibility::Global).map_err(|complaint| {
+        let cause = complaint.unwrap_or("libhsa-runtime64 was not found".into());
+        GapKind::Unsupported.because(format!("{cause}; install ROCm, or set ROCM_PATH"))
+    })
 }
 
 impl Loaded {

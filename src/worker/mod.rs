@@ -13,7 +13,7 @@ mod usage;
 
 pub use child::{Vendor, serve};
 pub use counters::WorkerCounters;
-pub use process::Launch;
+pub use process::{Launch, serve_from_this_program};
 pub use protocol::{About, Definition, Target};
 pub use supervisor::Worker;
 pub use usage::own_cpu_time;

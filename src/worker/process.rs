@@ -6,12 +6,15 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::loader::chosen_path;
 use super::protocol::{Answer, Call, Target, receive, send};
 use super::usage::Usage;
 use crate::text::printable;
@@ -19,6 +22,25 @@ use crate::text::printable;
 /// How much of what a library prints is kept.
 const LOG_BYTES: usize = 32 << 10;
 const EXIT_LIMIT: Duration = Duration::from_millis(1500);
+
+/// The protocol may change with any version, so both ends must be the same.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION_VARIABLE: &str = "ROCOUNT_TOP_CALLER";
+
+static IS_OUR_BINARY: AtomicBool = AtomicBool::new(false);
+
+/// Says that this program can be its own worker, which a user of the library cannot.
+pub fn serve_from_this_program() {
+    IS_OUR_BINARY.store(true, Ordering::Relaxed);
+}
+
+fn program() -> PathBuf {
+    if IS_OUR_BINARY.load(Ordering::Relaxed) {
+        // This path still works after the binary has been replaced on disk.
+        return "/proc/self/exe".into();
+    }
+    chosen_path("ROCOUNT_TOP_WORKER").unwrap_or_else(|| "rocount-top".into())
+}
 
 /// How to start a worker, and how long it may take.
 #[derive(Debug, Clone, PartialEq)]
@@ -47,8 +69,8 @@ impl Process {
     pub fn spawn(launch: &Launch) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let (output, writer) = io::pipe()?;
-        // This path still works after the binary has been replaced on disk.
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(program());
+        command.env(VERSION_VARIABLE, VERSION);
         command.arg0("rocount-top").arg(super::COMMAND).args(&launch.arguments);
         command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer);
         // Ctrl-C and Ctrl-Z must not reach it in the middle of a call.

@@ -52,6 +52,7 @@ pub enum Call {
     Start(Vec<String>),
     Read,
     Stop,
+    Perform(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -47,6 +47,10 @@ impl Worker {
         }
     }
 
+    pub fn perform(&self, target: Target, task: &str) -> Result<(), Gap> {
+        self.call(target, &Call::Perform(task.into())).map(drop)
+    }
+
     pub fn list(&self, target: Target) -> Result<Vec<Definition>, Gap> {
         match self.call(target, &Call::List)? {
             Reply::List(definitions) => Ok(definitions),
@@ -120,8 +124,9 @@ impl Supervisor {
                 return Err(gap.clone());
             }
         }
-        Process::spawn(&self.launch)
-            .map_err(|error| self.fail(&format!("could not start: {error}")))
+        Process::spawn(&self.launch).map_err(|error| {
+            self.fail(&format!("needs the program rocount-top, which did not start: {error}"))
+        })
     }
 
     fn fail(&mut self, how: &str) -> Gap {

@@ -100,7 +100,7 @@ fn a_part_with_a_tops_limiter_rotates_slowly() {
     let frame = rocm.run(&format!("--pmc mem.read,mem.write {SNAPSHOT}")).costly_json();
     assert_eq!(
         ["mem.read", "mem.write"].map(|name| gap(&frame, "gpu0", name)),
-        [None, Some("not_scheduled")]
+        [Some("not_scheduled"), None]
     );
     assert_eq!(rocm.logged("start").len(), 1);
 }
@@ -153,6 +153,32 @@ fn a_radeon_at_level_auto_is_told_the_command_and_its_undo() {
     let level =
         std::fs::read_to_string(rocm.machine.device(3).join("power_dpm_force_performance_level"));
     assert_eq!(level.unwrap(), "auto\n");
+}
+
+#[test]
+fn a_full_pass_of_true_zeros_is_vouched_for_by_another() {
+    let rocm = Rocm::mi300x(&[(5, WHOLE)]);
+    rocm.machine.write("rates", "SQ_WAVE_CYCLES 1e9\nSQ_INSTS_VALU_MFMA_MOPS_BF16 1e9\n");
+    let frame = rocm.run("--preset roofline snapshot --window 900ms").costly_json();
+    assert_eq!(value(&frame, "gpu0", "flops.vector"), 0.0);
+    assert_near(value(&frame, "gpu0", "flops"), 512e9, 0.05);
+}
+
+/// 8.
+#[test]
+fn a_sleeping_gpu_gets_no_queue_until_it_wakes_and_one_without_kfd_says_why() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE), (9, WHOLE)]));
+    rocm.machine.add_gpu(12, 0x74a1);
+    rocm.machine.set(5, "power/runtime_status", "suspended\n");
+    let mut stream = rocm.run("--pmc SQ_WAVES stream --interval 100ms").stream();
+    let frame = stream.until(|frame| gap(frame, "gpu1", "SQ_WAVES").is_none());
+    assert_eq!(
+        ["gpu0", "gpu2"].map(|id| gap(&frame, id, "SQ_WAVES")),
+        [Some("asleep"), Some("unsupported")]
+    );
+    assert_eq!(rocm.logged("queue"), ["1"]);
+    rocm.machine.set(5, "power/runtime_status", "active\n");
+    stream.until(|frame| gap(frame, "gpu0", "SQ_WAVES").is_none());
 }
 
 #[test]
@@ -237,6 +263,14 @@ fn one_key_starts_the_counters_and_one_releases_everything() {
     pty.press("2");
     pty.see(&["cu.busy", "50%"]);
     pty.see(&["own CPU"]);
+    pty.press("\x1a");
+    wait_until("it is suspended", || pty.is_restored());
+    rocm.assert_used_well();
+    wait_until("it counts again", || {
+        pty.signal(rustix::process::Signal::CONT);
+        rocm.logged("start").len() == 2
+    });
+    pty.see(&["cu.busy", "50%"]);
     pty.press("x");
     wait_until("the worker ends", || {
         !rocm.logged("pid").iter().any(|pid| is_running(pid.parse().unwrap()))

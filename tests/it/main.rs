@@ -7,6 +7,8 @@ mod cpu;
 mod formulas;
 mod hardware_counters;
 mod live_view;
+mod selftest;
 mod sensors;
 mod smi;
+mod stat;
 mod support;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::counting::{CounterSetBuilder, Counters, Meter, PassTotals, Totals, any_started};
+use crate::counting::{
+    CounterSet, CounterSetBuilder, Counters, Meter, PassTotals, Totals, any_started,
+};
 use crate::formula::parse;
 use crate::model::{
     AgentId, Dimension, Fold, Gap, GapKind, Metric, MetricIndex, Origin, Position, Unit,
@@ -13,9 +15,10 @@ use crate::sources::perf::{Event, RunningEvent};
 const HARDWARE: u32 = 0;
 const SOFTWARE: u32 = 1;
 /// Counts nothing, so opening it only tests for permission.
-const DUMMY: Event = Event { pmu: SOFTWARE, config: 9, pinned: false };
+pub const DUMMY: Event = Event { pmu: SOFTWARE, config: 9, pinned: false };
+pub const CYCLES: Event = Event { pmu: HARDWARE, config: 0, pinned: false };
 /// Every x86 and Arm server core has at least this many counters.
-const HARDWARE_SLOTS: usize = 4;
+pub const HARDWARE_SLOTS: usize = 4;
 
 pub const CONTEXT_SWITCHES: (&str, &str) = ("cpu.context_switches", "Switches between tasks.");
 pub const PAGE_FAULTS: (&str, &str) = ("cpu.page_faults", "Page faults, minor and major.");
@@ -48,39 +51,55 @@ impl Access {
     pub fn probe(cores: &[usize]) -> Self {
         let opens = |event: Event| cores.first().is_some_and(|&core| event.start(core).is_ok());
         let software = opens(DUMMY);
-        Self { software, hardware: software && opens(Event { pmu: HARDWARE, config: 0, ..DUMMY }) }
+        Self { software, hardware: software && opens(CYCLES) }
     }
 }
 
-pub fn source(cores: Vec<usize>, access: Access) -> Box<dyn Source> {
+/// The events that `keep` has a metric for, given the plain metric and whether it is of hardware.
+pub fn counter_set(
+    hardware_slots: usize,
+    keep: impl Fn(Metric, bool) -> Option<Metric>,
+) -> (Arc<CounterSet>, Vec<Event>) {
     let mut builder = CounterSetBuilder::new(None);
-    let mut events = Vec::new();
+    let (mut events, mut has_cycles) = (Vec::new(), false);
     for ((name, description), pmu, config, default) in EVENTS {
-        let (block, slots, is_open) = match pmu {
-            HARDWARE => ("Hardware events", HARDWARE_SLOTS, access.hardware),
-            _ => ("Software events", usize::MAX, access.software),
+        let (block, slots) = match pmu {
+            HARDWARE => ("Hardware events", hardware_slots),
+            _ => ("Software events", usize::MAX),
         };
-        // Without permission, `/proc` provides these two.
-        if !is_open && default && pmu == SOFTWARE {
-            continue;
-        }
         let origin = builder.slot_in(block, slots);
-        builder.counter(Metric {
-            dimensions: vec![(Dimension::Core, cores.len())],
-            default: default && is_open,
-            ..Metric::new(name, Unit::PerSecond, block, description, origin)
-        });
-        events.push(Event { pmu, config, pinned: false });
+        let plain =
+            Metric { default, ..Metric::new(name, Unit::PerSecond, block, description, origin) };
+        if let Some(metric) = keep(plain, pmu == HARDWARE) {
+            has_cycles |= pmu == HARDWARE && metric.default;
+            builder.counter(metric);
+            events.push(Event { pmu, config, pinned: false });
+        }
     }
     let description = "Instructions per cycle.";
     let ipc = Metric::new("cpu.ipc", Unit::Count, "Hardware events", description, Origin::Sensor);
-    let ipc =
-        Metric { expression: Some(IPC.into()), fold: Fold::Mean, default: access.hardware, ..ipc };
+    let ipc = Metric { expression: Some(IPC.into()), fold: Fold::Mean, default: has_cycles, ..ipc };
     builder.derive(ipc, parse(IPC).expect("the formula is valid"));
+    (Arc::new(builder.build().0), events)
+}
 
+pub fn source(cores: Vec<usize>, access: Access) -> Box<dyn Source> {
+    let (set, events) = counter_set(HARDWARE_SLOTS, |metric, is_hardware| {
+        let is_open = if is_hardware { access.hardware } else { access.software };
+        let is_left_to_proc = !is_open && !is_hardware && metric.default;
+        let dimensions = vec![(Dimension::Core, cores.len())];
+        (!is_left_to_proc).then_some(Metric {
+            dimensions,
+            default: metric.default && is_open,
+            ..metric
+        })
+    });
     let positions = cores.iter().map(|&core| Position::along(Dimension::Core, core)).collect();
-    let counters = CpuCounters { events, cores, positions, running: Vec::new() };
-    Box::new(Meter::new(AgentId::Cpu, Arc::new(builder.build().0), counters))
+    Box::new(Meter::new(
+        AgentId::Cpu,
+        set,
+        CpuCounters { events, cores, positions, running: Vec::new() },
+    ))
 }
 
 struct CpuCounters {

@@ -2,10 +2,13 @@
 
 mod events;
 mod procfs;
+mod task;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+
+pub use self::task::TaskProvider;
 
 use self::events::Access;
 use self::procfs::ProcSensors;
@@ -33,11 +36,8 @@ impl Provider for CpuProvider {
         // Perf events are always the running kernel's, whichever tree is being read.
         let online = text(Path::new("/").join(ONLINE)).or_else(|| text(self.root.join(ONLINE)));
         let cores = online.as_deref().and_then(core_list).unwrap_or_default();
-        let (identity, access) = self.known.get_or_insert_with(|| {
-            let name = model_name(&self.root).unwrap_or_else(|| "CPU".into());
-            let arch = Some(std::env::consts::ARCH.into());
-            (Identity { name, arch, ..Identity::default() }, Access::probe(&cores))
-        });
+        let (identity, access) =
+            self.known.get_or_insert_with(|| (identity(&self.root), Access::probe(&cores)));
         let (root, access) = (self.root.clone(), *access);
         vec![Device {
             identities: vec![identity.clone()],
@@ -48,6 +48,11 @@ impl Provider for CpuProvider {
             }),
         }]
     }
+}
+
+fn identity(root: &Path) -> Identity {
+    let name = model_name(root).unwrap_or_else(|| "CPU".into());
+    Identity { name, arch: Some(std::env::consts::ARCH.into()), ..Identity::default() }
 }
 
 /// Reads no further than the first core's entry: the rest is slow to make on a big machine.

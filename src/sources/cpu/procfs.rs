@@ -224,7 +224,12 @@ mod tests {
             tree.write("proc/stat", stat);
             let at = Duration::from_secs(seconds);
             sensors
-                .sample(&Request { at, next_tick: None, selection: Arc::default() })
+                .sample(&Request {
+                    at,
+                    next_tick: None,
+                    selection: Arc::default(),
+                    totalling: None,
+                })
                 .remove(0)
                 .readings
         };

@@ -17,18 +17,21 @@ use super::{Device, Provider, Source};
 use crate::counting::Meter;
 use crate::model::{Agent, Identity, PciAddress};
 
-pub const HOST: &str = "demo-node";
-
 const BUSES: [u16; 8] = [0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5];
 const XCCS: usize = 8;
 const UNITS_PER_XCC: usize = 38;
 
+#[derive(Clone, Copy)]
 pub struct DemoProvider {
     pub scenario: Scenario,
     pub seed: u64,
 }
 
 impl Provider for DemoProvider {
+    fn simulated_host(&self) -> Option<&'static str> {
+        Some("demo-node")
+    }
+
     fn scan(&mut self) -> Vec<Device> {
         let device = |gpu| device(Workload { scenario: self.scenario, seed: self.seed, gpu });
         (0..BUSES.len()).map(device).collect()

@@ -18,6 +18,8 @@ use crate::worker::{Worker, WorkerCounters};
 const SHORTEST_PASS: Duration = Duration::from_millis(25);
 /// Under load, a 32-bit count of wave cycles fills up in 34 ms at the earliest.
 const NARROW_PASS: Duration = Duration::from_millis(25);
+/// Waves are few enough to be counted exactly over a short run.
+const WAVES_PASS: Duration = Duration::from_secs(10);
 /// With a Peak TOPS Limiter: the least that a pass lasts, and the least pause between two.
 const LIMITER_PASS: Duration = Duration::from_secs(5);
 const LIMITER_PAUSE: Duration = Duration::from_millis(100);
@@ -109,6 +111,7 @@ impl Counters for SdkCounters {
             lock_failure(&worker.printed(), || worker.about(self.member.target).ok()?.log_id)
         {
             self.stop();
+            self.remote.release();
             self.refusal = Some((gap.clone(), None));
             return Err(gap);
         }
@@ -143,15 +146,13 @@ impl Counters for SdkCounters {
     }
 
     fn pacing(&self, set: &[MetricIndex]) -> Pacing {
-        let mut metrics = set.iter().map(|&at| &self.remote.catalogue.metrics[at]);
-        let longest = if metrics.clone().any(|metric| self.is_narrow(metric)) {
-            Some(NARROW_PASS)
-        } else {
-            metrics.any(|metric| is_gauge(metric)).then_some(Duration::MAX)
-        };
+        let metrics = || set.iter().map(|&at| &self.remote.catalogue.metrics[at]);
+        let lasts =
+            |metric: &Arc<Metric>| if metric.name == "SQ_WAVES" { WAVES_PASS } else { NARROW_PASS };
         Pacing {
             shortest: if self.member.has_tops_limiter() { LIMITER_PASS } else { SHORTEST_PASS },
-            longest,
+            longest: metrics().filter(|metric| self.is_narrow(metric)).map(lasts).min(),
+            per_window: metrics().any(|metric| is_gauge(metric)),
         }
     }
 }

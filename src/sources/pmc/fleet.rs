@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::catalogue::{Chip, built_in_definitions, counter_set};
 use super::source::PmcSource;
-use crate::counting::CounterSet;
-use crate::model::{Agent, AgentId, Catalogue, Gap, Origin, Selection};
+use crate::counting::{CounterSet, Meter, Unavailable};
+use crate::model::{Agent, AgentId, Catalogue, Gap, GapKind, Origin, Selection};
 use crate::sources::Source;
-use crate::sources::amd::Gpu;
+use crate::sources::amd::{Gpu, RuntimeStatus};
 use crate::worker::loader::is_privileged;
 use crate::worker::{Definition, Launch, Target, Worker};
 
@@ -66,6 +66,18 @@ impl Fleet {
 
     /// A source for each watched compute agent of `gpu`.
     pub fn sources(&self, gpu: &Gpu, agents: &[Arc<Agent>]) -> Vec<Box<dyn Source>> {
+        if let ([], [agent], Some(arch)) = (&gpu.parts[..], agents, gpu.arch()) {
+            let cause =
+                "KFD does not list this GPU, so ROCm cannot count on it; try `--pmc 'grbm.*'`";
+            let set = Arc::new(
+                counter_set(&Chip::new(&arch, |_| None), &built_in_definitions(&arch)).build().0,
+            );
+            return vec![Box::new(Meter::new(
+                agent.id,
+                set,
+                Unavailable(GapKind::Unsupported.because(cause)),
+            ))];
+        }
         let sources = gpu.parts.iter().filter_map(|part| {
             let agent =
                 agents.iter().find(|a| a.identity.hip_index == Some(part.node.hip_index))?;
@@ -101,7 +113,7 @@ impl Fleet {
         listed
     }
 
-    /// Shows the worker only the GPUs with counters selected: any that it sees gets a queue.
+    /// Shows the worker only the waking GPUs with counters selected: any that it sees gets a queue.
     pub(super) fn confine_to(&self, selection: &Selection) {
         let mut members = lock(&self.members);
         members.retain(|member| member.strong_count() > 0);
@@ -111,6 +123,7 @@ impl Fleet {
             let listed = lock(&self.sets).get(&(member.chip.clone(), true)).cloned();
             let set = listed.map_or_else(|| self.built_in(&member.chip), |(set, _)| set);
             needs_hardware(&set.catalogue, member.agent, selection)
+                && RuntimeStatus::of(&member.device).check_awake().is_ok()
         };
         let mut wanted: Vec<_> = live.into_iter().filter(is_wanted).collect();
         wanted.sort_by_key(|member| member.hip_index);

@@ -7,6 +7,7 @@ use super::counters::SdkCounters;
 use super::fleet::{Fleet, Member, START_LIMIT};
 use crate::counting::{CounterSet, Meter};
 use crate::model::{AgentId, Catalogue, Gap, Selection};
+use crate::sources::amd::RuntimeStatus;
 use crate::sources::{Report, Request, Source};
 
 pub struct PmcSource {
@@ -15,12 +16,15 @@ pub struct PmcSource {
     meter: Option<Meter<SdkCounters>>,
     /// Set once AMD's list has been asked for, to the reason if it could not be had.
     listing: Option<Option<Gap>>,
-    selection: Option<Arc<Selection>>,
+    /// What the worker was last confined for: the selection, and whether this GPU was awake.
+    confined_for: Option<(Arc<Selection>, bool)>,
+    status: RuntimeStatus,
 }
 
 impl PmcSource {
     pub fn new(fleet: Fleet, member: Arc<Member>) -> Self {
-        Self { fleet, member, meter: None, listing: None, selection: None }
+        let status = RuntimeStatus::of(&member.device);
+        Self { fleet, member, meter: None, listing: None, confined_for: None, status }
     }
 
     fn meter_for(&mut self, request: &Request) -> &mut Meter<SdkCounters> {
@@ -30,10 +34,14 @@ impl PmcSource {
             self.meter = Some(self.new_meter(set));
             self.listing = Some(gap);
         }
-        let is_new = !self.selection.as_ref().is_some_and(|own| Arc::ptr_eq(own, selection));
-        if is_new && self.listing.is_some() && request.next_tick.is_some() {
-            self.fleet.confine_to(selection);
-            self.selection = Some(selection.clone());
+        if self.listing.is_some() && request.next_tick.is_some() {
+            let is_awake = self.status.check_awake().is_ok();
+            let before = self.confined_for.replace((selection.clone(), is_awake));
+            if !before.is_some_and(|(own, was_awake)| {
+                Arc::ptr_eq(&own, selection) && was_awake == is_awake
+            }) {
+                self.fleet.confine_to(selection);
+            }
         }
         let meter = self
             .meter

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::fleet::Member;
 use crate::counting::{PassTotals, Totals};
@@ -20,8 +20,6 @@ const BUSY_CYCLES_PER_SECOND: f64 = 5e7;
 const BUSY_PERCENT: i64 = 10;
 /// These move whenever any wave runs.
 const SQ_WITNESSES: [&str; 3] = ["SQ_WAVE_CYCLES", "SQ_BUSY_CYCLES", "SQ_BUSY_CU_CYCLES"];
-/// How long an SQ counter that moved vouches for a pass that has no room for a witness.
-const SIGHT_LASTS: Duration = Duration::from_secs(30);
 
 /// Whether the driver would let this process count other processes' waves.
 pub fn has_perfmon() -> bool {
@@ -71,13 +69,14 @@ pub struct Visibility {
     asked: Option<(Instant, bool, bool)>,
     /// Each counter's sum and time at the last read of this pass.
     before: Vec<(f64, u64)>,
-    sq_moved_at: Option<Instant>,
+    /// The last pass that could tell saw waves. That vouches for one without room for a witness.
+    has_sight: bool,
 }
 
 impl Visibility {
     pub fn new(member: Arc<Member>) -> Self {
         let busy_percent = Attribute::new(member.device.join("gpu_busy_percent"));
-        Self { member, busy_percent, asked: None, before: Vec::new(), sq_moved_at: None }
+        Self { member, busy_percent, asked: None, before: Vec::new(), has_sight: false }
     }
 
     pub fn witnesses(&self) -> [&'static str; 2] {
@@ -108,13 +107,9 @@ impl Visibility {
             || metrics.iter().zip(&rates).filter_map(|(metric, rate)| Some((metric, (*rate)?)));
         let has_moved =
             |block: &str| counted().any(|(metric, rate)| metric.block == block && rate != 0.0);
-        if has_moved("SQ") {
-            self.sq_moved_at = Some(Instant::now());
-        }
+        self.has_sight |= has_moved("SQ");
         let has_witness = counted().any(|(metric, _)| SQ_WITNESSES.contains(&metric.name.as_str()));
-        let is_vouched_for =
-            !has_witness && self.sq_moved_at.is_some_and(|at| at.elapsed() < SIGHT_LASTS);
-        let may_be_blind = !has_moved("SQ") && !is_vouched_for;
+        let may_be_blind = !has_moved("SQ") && (has_witness || !self.has_sight);
         let is_rdna = self.member.chip.arch.starts_with("gfx1");
         if counted().all(|(_, rate)| rate != 0.0) || !(may_be_blind || is_rdna) {
             return;
@@ -126,6 +121,7 @@ impl Visibility {
         // The driver speaks for the whole GPU, so for a partition it is only the last resort.
         let is_busy = active.is_some_and(|rate| rate > BUSY_CYCLES_PER_SECOND)
             || (driver_says_busy && !(self.member.is_partition && active.is_some()));
+        self.has_sight &= !(is_busy && may_be_blind);
         let gap_for = |metric: &Metric| {
             let works_unpinned =
                 metric.block == "GRBM" || ["SQ_WAVES", "SQ_BUSY_CYCLES"].contains(&&*metric.name);

@@ -6,7 +6,7 @@ use crate::model::{Dimension, Metric, Origin, Unit};
 
 /// Both groups draw on one pool of fabric counters, shared with every other process.
 const SLOTS: usize = 4;
-const BYTES_PER_BEAT: u32 = 32;
+pub const BYTES_PER_BEAT: u32 = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Group {

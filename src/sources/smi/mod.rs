@@ -11,11 +11,13 @@ use std::time::Duration;
 
 pub use self::library::load as load_library;
 
-use self::events::{EVENTS, Event};
+pub use self::events::{BYTES_PER_BEAT, Event};
+
+use self::events::EVENTS;
 use self::kernel::{KernelCounters, Pmus};
 use super::Source;
 use super::amd::{Gpu, RuntimeStatus};
-use crate::counting::{Counters, Meter, PassTotals};
+use crate::counting::{CounterSet, Counters, Meter, PassTotals};
 use crate::model::{AgentId, Gap, MetricIndex};
 use crate::worker::{Launch, Target, Worker, WorkerCounters};
 
@@ -43,7 +45,7 @@ pub struct Smi {
 
 /// The event groups of one GPU, not yet started.
 pub struct Links {
-    events: Vec<&'static Event>,
+    pub events: Vec<&'static Event>,
     way: Way,
     status: RuntimeStatus,
 }
@@ -95,6 +97,12 @@ impl Smi {
 
 impl Links {
     pub fn into_source(self, agent: AgentId) -> Box<dyn Source> {
+        let (set, counters) = self.into_counters();
+        Box::new(Meter::new(agent, set, counters))
+    }
+
+    /// The events are the first metrics of the set.
+    pub fn into_counters(self) -> (Arc<CounterSet>, impl Counters) {
         let set = Arc::new(events::counter_set(&self.events));
         let counters: Box<dyn Counters> = match self.way {
             Way::Kernel(pmus) => Box::new(KernelCounters::new(pmus, self.events)),
@@ -103,7 +111,7 @@ impl Links {
                 Box::new(WorkerCounters { worker, target, catalogue, start_allowance: START_LIMIT })
             }
         };
-        Box::new(Meter::new(agent, set, WhileAwake { counters, status: self.status }))
+        (set, WhileAwake { counters, status: self.status })
     }
 }
 

@@ -161,6 +161,7 @@ mod tests {
             simulated: false,
             has_gpus: false,
             own_cpu: None,
+            is_last: false,
             agents,
         });
     }

@@ -107,7 +107,7 @@ pub struct App {
     pub ascii: bool,
     pub keymap: Keymap,
     pub notice: Option<Notice>,
-    pub(super) selection: Selection,
+    pub selection: Selection,
     pub(super) interval: Duration,
     has_stated_cost: bool,
     live: History,

@@ -24,7 +24,7 @@ pub fn skip<T>(reason: &str) -> Option<T> {
     let test = thread::current().name().unwrap_or_default().to_owned();
     assert!(env::var_os("ROCOUNT_TOP_NO_SKIPS").is_none(), "{test} would skip: {reason}");
     // Written directly, because the test harness hides `eprintln!`.
-    writeln!(std::io::stderr(), "\nSKIPPED {test}: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "\nSKIPPED {test}: {reason}");
     None
 }
 

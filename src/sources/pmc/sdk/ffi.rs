@@ -10,7 +10,7 @@ use crate::formula::dimension_named;
 use crate::model::{Dimension, Gap, GapKind, PciAddress};
 use crate::sources::amd::runtime_failure;
 use crate::worker::Definition;
-use crate::worker::loader::{HSA_RUNTIME, Loaded, Visibility, load_first, rocm_directories};
+use crate::worker::loader::{Loaded, Visibility, load_first, load_hsa_runtime, rocm_directories};
 
 const SDK: [&str; 3] =
     ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0", "librocprofiler-sdk.so"];
@@ -67,11 +67,7 @@ impl Sdk {
     pub fn start_runtime(&self) -> Result<(), Gap> {
         // It must come from the same installation.
         let directories = [self.file.parent().unwrap_or(&self.file).into(), PathBuf::new()];
-        let runtime =
-            load_first(&directories, &HSA_RUNTIME, Visibility::Global).map_err(|complaint| {
-                GapKind::Unsupported
-                    .because(complaint.unwrap_or("libhsa-runtime64 was not found".into()))
-            })?;
+        let runtime = load_hsa_runtime(&directories)?;
         // SAFETY: `hsa_init` takes nothing and returns a status.
         match unsafe { runtime.function::<abi::HsaInit>("hsa_init")?() } {
             0 => Ok(()),

@@ -1,0 +1,155 @@
+//! The library's whole public interface. Everything here must keep working for good.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::error::Failure;
+use crate::formula::Defines;
+use crate::measure::{INTERVAL, Session};
+use crate::model::{AgentFrame, Gap, Pattern, Selection};
+use crate::sampler::{Sampler, Settings};
+use crate::sources::World;
+use crate::sources::cpu::TaskProvider;
+use crate::sources::perf::Task;
+use crate::sources::smi::Route;
+
+/// A machine's CPU and GPUs.
+#[derive(Debug, Clone)]
+pub struct Machine {
+    root: PathBuf,
+    agents: Vec<String>,
+}
+
+/// The CPU, a GPU or one partition of a GPU.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Agent {
+    /// `cpu`, `gpu0` or `gpu0.3`. GPUs are numbered in PCI order.
+    pub id: String,
+    /// The product's name.
+    pub name: String,
+    /// Such as `gfx942`.
+    pub arch: Option<String>,
+    /// Its number in HIP, for a process that hides no devices.
+    pub hip_index: Option<u32>,
+    /// All that can be collected on it.
+    pub metrics: Vec<Metric>,
+}
+
+/// A counter, a metric derived from counters, or a sensor.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Metric {
+    /// The name to collect it by.
+    pub name: String,
+    /// The hardware block or group that it belongs to.
+    pub block: String,
+    /// What it measures.
+    pub description: String,
+    /// The formula of a derived metric.
+    pub expression: Option<String>,
+}
+
+/// By agent id and then by metric name: the total, or why there is none.
+pub type Counts = BTreeMap<String, BTreeMap<String, Result<f64, Missing>>>;
+
+/// Why a metric has no value. It displays as the reason, with the fix where there is one.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Missing(Gap);
+
+impl Missing {
+    /// The kind of gap as the JSON format names it, such as `denied` or `not_visible`.
+    pub fn kind(&self) -> &'static str {
+        self.0.kind.name()
+    }
+}
+
+/// Why nothing could be listed or collected, such as an unknown name.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Failure);
+
+impl Machine {
+    /// The machine that this program runs on.
+    pub fn local() -> Self {
+        Self::at_root("/")
+    }
+
+    /// The machine whose `sys`, `proc` and `dev` are under `root`.
+    pub fn at_root(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into(), agents: Vec::new() }
+    }
+
+    /// Confines it to these agents, by id, PCI address or UUID, and leaves other GPUs untouched.
+    #[must_use]
+    pub fn only(self, agents: &[&str]) -> Self {
+        Self { agents: agents.iter().map(|&agent| agent.into()).collect(), ..self }
+    }
+
+    /// The agents and their metrics. Listing starts no counter.
+    pub fn agents(&self) -> Result<Vec<Agent>, Error> {
+        let (world, settings) = self.plan(Vec::new());
+        let task = TaskProvider::new(Task::this_thread(), false);
+        let survey = Sampler::open(world.providers(Some(task)), settings).map_err(Error)?.browse();
+        Ok(survey.agents.iter().map(Agent::of).collect())
+    }
+
+    /// Runs `work` once, and returns its result with the totals of `metrics`, which may be globs.
+    ///
+    /// CPU events follow the calling thread and whatever it starts. GPU counters are device-wide,
+    /// so `work` must wait for its kernels. If the counters need more than one pass they take turns
+    /// and the totals are estimates; collect them apart for exact ones. Sensors give their mean,
+    /// or for sizes and temperatures their peak. The counters stop even if `work` panics.
+    pub fn collect<T>(
+        &self,
+        metrics: &[&str],
+        work: impl FnOnce() -> T,
+    ) -> Result<(T, Counts), Error> {
+        let patterns: Vec<_> = metrics.iter().map(|metric| Pattern::new(metric)).collect();
+        let (world, settings) = self.plan(patterns.clone());
+        let providers = world.providers(Some(TaskProvider::new(Task::this_thread(), false)));
+        let (mut work, mut result) = (Some(work), None);
+        let frame = Session::open(providers, settings, &patterns).and_then(|mut session| {
+            session.measure(false, || {
+                result = work.take().map(|work| work());
+                Ok(true)
+            })
+        });
+        let totals = |agent: &AgentFrame| {
+            let asked = agent
+                .readings
+                .iter()
+                .filter(|r| patterns.iter().any(|p| p.matches(&r.metric.name)));
+            let totals = asked.map(|r| (r.metric.name.clone(), r.value.clone().map_err(Missing)));
+            (agent.id().to_string(), totals.collect())
+        };
+        let counts = frame.map_err(Error)?.agents.iter().map(totals).collect();
+        Ok((result.ok_or_else(|| Error(Failure::Other("the work did not run".into())))?, counts))
+    }
+
+    fn plan(&self, metrics: Vec<Pattern>) -> (World, Settings) {
+        let (selection, agents) = (Selection::new(false, Some(metrics)), self.agents.clone());
+        let world = World { root: self.root.clone(), smi: Route::Auto, demo: None };
+        (world, Settings { interval: INTERVAL, selection, defines: Defines::default(), agents })
+    }
+}
+
+impl Agent {
+    fn of(frame: &AgentFrame) -> Self {
+        let identity = &frame.agent.identity;
+        let metrics = frame.offered().map(|metric| Metric {
+            name: metric.name.clone(),
+            block: metric.block.clone(),
+            description: metric.description.clone(),
+            expression: metric.expression.clone(),
+        });
+        Self {
+            id: frame.id().to_string(),
+            name: identity.name.clone(),
+            arch: identity.arch.clone(),
+            hip_index: identity.hip_index,
+            metrics: metrics.collect(),
+        }
+    }
+}
