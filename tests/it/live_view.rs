@@ -120,10 +120,14 @@ fn it_survives_being_resized_to_nothing_and_back() {
     pty.see(&["gpu7"]);
     pty.resize(34, 5);
     pty.see(&["Too small"]);
-    for (columns, rows) in [(1, 1), (0, 0), (100, 30)] {
+    for (columns, rows) in [(1, 1), (0, 0)] {
         pty.resize(columns, rows);
         pty.press("\t");
     }
+    pty.resize(100, 30);
+    // crossterm holds a key that comes together with a resize until the next key.
+    pty.see(&["SIMULATED", "2 Agent"]);
+    pty.press("\t");
     pty.see(&["METRIC", "SEEN"]);
     pty.press("q");
     pty.finish();

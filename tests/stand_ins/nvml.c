@@ -14,6 +14,7 @@
  *              memory_mhz, bus_width          the memory's current and top clock, and its bits
  *              throttle                       a bit mask, in decimal or after 0x
  *              ecc_corrected, ecc_uncorrected
+ *              pcie_generation                the highest that the link can have
  *              pcie_width, pcie_kbps          the rate is the same both ways
  *              links, link_mbps               NVLink
  *              pid, pid_memory                one process; without `pid` the list is empty
@@ -228,6 +229,9 @@ uint32_t nvmlDeviceGetCurrentClocksThrottleReasons(device_t device, uint64_t *ou
 }
 uint32_t nvmlDeviceGetTotalEccErrors(device_t device, uint32_t kind, uint32_t span, uint64_t *out) {
     return read_wide(device, kind == 0 ? "ecc_corrected" : "ecc_uncorrected", out);
+}
+uint32_t nvmlDeviceGetMaxPcieLinkGeneration(device_t device, uint32_t *out) {
+    return read_narrow(device, "pcie_generation", out);
 }
 uint32_t nvmlDeviceGetCurrPcieLinkWidth(device_t device, uint32_t *out) {
     return read_narrow(device, "pcie_width", out);

@@ -51,6 +51,14 @@ impl Machine {
         fs::rename(self.path().join("draft"), path).unwrap();
     }
 
+    /// The rest of each line of the stand-ins' log that begins with `word`.
+    pub fn logged(&self, word: &str) -> Vec<String> {
+        let log = fs::read_to_string(self.path().join("log")).unwrap_or_default();
+        log.lines()
+            .filter_map(|line| Some(line.strip_prefix(word)?.strip_prefix(' ')?.to_owned()))
+            .collect()
+    }
+
     /// The directory of the GPU on `bus`, below a bridge as real ones are.
     pub fn device(&self, bus: u8) -> PathBuf {
         self.path().join(format!("sys/devices/pci0000:00/0000:00:01.0/0000:{bus:02x}:00.0"))

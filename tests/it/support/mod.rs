@@ -1,6 +1,7 @@
 //! Running the binary, and what it runs on.
 
 mod machine;
+mod nvidia;
 mod pty;
 mod rocm;
 mod run;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 pub use machine::{Machine, table};
+pub use nvidia::Nvidia;
 pub use pty::Pty;
 pub use rocm::Rocm;
 pub use run::{Run, agent, gap, value};

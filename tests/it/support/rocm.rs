@@ -1,7 +1,5 @@
 //! A machine whose ROCm is the stand-ins of `tests/stand_ins`.
 
-use std::fs;
-
 use super::{Machine, Run, build_stand_in};
 
 /// What the stand-in SDK defines besides the counters of `assets/amd/counters.tsv`.
@@ -64,12 +62,8 @@ impl Rocm {
         self.machine.run(arguments).env("ROCM_PATH", path).env("STAND_IN_DIR", path)
     }
 
-    /// The rest of each line of the stand-ins' log that begins with `word`.
     pub fn logged(&self, word: &str) -> Vec<String> {
-        let log = fs::read_to_string(self.machine.path().join("log")).unwrap_or_default();
-        log.lines()
-            .filter_map(|line| Some(line.strip_prefix(word)?.strip_prefix(' ')?.to_owned()))
-            .collect()
+        self.machine.logged(word)
     }
 
     #[track_caller]
