@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::error::Failure;
-use crate::formula::Defines;
 use crate::measure::{INTERVAL, Session};
 use crate::model::{AgentFrame, Gap, Pattern, Selection};
 use crate::sampler::{Sampler, Settings};
@@ -131,7 +130,7 @@ impl Machine {
     fn plan(&self, metrics: Vec<Pattern>) -> (World, Settings) {
         let (selection, agents) = (Selection::new(false, Some(metrics)), self.agents.clone());
         let world = World { root: self.root.clone(), smi: Route::Auto, demo: None };
-        (world, Settings { interval: INTERVAL, selection, defines: Defines::default(), agents })
+        (world, Settings { interval: INTERVAL, selection, agents, ..Settings::default() })
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use crate::counting::{Counters, Meter, PassTotals, Total, Totals};
-use crate::formula::Defines;
 use crate::model::{AgentId, Catalogue, Dimension, Gap, MetricIndex, Pattern, Position, Selection};
 use crate::sampler::{Run, Sampler, Settings, Stepper};
 use crate::sources::amd::AmdProvider;
@@ -27,12 +26,7 @@ pub fn sensor_sample(root: &Path) -> impl FnMut() -> usize + use<> {
 
 /// Runs the real sampler, with its threads, timers and rescans. Each call waits for one frame.
 pub fn sampler_tick(root: &Path, interval: Duration) -> impl FnMut() -> usize + use<> {
-    let settings = Settings {
-        interval,
-        selection: Selection::default(),
-        defines: Defines::default(),
-        agents: Vec::new(),
-    };
+    let settings = Settings { interval, ..Settings::default() };
     let (sender, frames) = mpsc::channel();
     let sampler =
         Sampler::open(vec![Box::new(amd(root))], settings).expect("the tree can be scanned");

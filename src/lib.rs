@@ -44,6 +44,7 @@ mod sources;
 mod testing;
 mod text;
 mod ui;
+mod verdict;
 mod worker;
 
 use std::process::ExitCode;

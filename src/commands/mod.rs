@@ -19,6 +19,7 @@ use crate::cli::{Cli, Command};
 use crate::error::Failure;
 use crate::export::Format;
 use crate::model::GapKind;
+use crate::sources::nvidia::cupti;
 use crate::sources::{pmc, smi};
 use crate::{hsa, signals, worker};
 
@@ -58,6 +59,7 @@ fn serve(vendor: &str, arguments: &[String]) -> Result<(), Failure> {
     let load = || match vendor {
         smi::WORKER => smi::load_library(),
         hsa::WORKER => hsa::load(arguments),
+        cupti::WORKER => cupti::load(),
         pmc::WORKER => pmc::load_sdk(arguments),
         _ => Err(GapKind::Unsupported.because("the worker knows no such library")),
     };

@@ -128,6 +128,7 @@ impl Setup {
             interval,
             selection: self.selection.clone(),
             defines: self.defines.clone(),
+            thresholds: self.config.thresholds.clone(),
             agents: names(&self.options.agent).map(String::from).collect(),
         }
     }

@@ -14,6 +14,7 @@ use crate::model::{AgentId, Frame, Pattern};
 use crate::sources::cpu::TaskProvider;
 use crate::sources::perf::Task;
 use crate::text::warn;
+use crate::verdict::Judge;
 
 const DEVICE_WIDE: &str = "GPU figures are device-wide: they include every other process on it";
 const USER_ONLY: &str =
@@ -68,6 +69,7 @@ pub fn run(setup: &Setup, options: &StatOptions) -> Result<ExitCode, Failure> {
         };
         agent.notes.extend(note.map(Arc::from));
     }
+    Judge::new(setup.config.thresholds.clone()).judge(&mut frame);
     state_cost(&frame);
     let outcomes = expectations.judge(&mut frame);
     // A closed pipe must not turn a failure into success.

@@ -18,7 +18,8 @@ pub use self::shelf::Shelf;
 
 use crate::formula::Defines;
 use crate::sources::smi::Route;
-use crate::text::{parse_interval, unknown};
+use crate::text::{parse_duration, parse_interval, unknown};
+use crate::verdict::Thresholds;
 
 const HISTORY_RANGE: std::ops::RangeInclusive<usize> = 30..=86_400;
 
@@ -35,6 +36,7 @@ pub struct Config {
     pub history: usize,
     /// The user's own metrics, each with its expression.
     pub defines: Vec<(String, String)>,
+    pub thresholds: Thresholds,
     /// Actions, each with the keys that replace its own.
     pub keys: Vec<(String, Vec<String>)>,
 }
@@ -70,11 +72,33 @@ impl Config {
             mouse: file.flag("mouse")?.unwrap_or(true),
             history: file.number("history", HISTORY_RANGE)?.unwrap_or(900),
             defines: file.section("define")?.into_texts()?,
+            thresholds: thresholds(file.section("verdict")?)?,
             keys: file.section("keys")?.into_lists()?,
         };
         Defines::new(config.defines.clone()).map_err(|cause| file.error("define", &cause))?;
         file.finish().map(|()| config)
     }
+}
+
+fn thresholds(mut table: Section) -> Result<Thresholds, String> {
+    let mut limits = Thresholds::default();
+    let percentages = [
+        ("idle", &mut limits.idle),
+        ("memory", &mut limits.memory),
+        ("compute", &mut limits.compute),
+        ("link", &mut limits.link),
+        ("underused", &mut limits.underused),
+        ("low_power", &mut limits.low_power),
+        ("throttled", &mut limits.throttled),
+        ("low_clock", &mut limits.low_clock),
+        ("odd", &mut limits.odd),
+        ("margin", &mut limits.margin),
+    ];
+    for (key, limit) in percentages {
+        *limit = table.percentage(key)?.unwrap_or(*limit);
+    }
+    limits.hold = table.parsed("hold", parse_duration)?.unwrap_or(limits.hold);
+    table.finish().map(|()| limits)
 }
 
 #[cfg(test)]

@@ -61,6 +61,14 @@ impl Section {
         self.take(key, &expected, |v| v.as_integer()?.try_into().ok().filter(|n| range.contains(n)))
     }
 
+    pub fn percentage(&mut self, key: &'static str) -> Result<Option<f64>, String> {
+        let number =
+            |value: &Value| value.as_float().or(value.as_integer().map(|whole| whole as f64));
+        self.take(key, "a number from 0 to 100", |value| {
+            number(value).filter(|n| (0.0..=100.0).contains(n))
+        })
+    }
+
     /// A list of texts, or one text alone.
     pub fn list(&mut self, key: &'static str) -> Result<Option<Vec<String>>, String> {
         self.take(key, "a list of texts", texts)

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::planner::plan;
+use super::planner::{plan, split};
 use super::tally::Tally;
 use super::window::{PassRates, Window};
 use super::{CounterSet, Counters, Pacing};
@@ -16,6 +16,8 @@ pub struct Meter<C: Counters> {
     selected: Selected,
     free_slots: Option<usize>,
     passes: Vec<Pass>,
+    /// Counters that are too big for any pass.
+    unfit: Vec<MetricIndex>,
     turn: Option<Turn>,
     /// When the open window began, on the counters' clock.
     window_start: Option<Duration>,
@@ -35,6 +37,7 @@ struct Turn {
     pass: usize,
     running: bool,
     began: Duration,
+    read_at: Duration,
     pacing: Pacing,
     next_tick: Duration,
     /// Passes that must still get a turn before the next tick, this one included.
@@ -50,6 +53,7 @@ impl<C: Counters> Meter<C> {
             selected: Selected::default(),
             free_slots: None,
             passes: Vec::new(),
+            unfit: Vec::new(),
             turn: None,
             window_start: None,
             only_pass: None,
@@ -70,7 +74,12 @@ impl<C: Counters> Meter<C> {
         let catalogue = &self.set.catalogue;
         let free = self.free_slots.unwrap_or(usize::MAX);
         let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots.min(free)).collect();
-        let mut planned = plan(catalogue, &self.selected.choice, &capacity);
+        let choice = &self.selected.choice;
+        let (mut planned, unfit) =
+            split(catalogue, choice, plan(catalogue, choice, &capacity), |set| {
+                self.counters.fits(set)
+            });
+        self.unfit = unfit;
         // The emptiest pass goes first: it has room for whatever a source adds to check itself.
         planned.reverse();
         if planned.iter().ne(self.passes.iter().map(|pass| &pass.counters)) {
@@ -88,8 +97,9 @@ impl<C: Counters> Meter<C> {
     }
 
     /// Adds what the running pass has counted to the window.
-    fn collect(&mut self) {
-        let Some(turn) = self.turn.as_ref().filter(|turn| turn.running) else { return };
+    fn collect(&mut self, at: Duration) {
+        let Some(turn) = self.turn.as_mut().filter(|turn| turn.running) else { return };
+        turn.read_at = at;
         let tallies = &mut self.passes[turn.pass].tallies;
         match self.counters.read() {
             Ok(totals) => {
@@ -140,7 +150,8 @@ impl<C: Counters> Meter<C> {
             }
         }
         let (running, pacing) = (started.is_ok(), self.counters.pacing(&pass.counters));
-        self.turn = Some(Turn { pass: index, running, began: at, pacing, next_tick, sharers });
+        self.turn =
+            Some(Turn { pass: index, running, began: at, read_at: at, pacing, next_tick, sharers });
     }
 
     /// When the current turn is over. `None` for a lone pass that can run for ever.
@@ -194,8 +205,11 @@ impl<C: Counters> Meter<C> {
         } else {
             GapKind::NotScheduled.because("its pass had no turn in this window")
         };
+        let too_big = GapKind::Unsupported
+            .because("it needs several passes by itself, which sampling cannot give it");
+        let unfit = self.unfit.iter().map(|&counter| (counter, Err(too_big.clone())));
         Window {
-            passes: self.passes.iter_mut().map(rates).collect(),
+            passes: self.passes.iter_mut().map(rates).chain([unfit.collect()]).collect(),
             seconds: now.saturating_sub(opened.unwrap_or(now)).as_secs_f64(),
             uncounted,
         }
@@ -210,7 +224,7 @@ impl<C: Counters> Source for Meter<C> {
     fn sample(&mut self, request: &Request) -> Vec<Report> {
         let now = self.counters.clock(request.at);
         self.adopt(&request.selection);
-        self.collect();
+        self.collect(request.at);
         self.only_pass = request.totalling.and_then(|totalling| totalling.only_pass);
         let is_fresh = self.turn.is_none();
         let window = match request.totalling {
@@ -240,7 +254,7 @@ impl<C: Counters> Source for Meter<C> {
                 }
             }
         }
-        vec![Report::new(self.agent, readings)]
+        vec![Report { passes: self.passes.len(), ..Report::new(self.agent, readings) }]
     }
 
     fn adjust(&mut self, request: &Request) {
@@ -251,15 +265,20 @@ impl<C: Counters> Source for Meter<C> {
         turn.next_tick = next_tick;
         let sharers = turn.sharers - 1;
         if self.next_turn().is_some_and(|due| due <= request.at) {
-            self.collect();
-            self.rotate(request.at, next_tick, sharers);
+            self.collect(request.at);
+            if self.turn_ends().is_some_and(|end| end <= request.at) {
+                self.rotate(request.at, next_tick, sharers);
+            }
         }
     }
 
     fn next_turn(&self) -> Option<Duration> {
         // A turn that ends just short of a tick is left to that tick, so that no pass gets a sliver.
         let turn = self.turn.as_ref()?;
-        self.turn_ends().filter(|&end| end + turn.pacing.shortest / 2 < turn.next_tick)
+        let next_read =
+            turn.pacing.read_every.filter(|_| turn.running).map(|every| turn.read_at + every);
+        let due = self.turn_ends().into_iter().chain(next_read).min();
+        due.filter(|&due| due + turn.pacing.shortest / 2 < turn.next_tick)
     }
 
     fn start_allowance(&self) -> Duration {

@@ -4,6 +4,7 @@
 //! hardware, and a [`Meter`] rotates those passes and turns totals into rates.
 
 mod meter;
+mod on_demand;
 pub mod planner;
 mod set;
 mod tally;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 pub use meter::Meter;
+pub use on_demand::{Listed, Offer, OnDemand};
 pub use set::{CounterSet, CounterSetBuilder};
 pub use window::checked;
 
@@ -38,6 +40,11 @@ pub trait Counters: Send {
     /// How many slots other programs leave free in each pool. While nothing runs, all are ours to take.
     fn free_slots(&mut self) -> Option<usize> {
         None
+    }
+
+    /// Whether `set` can run at once, for hardware whose limits are not a matter of slots.
+    fn fits(&mut self, _set: &[MetricIndex]) -> bool {
+        true
     }
 
     fn pacing(&self, _set: &[MetricIndex]) -> Pacing {
@@ -111,10 +118,17 @@ pub struct Pacing {
     pub longest: Option<Duration>,
     /// Set where a counter is only meaningful from its start to its first read.
     pub per_window: bool,
+    /// Set where a running pass must be read at least this often.
+    pub read_every: Option<Duration>,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { shortest: Duration::from_millis(2), longest: None, per_window: false }
+        Self {
+            shortest: Duration::from_millis(2),
+            longest: None,
+            per_window: false,
+            read_every: None,
+        }
     }
 }

@@ -34,6 +34,43 @@ pub fn plan(catalogue: &Catalogue, selected: &Choice, capacity: &[usize]) -> Vec
     best.unwrap_or(greedy).into_iter().map(|bin| bin.counters.into_iter().collect()).collect()
 }
 
+/// Splits each pass that the hardware says does not fit. Also returns the counters that fit nowhere.
+pub fn split(
+    catalogue: &Catalogue,
+    selected: &Choice,
+    passes: Vec<Pass>,
+    mut fits: impl FnMut(&[MetricIndex]) -> bool,
+) -> (Vec<Pass>, Vec<MetricIndex>) {
+    let (mut result, mut unfit) = (Vec::new(), Vec::new());
+    for pass in passes {
+        if fits(&pass) {
+            result.push(pass);
+            continue;
+        }
+        let unlimited = vec![usize::MAX; catalogue.pools.len()];
+        let groups = Packer { catalogue, capacity: &unlimited }.groups(selected);
+        let groups = groups
+            .into_iter()
+            .filter(|group| group.len() > 1 && group.iter().all(|c| pass.contains(c)));
+        let mut parts: Vec<Pass> = Vec::new();
+        for group in groups.chain(pass.iter().map(|&alone| vec![alone])) {
+            if parts.iter().any(|part| group.iter().all(|counter| part.contains(counter))) {
+                continue;
+            }
+            let joined = |part: &Pass| {
+                Vec::from_iter(BTreeSet::from_iter(part.iter().chain(&group).copied()))
+            };
+            match parts.iter().position(|part| fits(&joined(part))) {
+                Some(at) => parts[at] = joined(&parts[at]),
+                None if fits(&group) => parts.push(group),
+                None => unfit.extend(group.first().filter(|_| group.len() == 1)),
+            }
+        }
+        result.append(&mut parts);
+    }
+    (result, unfit)
+}
+
 fn counters_of(catalogue: &Catalogue, selected: &[MetricIndex]) -> BTreeSet<MetricIndex> {
     let behind = |index: &MetricIndex| match &catalogue.metrics[*index].origin {
         Origin::Sensor => Vec::new(),

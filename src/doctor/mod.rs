@@ -1,6 +1,7 @@
 //! What counters need, whether this machine has it, and the exact fix. It changes nothing.
 
 mod amd;
+mod nvidia;
 mod profilers;
 
 use crate::export::{Check, Status};
@@ -12,6 +13,7 @@ use crate::sources::sysfs::text;
 
 pub fn examine(world: &World, survey: &Frame) -> Vec<Check> {
     let mut checks = amd::examine(&world.root, survey, &Smi::new(world.smi));
+    checks.extend(nvidia::examine(&world.root, survey));
     checks.extend(survey.gpus().map(|gpu| {
         let values = gpu.readings.iter().filter(|reading| reading.value.is_ok()).count();
         let check = match (gpu.state, gpu.notes.first()) {

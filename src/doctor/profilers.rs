@@ -7,8 +7,17 @@ use crate::sources::sysfs::{numbered, text};
 use crate::text::printable;
 
 /// Beginnings of command names, which the kernel cuts at 15 letters.
-const COMMANDS: [&str; 6] =
-    ["rocprof", "omniperf", "omnistat", "rdcd", "amd-metrics-exp", "rocpctl"];
+const COMMANDS: [&str; 9] = [
+    "rocprof",
+    "omniperf",
+    "omnistat",
+    "rdcd",
+    "amd-metrics-exp",
+    "rocpctl",
+    "ncu",
+    "nsys",
+    "nv-hostengine",
+];
 /// What a profiler loads into the program that it profiles.
 const TOOL_LIBRARIES: [&str; 2] = ["librocprofiler-sdk-tool", "librocprofiler_tool"];
 

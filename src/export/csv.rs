@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Listing, timestamp};
 use crate::model::{Frame, GapKind};
 
-const FRAME_COLUMNS: [&str; 12] = [
+const FRAME_COLUMNS: [&str; 15] = [
     "time",
     "host",
     "simulated",
@@ -18,6 +18,9 @@ const FRAME_COLUMNS: [&str; 12] = [
     "coverage",
     "gap",
     "detail",
+    "verdict",
+    "evidence",
+    "odd_metric",
 ];
 const LISTING_COLUMNS: [&str; 8] =
     ["agent", "simulated", "name", "unit", "block", "description", "expression", "instance_count"];
@@ -60,6 +63,9 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
     let (time, simulated) = (timestamp(frame.time), frame.simulated.to_string());
     for agent in &frame.agents {
         let (id, state) = (agent.id().to_string(), agent.state.name());
+        let (verdict, evidence) =
+            agent.verdict.as_ref().map_or(("", ""), |v| (v.kind.name(), &v.evidence));
+        let odd_metric = agent.oddity.as_ref().map_or("", |odd| odd.metric);
         for reading in &agent.readings {
             let (metric, coverage) = (&reading.metric, number(reading.coverage));
             let mut row = |instance: &str, value: Result<f64, GapKind>, detail: &str| {
@@ -67,7 +73,7 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
                 let (host, name, unit) = (&frame.host, &metric.name, metric.unit.name());
                 sheet.row([
                     &time, host, &simulated, &id, state, name, instance, &value, unit, &coverage,
-                    gap, detail,
+                    gap, detail, verdict, evidence, odd_metric,
                 ]);
             };
             match &reading.value {

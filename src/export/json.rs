@@ -71,8 +71,29 @@ struct AgentJson<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     notes: &'a [Arc<str>],
     metrics: Readings<'a>,
-    verdict: (),
-    processes: [(); 0],
+    verdict: Option<VerdictJson<'a>>,
+    odd_one_out: Option<OddityJson>,
+    processes: Vec<ProcessJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct VerdictJson<'a> {
+    kind: &'static str,
+    evidence: &'a str,
+}
+
+#[derive(Serialize)]
+struct OddityJson {
+    metric: &'static str,
+    value: Number,
+    typical: Number,
+}
+
+#[derive(Serialize)]
+struct ProcessJson<'a> {
+    pid: u32,
+    name: Option<&'a str>,
+    metrics: Readings<'a>,
 }
 
 impl<'a> From<&'a AgentFrame> for AgentJson<'a> {
@@ -91,8 +112,24 @@ impl<'a> From<&'a AgentFrame> for AgentJson<'a> {
             state: frame.state.name(),
             notes: &frame.notes,
             metrics: Readings(&frame.readings),
-            verdict: (),
-            processes: [],
+            verdict: frame
+                .verdict
+                .as_ref()
+                .map(|v| VerdictJson { kind: v.kind.name(), evidence: &v.evidence }),
+            odd_one_out: frame.oddity.as_ref().map(|odd| OddityJson {
+                metric: odd.metric,
+                value: Number(odd.value),
+                typical: Number(odd.typical),
+            }),
+            processes: frame
+                .processes
+                .iter()
+                .map(|p| ProcessJson {
+                    pid: p.pid,
+                    name: p.name.as_deref(),
+                    metrics: Readings(&p.readings),
+                })
+                .collect(),
         }
     }
 }

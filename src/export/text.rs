@@ -1,8 +1,8 @@
 //! The text format, for people. Its layout is not for parsing.
 
 use super::{Listing, timestamp};
-use crate::model::{AgentFrame, Frame, Reading, State, Unit};
-use crate::text::{NO_GPU, agent_facts, printable, quantity};
+use crate::model::{AgentFrame, Frame, Process, Reading, State, Unit};
+use crate::text::{NO_GPU, agent_facts, oddity, printable, quantity};
 
 const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
 
@@ -14,7 +14,21 @@ pub fn frame(frame: &Frame, is_first: bool) -> String {
     for agent in &frame.agents {
         lines.extend([String::new(), heading(agent)]);
         lines.extend(agent.notes.iter().map(|note| format!("  note: {note}")));
+        lines.extend(
+            agent.verdict.iter().map(|v| format!("  verdict: {}: {}", v.kind.words(), v.evidence)),
+        );
+        lines.extend(agent.oddity.iter().map(|odd| format!("  {}", oddity(odd))));
         lines.extend(readings(&agent.readings));
+        for Process { pid, name, readings } in &agent.processes {
+            let sizes = readings
+                .iter()
+                .filter_map(|r| Some(format!("  {}", quantity(r.measured()?, r.metric.unit))));
+            lines.push(format!(
+                "  process {pid} {}{}",
+                name.as_deref().unwrap_or("?"),
+                sizes.collect::<String>()
+            ));
+        }
     }
     joined(&lines)
 }

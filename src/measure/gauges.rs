@@ -34,7 +34,8 @@ pub fn offer(agent: &mut AgentFrame) {
 
 /// Whether its figure for a run is a total. A link's speed is a rate too, but no flow.
 pub fn is_totalled(metric: &Metric) -> bool {
-    metric.is_rate() && (!metric.is_sensor() || metric.name.starts_with("xgmi."))
+    metric.is_rate()
+        && (!metric.is_sensor() || metric.name.ends_with(".tx") || metric.name.ends_with(".rx"))
 }
 
 /// Counters that are levels, which the meter does not total, are treated like sensors.
@@ -69,6 +70,7 @@ impl Gauges {
             let mean = gauge.integral / gauge.seconds;
             reading.value = Ok(match reading.metric.unit {
                 _ if is_totalled(&reading.metric) => mean * seconds,
+                Unit::Count if reading.metric.name.starts_with("throttled.") => mean,
                 Unit::Bytes | Unit::Celsius | Unit::Count | Unit::Joules | Unit::Seconds => {
                     gauge.highest
                 }

@@ -104,7 +104,8 @@ impl Session {
             for reading in
                 agent.readings.iter_mut().filter(|reading| gauges::is_totalled(&reading.metric))
             {
-                (reading.metric, reading.limit) = (Arc::new(reading.metric.as_total()), None);
+                reading.metric = Arc::new(reading.metric.as_total());
+                reading.limit = reading.limit.map(|per_second| per_second * seconds);
             }
         }
         Ok(frame)

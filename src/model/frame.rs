@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::{Agent, AgentId, Catalogue, Kind, Metric, Reading, State};
+use super::{Agent, AgentId, Catalogue, Kind, Metric, Oddity, Reading, State, Verdict};
 
 /// Everything measured at one tick. Screens and exports see nothing else.
 #[derive(Debug, Clone)]
@@ -21,6 +21,25 @@ pub struct Frame {
 }
 
 impl Frame {
+    pub fn new(
+        time: SystemTime,
+        window: Duration,
+        host: Arc<str>,
+        agents: Vec<AgentFrame>,
+    ) -> Self {
+        let has_gpus = agents.iter().any(|agent| agent.id() != AgentId::Cpu);
+        Self {
+            time,
+            window,
+            host,
+            simulated: false,
+            has_gpus,
+            own_cpu: None,
+            is_last: false,
+            agents,
+        }
+    }
+
     pub fn agent(&self, id: AgentId) -> Option<&AgentFrame> {
         self.agents.iter().find(|agent| agent.id() == id)
     }
@@ -48,9 +67,37 @@ pub struct AgentFrame {
     pub notes: Vec<Arc<str>>,
     /// One for each source.
     pub catalogues: Vec<Arc<Catalogue>>,
+    /// The most passes that any of its sources rotates.
+    pub passes: usize,
+    pub verdict: Option<Verdict>,
+    pub oddity: Option<Oddity>,
+    pub processes: Vec<Process>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Process {
+    pub pid: u32,
+    /// `None` where the pid may be of another namespace.
+    pub name: Option<String>,
+    pub readings: Vec<Reading>,
 }
 
 impl AgentFrame {
+    /// Active, and with nothing known of it yet.
+    pub fn new(agent: Arc<Agent>) -> Self {
+        Self {
+            agent,
+            state: State::Active,
+            readings: Vec::new(),
+            notes: Vec::new(),
+            catalogues: Vec::new(),
+            passes: 0,
+            verdict: None,
+            oddity: None,
+            processes: Vec::new(),
+        }
+    }
+
     pub fn id(&self) -> AgentId {
         self.agent.id
     }

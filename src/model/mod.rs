@@ -9,13 +9,15 @@ mod metric;
 mod reading;
 mod selection;
 mod unit;
+mod verdict;
 
 pub use agent::{Agent, AgentId, Identity, Kind, PciAddress, State};
 pub use catalogue::{Catalogue, Choice, MetricIndex, Pool};
-pub use frame::{AgentFrame, Frame};
+pub use frame::{AgentFrame, Frame, Process};
 pub use gap::{Gap, GapKind};
 pub use instance::{Dimension, Fold, Instance, Position};
 pub use metric::{Claim, Metric, Origin};
 pub use reading::Reading;
 pub use selection::{Need, Pattern, Selection};
 pub use unit::Unit;
+pub use verdict::{Oddity, Verdict, VerdictKind};

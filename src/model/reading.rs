@@ -29,6 +29,10 @@ impl Reading {
         }
     }
 
+    pub fn share_of_limit(&self) -> Option<f64> {
+        Some(self.measured()? / self.limit?)
+    }
+
     pub fn measured(&self) -> Option<f64> {
         self.value.as_ref().ok().copied()
     }

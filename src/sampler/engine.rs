@@ -14,6 +14,7 @@ use crate::error::Failure;
 use crate::model::{Frame, GapKind, Selection};
 use crate::sources::{Device, Provider, Request, Source, Totalling};
 use crate::text::printable;
+use crate::verdict::Judge;
 use crate::worker::own_cpu_time;
 
 const RESCAN_INTERVAL: Duration = Duration::from_secs(4);
@@ -44,6 +45,7 @@ enum Done {
 
 pub struct Engine {
     roster: Roster,
+    judge: Judge,
     pool: Pool<Done>,
     inbox: UnboundedReceiver<Command>,
     /// `None` while a scan is under way.
@@ -69,7 +71,7 @@ pub struct Engine {
 impl Engine {
     pub async fn open(
         providers: Vec<Box<dyn Provider>>,
-        Settings { interval, selection, defines, agents }: Settings,
+        Settings { interval, selection, defines, agents, thresholds }: Settings,
         inbox: UnboundedReceiver<Command>,
     ) -> Result<Self, Failure> {
         let simulated_host = providers.iter().find_map(|provider| provider.simulated_host());
@@ -79,6 +81,7 @@ impl Engine {
         let now = Instant::now();
         let mut engine = Self {
             roster: Roster::new(agents, defines),
+            judge: Judge::new(thresholds),
             pool: Pool::new(),
             inbox,
             providers: Some(providers),
@@ -152,6 +155,8 @@ impl Engine {
         self.epoch = None;
         let mut frame = self.tick(start, Some(start + self.interval), first_patience).await;
         self.epoch = Instant::now().checked_sub(start);
+        // That frame had no rates, so what it suggested must not hold back the first real verdict.
+        self.judge.forget();
         while !self.stopping {
             frame.is_last = self.request.next_tick.is_none();
             deliver(frame);
@@ -211,17 +216,15 @@ impl Engine {
         }
         let agents = self.roster.frames(&self.request.selection, began);
         let own_cpu = self.own_cpu().filter(|_| !self.simulated);
-        let (host, has_gpus) = (self.host.clone(), self.roster.has_gpus());
-        Frame {
-            time,
-            window,
-            host,
-            simulated: self.simulated,
+        let (simulated, has_gpus) = (self.simulated, self.roster.has_gpus());
+        let mut frame = Frame {
+            simulated,
             has_gpus,
             own_cpu,
-            is_last: false,
-            agents,
-        }
+            ..Frame::new(time, window, self.host.clone(), agents)
+        };
+        self.judge.judge(&mut frame);
+        frame
     }
 
     /// Measured over a second or more where there is one, since a worker's time comes in 10 ms steps.

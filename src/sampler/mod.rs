@@ -23,16 +23,19 @@ use crate::error::Failure;
 use crate::formula::Defines;
 use crate::model::{Frame, Selection};
 use crate::sources::{Provider, Totalling};
+use crate::verdict::Thresholds;
 
 /// The name of the threads on which sources run. A panic there is caught and becomes a gap.
 pub const SOURCE_THREAD: &str = "source";
 
 const SETTLING_LIMIT: Duration = Duration::from_secs(3);
 
+#[derive(Default)]
 pub struct Settings {
     pub interval: Duration,
     pub selection: Selection,
     pub defines: Defines,
+    pub thresholds: Thresholds,
     /// Ids, PCI addresses or UUIDs of the agents to watch. Empty means all.
     pub agents: Vec<String>,
 }

@@ -109,11 +109,8 @@ impl Roster {
         for member in self.members.iter_mut().filter(|member| !member.slots.is_empty()) {
             let first = frames.len();
             frames.extend(member.agents.iter().map(|agent| AgentFrame {
-                agent: agent.clone(),
                 state: if member.fingerprint.is_some() { State::Active } else { State::Gone },
-                readings: Vec::new(),
-                notes: Vec::new(),
-                catalogues: Vec::new(),
+                ..AgentFrame::new(agent.clone())
             }));
             for slot in &mut member.slots {
                 slot.contribute(&mut frames[first..], selection, tick);

@@ -164,6 +164,8 @@ impl Slot {
                 frame.readings.append(&mut report.readings);
             }
             frame.notes.append(&mut report.notes);
+            frame.processes.append(&mut report.processes);
+            frame.passes = frame.passes.max(report.passes);
             if report.state != State::Active {
                 frame.state = report.state;
             }

@@ -10,11 +10,13 @@ use super::slot::{Slot, Step};
 use crate::formula::Defines;
 use crate::model::{Frame, Selection};
 use crate::sources::{Device, Request};
+use crate::verdict::Judge;
 
 pub struct Stepper {
     roster: Roster,
     interval: Duration,
     request: Request,
+    judge: Judge,
 }
 
 impl Stepper {
@@ -27,7 +29,7 @@ impl Stepper {
             selection: Arc::default(),
             totalling: None,
         };
-        Self { roster, interval, request }
+        Self { roster, interval, request, judge: Judge::default() }
     }
 
     pub fn select(&mut self, selection: Selection) {
@@ -47,16 +49,10 @@ impl Stepper {
             perform(slot, Step::Sample, tick.clone());
         }
         self.request = tick;
-        Frame {
-            time: SystemTime::UNIX_EPOCH + at,
-            window,
-            host: "node".into(),
-            simulated: false,
-            has_gpus: self.roster.has_gpus(),
-            own_cpu: None,
-            is_last: false,
-            agents: self.roster.frames(&self.request.selection, began),
-        }
+        let agents = self.roster.frames(&self.request.selection, began);
+        let mut frame = Frame::new(SystemTime::UNIX_EPOCH + at, window, "node".into(), agents);
+        self.judge.judge(&mut frame);
+        frame
     }
 }
 

@@ -63,12 +63,7 @@ fn healthy(buses: &[u16]) -> Machine {
 }
 
 fn start(machine: Machine, interval: Duration) -> (Running, Receiver<Frame>) {
-    let settings = Settings {
-        interval,
-        selection: Selection::default(),
-        defines: Defines::default(),
-        agents: Vec::new(),
-    };
+    let settings = Settings { interval, ..Settings::default() };
     let (sender, frames) = channel();
     let sampler = Sampler::open(vec![Box::new(machine)], settings).unwrap();
     (sampler.start(Run::Live, move |frame| drop(sender.send(frame))).unwrap(), frames)

@@ -8,7 +8,6 @@ pub use self::hardware::OwnKernel;
 
 use crate::error::Failure;
 use crate::export::{Check, Status};
-use crate::formula::Defines;
 use crate::measure::{INTERVAL, Session};
 use crate::model::{AgentFrame, AgentId, Frame, Gap, GapKind, Pattern, Selection};
 use crate::sampler::Settings;
@@ -61,8 +60,8 @@ fn count(
             false,
             Some(metrics.iter().map(|metric| Pattern::new(metric)).collect()),
         ),
-        defines: Defines::default(),
         agents: vec![agent.to_string()],
+        ..Settings::default()
     };
     let providers = world.providers(Some(TaskProvider::new(Task::this_thread(), true)));
     let frame = Session::open(providers, settings, &[])?.measure(true, || Ok(work()))?;

@@ -6,8 +6,11 @@
 pub mod amd;
 pub mod cpu;
 pub mod demo;
+pub mod nvidia;
+mod paced;
 pub mod perf;
 pub mod pmc;
+mod sleep;
 pub mod smi;
 pub mod sysfs;
 mod world;
@@ -15,14 +18,18 @@ mod world;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::paced::Paced;
 pub use self::world::World;
 
 use crate::model::{
-    Agent, AgentId, Catalogue, Choice, Identity, MetricIndex, Reading, Selection, State,
+    Agent, AgentId, Catalogue, Choice, Identity, MetricIndex, Process, Reading, Selection, State,
 };
 
 /// The shortest time between two reads of anything that asks firmware.
 pub const FIRMWARE_PACE: Duration = Duration::from_millis(100);
+
+/// For what seldom changes, or costs the hardware a query.
+pub const SLOW_PACE: Duration = Duration::from_secs(10);
 
 pub trait Provider: Send {
     /// The devices present now. It runs every few seconds, so it reads only what is harmless.
@@ -92,11 +99,21 @@ pub struct Report {
     pub readings: Vec<Reading>,
     pub state: State,
     pub notes: Vec<Arc<str>>,
+    pub processes: Vec<Process>,
+    /// The passes that its counters take turns in.
+    pub passes: usize,
 }
 
 impl Report {
     pub fn new(agent: AgentId, readings: Vec<Reading>) -> Self {
-        Self { agent, readings, state: State::Active, notes: Vec::new() }
+        Self {
+            agent,
+            readings,
+            state: State::Active,
+            notes: Vec::new(),
+            processes: Vec::new(),
+            passes: 0,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use super::Provider;
 use super::amd::AmdProvider;
 use super::cpu::{CpuProvider, TaskProvider};
 use super::demo::DemoProvider;
+use super::nvidia::NvidiaProvider;
 use super::smi::{Route, Smi};
 
 /// Which machine is watched, and by which routes.
@@ -24,6 +25,10 @@ impl World {
             Some(task) => Box::new(task),
             None => Box::new(CpuProvider::new(self.root.clone())),
         };
-        vec![Box::new(AmdProvider::new(self.root.clone(), Smi::new(self.smi))), cpu]
+        vec![
+            Box::new(AmdProvider::new(self.root.clone(), Smi::new(self.smi))),
+            Box::new(NvidiaProvider::new(self.root.clone())),
+            cpu,
+        ]
     }
 }

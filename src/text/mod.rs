@@ -15,7 +15,7 @@ pub use quantity::{quantity, quantity_of};
 pub use suggest::unknown;
 pub use yaml::parse_yaml;
 
-use crate::model::Identity;
+use crate::model::{Identity, Oddity};
 
 pub const NO_GPU: &str = "No GPU was found. Try --demo for a simulated 8-GPU node.";
 
@@ -34,6 +34,14 @@ pub fn agent_facts(identity: &Identity) -> impl Iterator<Item = String> {
         identity.compute_units.map(|units| format!("{units} CUs")),
     ];
     facts.into_iter().flatten()
+}
+
+pub fn oddity(Oddity { metric, unit, value, typical }: &Oddity) -> String {
+    format!(
+        "odd one out: {metric} is {} against {}",
+        quantity(*value, *unit),
+        quantity(*typical, *unit)
+    )
 }
 
 /// Replaces whatever a terminal would obey, or would reorder a line for.

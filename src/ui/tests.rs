@@ -165,7 +165,7 @@ fn a_click_on_a_heading_sorts_and_another_reverses() {
     let mut rig = Rig::new(Scenario::Training, 3);
     rig.press("2").screen(80, 24);
     for first in ["clock.gfx", "xgmi.tx"] {
-        rig.click(3, 2);
+        rig.click(3, 3);
         assert!(rig.press("g").screen(80, 24).contains(&format!("▸{first}")));
     }
 }

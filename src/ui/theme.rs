@@ -62,7 +62,7 @@ impl Tone {
             Unit::Watts | Unit::Joules | Unit::Volts | Unit::Amperes => Self::Power,
             Unit::Celsius | Unit::Rpm => Self::Temperature,
             _ if begins(&["throttle", "ecc."]) => Self::Temperature,
-            _ if begins(&["xgmi.", "XGMI_", "pcie."]) => Self::Link,
+            _ if begins(&["xgmi.", "XGMI_", "pcie.", "nvlink."]) => Self::Link,
             Unit::Bytes | Unit::BytesPerSecond => Self::Memory,
             _ if begins(&["mem.", "l1.", "l2.", "TCC", "TCP", "GL2C"]) => Self::Memory,
             _ if metric.is_sensor() => Self::Activity,

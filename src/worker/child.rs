@@ -30,6 +30,11 @@ pub trait Vendor {
         Err(GapKind::Unsupported.into())
     }
 
+    /// Whether the counters can run at the same time.
+    fn fits(&mut self, _target: Target, _counters: &[String]) -> Result<bool, Gap> {
+        Ok(true)
+    }
+
     fn start(&mut self, _target: Target, _counters: &[String]) -> Result<(), Gap> {
         Err(GapKind::Unsupported.into())
     }
@@ -87,6 +92,7 @@ fn obey(
     match call {
         Call::About => Ok(Reply::About(vendor.about(target))),
         Call::List => vendor.list(target).map(Reply::List),
+        Call::Fits(counters) => vendor.fits(target, &counters).map(Reply::Fits),
         Call::FreeSlots => vendor.free_slots(target).map(Reply::FreeSlots),
         Call::Start(counters) => {
             vendor.start(target, &counters)?;

@@ -15,10 +15,22 @@ pub struct WorkerCounters {
     pub start_allowance: Duration,
 }
 
+impl WorkerCounters {
+    fn names(&self, set: &[MetricIndex]) -> Vec<String> {
+        set.iter().map(|&index| self.catalogue.metrics[index].name.clone()).collect()
+    }
+}
+
 impl Counters for WorkerCounters {
     fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap> {
-        let names = set.iter().map(|&index| self.catalogue.metrics[index].name.clone()).collect();
-        self.worker.call(self.target, &Call::Start(names)).map(drop)
+        self.worker.call(self.target, &Call::Start(self.names(set))).map(drop)
+    }
+
+    fn fits(&mut self, set: &[MetricIndex]) -> bool {
+        !matches!(
+            self.worker.call(self.target, &Call::Fits(self.names(set))),
+            Ok(Reply::Fits(false))
+        )
     }
 
     fn read(&mut self) -> Result<PassTotals, Gap> {

@@ -1,7 +1,7 @@
 //! Finds and loads vendor libraries at run time.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -113,4 +113,14 @@ impl Loaded {
         let lack = |_| format!("{} has no function {name}", self.path.display());
         symbol.map(|symbol| *symbol).map_err(|error| GapKind::Unsupported.because(lack(error)))
     }
+}
+
+/// # Safety
+/// `text` must be null or a C string.
+pub unsafe fn c_text(text: *const c_char) -> String {
+    if text.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
 }

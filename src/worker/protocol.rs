@@ -49,6 +49,7 @@ pub enum Call {
     About,
     List,
     FreeSlots,
+    Fits(Vec<String>),
     Start(Vec<String>),
     Read,
     Stop,
@@ -61,6 +62,7 @@ pub enum Reply {
     About(About),
     List(Vec<Definition>),
     FreeSlots(usize),
+    Fits(bool),
     Totals(PassTotals),
 }
 

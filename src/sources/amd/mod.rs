@@ -6,7 +6,6 @@ mod gpu_metrics;
 mod grbm;
 mod kfd;
 mod sensors;
-mod sleep;
 
 use std::path::PathBuf;
 
@@ -14,7 +13,6 @@ pub use self::chips::is_among;
 pub use self::discovery::{Gpu, find_gpus};
 pub use self::kfd::{check_device_file, runtime_failure};
 pub use self::sensors::sensor_metric;
-pub use self::sleep::RuntimeStatus;
 
 use self::chips::Names;
 use self::grbm::Grbm;

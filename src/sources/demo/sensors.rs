@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::XCCS;
-use super::load::{LINK_PEAK, Load, POWER_CAP, VRAM};
+use super::load::{LINK_PEAK, Load, POWER_CAP, TOP_CLOCK, VRAM};
 use super::scenario::Workload;
 use crate::model::{
     Agent, AgentId, Catalogue, Dimension, Gap, GapKind, Instance, Metric, Position, Reading,
@@ -123,7 +123,10 @@ impl Window {
 
         match metric.name.as_str() {
             "gpu.busy" => per_xcc(&|load| (100.0 * load.busy).round()),
-            "clock.gfx" => per_xcc(&|_| (whole.clock() / 1e6).round() * 1e6),
+            "clock.gfx" => Reading {
+                limit: Some(TOP_CLOCK),
+                ..per_xcc(&|_| (whole.clock() / 1e6).round() * 1e6)
+            },
             "mem.busy" => single((100.0 * whole.memory).round(), None),
             "vram.used" => single((VRAM * whole.vram.max(0.0015)).round(), Some(VRAM)),
             "vram.total" => single(VRAM * xccs.len() as f64 / XCCS as f64, None),
@@ -147,7 +150,10 @@ impl Window {
                     let unevenness = 0.92 + 0.08 * workload.random(port as u64, 2);
                     (port, (LINK_PEAK * whole.links * unevenness).round())
                 };
-                along(Dimension::Link, PORTS.map(traffic).collect())
+                Reading {
+                    limit: Some(LINK_PEAK * PORTS.len() as f64),
+                    ..along(Dimension::Link, PORTS.map(traffic).collect())
+                }
             }
         }
     }

@@ -11,7 +11,7 @@ use super::visibility::{Visibility, lock_failure};
 use crate::counting::planner::demand;
 use crate::counting::{Counters, Pacing, PassTotals, Totals};
 use crate::model::{Catalogue, Gap, GapKind, Metric, MetricIndex};
-use crate::sources::amd::RuntimeStatus;
+use crate::sources::sleep::RuntimeStatus;
 use crate::worker::{Worker, WorkerCounters};
 
 /// A start can take 18 ms, during which nothing counts.
@@ -152,6 +152,7 @@ impl Counters for SdkCounters {
         Pacing {
             shortest: if self.member.has_tops_limiter() { LIMITER_PASS } else { SHORTEST_PASS },
             longest: metrics().filter(|metric| self.is_narrow(metric)).map(lasts).min(),
+            read_every: None,
             per_window: metrics().any(|metric| is_gauge(metric)),
         }
     }

@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use super::catalogue::{Chip, built_in_definitions, counter_set};
-use super::source::PmcSource;
-use crate::counting::{CounterSet, Meter, Unavailable};
-use crate::model::{Agent, AgentId, Catalogue, Gap, GapKind, Origin, Selection};
+use super::offer::SdkOffer;
+use crate::counting::{CounterSet, Listed, Meter, OnDemand, Unavailable};
+use crate::model::{Agent, AgentId, Catalogue, GapKind, Origin, Selection};
 use crate::sources::Source;
-use crate::sources::amd::{Gpu, RuntimeStatus};
+use crate::sources::amd::Gpu;
+use crate::sources::sleep::RuntimeStatus;
 use crate::worker::loader::is_privileged;
 use crate::worker::{Definition, Launch, Target, Worker};
 
@@ -51,9 +52,6 @@ pub struct Fleet {
     listing: Arc<Mutex<()>>,
 }
 
-/// A chip's counters, and why AMD's list is missing from them if it is.
-pub type Listed = (Arc<CounterSet>, Option<Gap>);
-
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -90,7 +88,8 @@ impl Fleet {
                 is_partition: agent.identity.partition.is_some(),
             });
             lock(&self.members).push(Arc::downgrade(&member));
-            Some(Box::new(PmcSource::new(self.clone(), member)) as Box<dyn Source>)
+            Some(Box::new(OnDemand::new(agent.id, SdkOffer::new(self.clone(), member)))
+                as Box<dyn Source>)
         });
         sources.collect()
     }

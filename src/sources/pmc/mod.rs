@@ -7,8 +7,8 @@ mod catalogue;
 mod counters;
 mod defs;
 mod fleet;
+mod offer;
 mod sdk;
-mod source;
 #[cfg(test)]
 mod tests;
 mod visibility;

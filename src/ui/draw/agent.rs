@@ -9,7 +9,7 @@ use super::spark::{gap_tone, gap_word};
 use super::{chart, heat, status};
 use crate::model::{AgentFrame, Reading};
 use crate::text::quantity;
-use crate::ui::state::{Column, Target, is_unsupported, share_of_limit};
+use crate::ui::state::{Column, Target, is_unsupported};
 use crate::ui::theme::Tone;
 
 /// From this width on, the chart goes beside the table.
@@ -21,6 +21,9 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame) {
         take_top(&mut area, 1);
     }
     status::identity_line(canvas, take_top(&mut area, 1), agent);
+    if let Some(line) = status::verdict_line(canvas, agent).filter(|_| area.height > 10) {
+        canvas.line(take_top(&mut area, 1), line);
+    }
     for note in agent.notes.iter().take(2) {
         canvas.line(take_top(&mut area, 1), canvas.span(format!(" {note}"), Tone::Warning));
     }
@@ -199,7 +202,7 @@ fn table_row(
         let rest = Rect { x: now.right(), width: line.right() - now.right(), ..line };
         return canvas.line(rest, canvas.span(format!("  {detail}"), Tone::Muted));
     };
-    if let Some(share) = share_of_limit(reading) {
+    if let Some(share) = reading.share_of_limit() {
         canvas.right(
             take_right(&mut peak, 5),
             canvas.span(format!("{:.0}%", 100.0 * share), Tone::Muted),

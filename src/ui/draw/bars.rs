@@ -79,7 +79,9 @@ fn hardware(frame: &Frame) -> Option<String> {
 }
 
 pub fn short_name(name: &str) -> &str {
-    ["AMD ", "Instinct "].iter().fold(name, |name, maker| name.strip_prefix(maker).unwrap_or(name))
+    ["AMD ", "Instinct ", "NVIDIA "]
+        .iter()
+        .fold(name, |name, maker| name.strip_prefix(maker).unwrap_or(name))
 }
 
 /// One line, or as many as a notice needs.

@@ -57,7 +57,7 @@ static SPECS: [Spec; 14] = [
     spec("POWER W", &["power.draw"], Content::Share, 7, 2),
     spec("TEMP", &["temp.junction", "temp.edge"], Content::Value, 5, 3),
     spec("CLOCK", &["clock.gfx"], Content::Value, 8, 6),
-    spec("XGMI OUT", &["xgmi.tx"], Content::Trend, 9, 7),
+    spec("LINKS OUT", &["xgmi.tx", "nvlink.tx"], Content::Trend, 9, 7),
     spec("SWITCHES", &["cpu.context_switches"], Content::Trend, 7, 8),
     spec("FAULTS", &["cpu.page_faults"], Content::Trend, 7, 8),
 ];

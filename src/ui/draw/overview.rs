@@ -13,13 +13,13 @@ use crate::ui::keymap::Action;
 use crate::ui::state::{Target, is_unsupported};
 use crate::ui::theme::Tone;
 
-const STATUS_WIDTH: u16 = 14;
+const STATUS_WIDTH: u16 = 15;
 /// The least room in which charts are worth drawing.
 const CHARTS_HEIGHT: u16 = 8;
 const CHART_SIZE: (u16, u16) = (40, 11);
 
 /// What to chart first, of what an agent has. Its other counters follow.
-const HEADLINES: [&str; 17] = [
+const HEADLINES: [&str; 18] = [
     "gpu.busy",
     "matrix.busy",
     "mem.read",
@@ -32,6 +32,7 @@ const HEADLINES: [&str; 17] = [
     "occupancy",
     "vram.used",
     "temp.edge",
+    "nvlink.tx",
     "cpu.busy",
     "cpu.context_switches",
     "cpu.page_faults",
@@ -73,6 +74,9 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, selected: &AgentFrame) {
     if area.height > 1 || explanation.is_none() {
         status::identity_line(canvas, take_top(&mut area, 1), selected);
     }
+    if let Some(line) = status::verdict_line(canvas, selected) {
+        canvas.line(take_top(&mut area, 1), line);
+    }
     if let Some(text) = explanation {
         canvas.line(take_top(&mut area, 1), canvas.span(format!(" {text}"), Tone::Muted));
     }
@@ -83,7 +87,11 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, selected: &AgentFrame) {
 
 fn table(canvas: &mut Canvas, mut area: Rect, agents: &[&AgentFrame], selected: &AgentFrame) {
     let id_width = if agents.iter().any(|agent| agent.id().parent().is_some()) { 10 } else { 7 };
-    let status_width = if area.width >= 60 { STATUS_WIDTH } else { 0 };
+    let status_width = match area.width {
+        ..60 => 0,
+        60..100 => STATUS_WIDTH,
+        _ => STATUS_WIDTH + 5,
+    };
     let columns = columns::fit(agents, area.width.saturating_sub(id_width + status_width + 1));
 
     let mut titles = take_top(&mut area, 1);
@@ -98,7 +106,7 @@ fn table(canvas: &mut Canvas, mut area: Rect, agents: &[&AgentFrame], selected: 
         take_left(&mut titles, SPACING);
     }
     if titles.width > 7 {
-        canvas.line(titles, canvas.span("STATUS", Tone::Muted));
+        canvas.line(titles, canvas.span("VERDICT", Tone::Muted));
     }
 
     let cursor = agents.iter().position(|agent| agent.id() == selected.id()).unwrap_or(0);

@@ -75,11 +75,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, picker: &Picker, agent: &AgentFrame
 
 /// `2 passes, each counting 50% of the time   SQ 5/8  TCC 6/4`
 fn budget(canvas: &Canvas, agent: &AgentFrame) -> Line<'static> {
+    // Where only the hardware knows what fits, the source's own count is the higher.
     let (mut passes, mut pools) = (0, Vec::new());
     for catalogue in agent.catalogues.iter().filter(|catalogue| !catalogue.pools.is_empty()) {
         let selected = catalogue.choice(agent.id(), &canvas.app.selection);
         let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots).collect();
-        passes = passes.max(plan(catalogue, &selected, &capacity).len());
+        let is_told = catalogue.caution.is_some() && capacity == [usize::MAX];
+        passes = passes.max(plan(catalogue, &selected, &capacity).len()).max(if is_told {
+            agent.passes
+        } else {
+            0
+        });
         for (pool, used) in catalogue.pools.iter().zip(demand(catalogue, &selected.metrics)) {
             if used > 0 && pool.slots != usize::MAX {
                 let tone = if used > pool.slots { Tone::Warning } else { Tone::Text };

@@ -4,8 +4,8 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::canvas::Canvas;
-use crate::model::{AgentFrame, Gap, State};
-use crate::text::agent_facts;
+use crate::model::{AgentFrame, Gap, State, Verdict, VerdictKind};
+use crate::text::{agent_facts, oddity};
 use crate::ui::state::is_unsupported;
 use crate::ui::theme::Tone;
 
@@ -26,6 +26,15 @@ pub fn status(agent: &AgentFrame) -> Option<(String, Tone)> {
         State::Active => {
             if let Some(errors) = at_least("ecc.uncorrected", 1.0) {
                 (format!("! {errors} bad ECC"), Tone::Danger)
+            } else if let Some(verdict) = &agent.verdict {
+                let words = verdict.kind.words();
+                if agent.oddity.is_some() {
+                    (words + " ◂ odd", Tone::Warning)
+                } else {
+                    (words, tone_of(verdict.kind))
+                }
+            } else if agent.oddity.is_some() {
+                ("◂ odd one out".into(), Tone::Warning)
             } else if throttled(&["throttle.thermal", "throttle.memory"], "throttled.thermal") {
                 ("▲ too hot".into(), Tone::Warning)
             } else if let Some(errors) = at_least("ecc.corrected", 1.0) {
@@ -40,11 +49,39 @@ pub fn status(agent: &AgentFrame) -> Option<(String, Tone)> {
     })
 }
 
+fn tone_of(kind: VerdictKind) -> Tone {
+    match kind {
+        VerdictKind::Idle => Tone::Muted,
+        VerdictKind::ComputeBound => Tone::Compute,
+        VerdictKind::MemoryBound => Tone::Memory,
+        VerdictKind::LinkBound => Tone::Link,
+        VerdictKind::Mixed => Tone::Text,
+        VerdictKind::Underused | VerdictKind::Throttled => Tone::Warning,
+    }
+}
+
+/// The verdict with its evidence, and how the agent is odd.
+pub fn verdict_line(canvas: &Canvas, agent: &AgentFrame) -> Option<Line<'static>> {
+    let verdict = agent.verdict.iter().flat_map(|Verdict { kind, evidence }| {
+        [
+            canvas.bold(format!(" {}", kind.words()), tone_of(*kind)),
+            canvas.span(format!(": {evidence} "), Tone::Text),
+        ]
+    });
+    let odd =
+        agent.oddity.iter().map(|odd| canvas.span(format!(" ◂ {}", oddity(odd)), Tone::Warning));
+    Some(Line::from_iter(verdict.chain(odd))).filter(|line| line.width() > 0)
+}
+
 /// Who the agent is.
 pub fn identity_line(canvas: &mut Canvas, area: Rect, agent: &AgentFrame) {
     let identity = &agent.agent.identity;
     let mut spans = vec![canvas.bold(format!(" {}  ", agent.id()), Tone::Accent)];
-    spans.extend(status(agent).map(|(words, tone)| canvas.span(words + "  ", tone)));
+    spans.extend(
+        status(agent)
+            .filter(|_| agent.verdict.is_none())
+            .map(|(words, tone)| canvas.span(words + "  ", tone)),
+    );
     spans.push(canvas.span(identity.name.clone(), Tone::Text));
     let mut room = usize::from(area.width).saturating_sub(Line::from(spans.clone()).width());
     for fact in agent_facts(identity).chain(identity.uuid.clone()) {

@@ -141,29 +141,20 @@ mod tests {
     use std::time::SystemTime;
 
     use super::*;
-    use crate::model::{Agent, AgentFrame, Identity, Metric, Origin, Reading, State, Unit};
+    use crate::model::{Agent, AgentFrame, Identity, Metric, Origin, Reading, Unit};
 
     /// A frame in which the CPU has the metric `m`, if a value is given.
     fn push(history: &mut History, seconds: u64, value: Option<Result<f64, GapKind>>) {
         let metric = Arc::new(Metric::new("m", Unit::Count, "", "", Origin::Sensor));
-        let agents = vec![AgentFrame {
-            agent: Arc::new(Agent { id: AgentId::Cpu, identity: Identity::default() }),
-            state: State::Active,
-            readings: Vec::from_iter(value.map(|v| Reading::new(&metric, v.map_err(Into::into)))),
-            notes: Vec::new(),
-            catalogues: Vec::new(),
-        }];
-        let (time, window) = (SystemTime::UNIX_EPOCH, Duration::from_secs(seconds));
-        history.push(Frame {
-            time,
-            window,
-            host: "".into(),
-            simulated: false,
-            has_gpus: false,
-            own_cpu: None,
-            is_last: false,
-            agents,
-        });
+        let mut cpu =
+            AgentFrame::new(Arc::new(Agent { id: AgentId::Cpu, identity: Identity::default() }));
+        cpu.readings.extend(value.map(|value| Reading::new(&metric, value.map_err(Into::into))));
+        history.push(Frame::new(
+            SystemTime::UNIX_EPOCH,
+            Duration::from_secs(seconds),
+            "".into(),
+            vec![cpu],
+        ));
     }
 
     #[test]

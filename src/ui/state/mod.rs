@@ -17,7 +17,7 @@ use tui_input::Input;
 
 pub use self::history::{History, Point, Series};
 pub use self::picker::{Picker, Row};
-pub use self::table::{Column, Sort, is_unsupported, share_of_limit};
+pub use self::table::{Column, Sort, is_unsupported};
 
 use super::keymap::{Action, Keymap};
 use super::theme::{Theme, Tone};

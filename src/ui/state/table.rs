@@ -55,7 +55,7 @@ impl Sort {
         let figure = |reading: &Reading| match self.column {
             None | Some(Column::Name) => (!is_unsupported(reading)).then_some(0.0),
             Some(Column::Now) => reading.measured(),
-            Some(Column::Peak) => share_of_limit(reading),
+            Some(Column::Peak) => reading.share_of_limit(),
             Some(Column::Mean) => summary(reading).map(|summary| summary.mean),
             Some(Column::Max) => summary(reading).map(|summary| summary.max),
             Some(Column::Coverage) => reading.coverage,
@@ -78,8 +78,4 @@ impl Sort {
 
 pub fn is_unsupported(reading: &Reading) -> bool {
     reading.value.as_ref().is_err_and(|gap| gap.kind == GapKind::Unsupported)
-}
-
-pub fn share_of_limit(reading: &Reading) -> Option<f64> {
-    Some(reading.measured()? / reading.limit?)
 }

@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use super::{Gpu, RuntimeStatus, is_among};
+use super::{Gpu, is_among};
 use crate::model::{AgentId, Catalogue, Gap, GapKind, Metric, Origin, Reading, Unit};
+use crate::sources::sleep::RuntimeStatus;
 use crate::sources::{Report, Request, Selected, Source};
 
 const BLOCKS: &str = include_str!("../../../../assets/amd/grbm.tsv");

@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::SLOW_PACE;
-use super::probe::Paced;
 use crate::model::{Gap, GapKind};
 use crate::sources::sysfs::{Attribute, names, value_of};
+use crate::sources::{Paced, SLOW_PACE};
 
 const KEYS: [&str; 3] = ["ce", "ue", "de"];
 

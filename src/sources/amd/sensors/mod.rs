@@ -18,13 +18,10 @@ use self::sensor::Sensor;
 use self::spec::{Place, SPECS, Show, Spec};
 use super::discovery::Gpu;
 use super::gpu_metrics::{Family, Layout, MetricsFile, Scope};
-use super::sleep::SleepGuard;
 use crate::model::{Agent, AgentId, Catalogue, GapKind, Metric, Reading, State};
+use crate::sources::sleep::SleepGuard;
 use crate::sources::sysfs::Attribute;
 use crate::sources::{Report, Request, Source};
-
-/// For what seldom changes, or costs the hardware a query.
-const SLOW_PACE: Duration = Duration::from_secs(10);
 
 /// The catalogue entry of one of the named sensors.
 pub fn sensor_metric(name: &str) -> Option<Metric> {
@@ -137,6 +134,11 @@ impl GpuSensors {
                     xccs: part.node.xcc_count(),
                 }),
                 hwmon: hwmon.as_ref(),
+                top_clock: self
+                    .gpu
+                    .parts
+                    .first()
+                    .and_then(|part| part.node.property("max_engine_clk_fcompute")),
                 has_ecc: self.ecc.is_present(),
                 memory: part.map(|part| &part.node).or(self.gpu.whole()).and_then(|n| n.memory),
             };

@@ -7,6 +7,7 @@ use super::ecc::Ecc;
 use super::hwmon::Hwmon;
 use super::spec::{Fact, Place};
 use crate::model::{Dimension, Gap, GapKind, Instance, Position};
+use crate::sources::Paced;
 use crate::sources::amd::gpu_metrics::{Elements, MetricsFile, Scope, View};
 use crate::sources::sysfs::Attribute;
 
@@ -23,6 +24,7 @@ pub enum Probe {
     Level { file: Attribute, value: Paced<f64> },
     Ecc(&'static str),
     Constant(f64),
+    Links([View; 3]),
 }
 
 /// What an agent has, for resolving places.
@@ -33,6 +35,8 @@ pub struct Site<'a> {
     pub scope: Scope,
     pub hwmon: Option<&'a Hwmon>,
     pub has_ecc: bool,
+    /// In MHz.
+    pub top_clock: Option<u64>,
     pub memory: Option<u64>,
 }
 
@@ -67,6 +71,12 @@ impl Site<'_> {
             Place::Hwmon(pattern) => number(self.hwmon?.file(pattern)?),
             Place::Level(name) => Probe::Level { file: file(name)?, value: Paced::default() },
             Place::Ecc(key) => self.has_ecc.then_some(Probe::Ecc(key))?,
+            Place::Links([status, width, speed]) => {
+                Probe::Links([self.view(status)?, self.view(width)?, self.view(speed)?])
+            }
+            Place::Topology(Fact::TopClock) => {
+                Probe::Constant(self.top_clock.filter(|&mhz| mhz > 0)? as f64 * 1e6)
+            }
             Place::Topology(Fact::Memory) => Probe::Constant(self.memory? as f64),
         })
     }
@@ -103,6 +113,10 @@ impl Probe {
             })?,
             Self::Ecc(key) => moment.ecc.count(key, moment.now)?,
             Self::Constant(value) => *value,
+            Self::Links([status, width, speed]) => {
+                let up = status.values(table?)?.iter().filter(|link| link.value == Ok(1.0)).count();
+                up as f64 * width.values(table?)?[0].value? * speed.values(table?)?[0].value?
+            }
         };
         Ok([Instance { at: Position::default(), value: Ok(value) }].into())
     }
@@ -134,27 +148,6 @@ fn current_level(text: &str) -> Option<f64> {
     let line = text.lines().find(|line| line.trim_end().ends_with('*'))?.to_lowercase();
     let megahertz: u32 = line.split_once(':')?.1.split_once("mhz")?.0.trim().parse().ok()?;
     Some(f64::from(megahertz) * 1e6)
-}
-
-/// The result of a read that must not be repeated too soon.
-pub struct Paced<T>(Option<(Duration, Result<T, Gap>)>);
-
-impl<T> Default for Paced<T> {
-    fn default() -> Self {
-        Self(None)
-    }
-}
-
-impl<T: Clone> Paced<T> {
-    pub fn get(
-        &mut self,
-        now: Duration,
-        pace: Duration,
-        read: impl FnOnce() -> Result<T, Gap>,
-    ) -> Result<T, Gap> {
-        self.0.take_if(|(read_at, _)| now >= *read_at + pace);
-        self.0.get_or_insert_with(|| (now, read())).1.clone()
-    }
 }
 
 #[cfg(test)]

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::SLOW_PACE;
 use super::probe::{Moment, Probe, Site};
 use super::spec::{Place, Show, Spec};
 use crate::model::{Fold, Gap, GapKind, Instance, Metric, Origin, Position, Reading, Unit};
-use crate::sources::FIRMWARE_PACE;
+use crate::sources::{FIRMWARE_PACE, SLOW_PACE};
 
 pub struct Sensor {
     pub metric: Arc<Metric>,

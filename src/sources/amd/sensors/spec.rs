@@ -54,12 +54,15 @@ pub enum Place {
     Level(String),
     Ecc(String),
     Topology(Fact),
+    /// The capacity of all links that are up, from the fields of their status, width and speed.
+    Links([String; 3]),
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
     Memory,
+    TopClock,
 }
 
 impl Place {

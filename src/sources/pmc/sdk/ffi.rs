@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::path::PathBuf;
 
 use super::abi::{self, ConfigureResult, Data, Functions, Record, SUCCESS, Status};
@@ -10,7 +10,9 @@ use crate::formula::dimension_named;
 use crate::model::{Dimension, Gap, GapKind, PciAddress};
 use crate::sources::amd::runtime_failure;
 use crate::worker::Definition;
-use crate::worker::loader::{Loaded, Visibility, load_first, load_hsa_runtime, rocm_directories};
+use crate::worker::loader::{
+    Loaded, Visibility, c_text, load_first, load_hsa_runtime, rocm_directories,
+};
 
 const SDK: [&str; 3] =
     ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0", "librocprofiler-sdk.so"];
@@ -127,7 +129,7 @@ impl Sdk {
             unsafe { (self.calls.counter_info)(counter, abi::STRUCT_VERSION, &raw mut info) };
         let [name, description, block, expression] =
             // SAFETY: each is null, or a string that the SDK owns.
-            [info.name, info.description, info.block, info.expression].map(|s| unsafe { owned(s) });
+            [info.name, info.description, info.block, info.expression].map(|s| unsafe { c_text(s) });
         let is_counter =
             status == SUCCESS && info.flags & abi::COUNTER_IS_CONSTANT == 0 && !name.is_empty();
         is_counter.then_some(Definition {
@@ -145,7 +147,7 @@ impl Sdk {
         let Some(iterate) = self.calls.iterate_dimensions else { return dimensions };
         let add = |info: &abi::DimensionInfo| {
             // SAFETY: the name is null, or a string that the SDK owns.
-            let dimension = dimension_named(&unsafe { owned(info.name) });
+            let dimension = dimension_named(&unsafe { c_text(info.name) });
             dimensions.extend(dimension.map(|dimension| (dimension, info.extent, info.id)));
         };
         // SAFETY: `visiting` pairs the callback with its data.
@@ -228,7 +230,7 @@ impl Sdk {
             _ => GapKind::Error,
         };
         // SAFETY: it takes any number, and returns null or a static string.
-        let meaning = unsafe { owned((self.calls.status_string)(status)) };
+        let meaning = unsafe { c_text((self.calls.status_string)(status)) };
         Err(kind.because(format!("rocprofiler-sdk could not {doing}: {meaning} (status {status})")))
     }
 }
@@ -321,14 +323,4 @@ fn visiting<Key, Item, F: FnMut(&Item)>(
         SUCCESS
     }
     call(visitor::<Key, Item, F>, (&raw mut visit).cast())
-}
-
-/// # Safety
-/// `text` must be null or a C string.
-unsafe fn owned(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller vouches for it.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
 }

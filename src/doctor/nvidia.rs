@@ -1,0 +1,49 @@
+use std::path::Path;
+
+use crate::export::{Check, Status};
+use crate::model::{AgentFrame, Frame, State};
+use crate::sources::nvidia::cupti::worker_for;
+use crate::sources::nvidia::{NvidiaProvider, nvml};
+use crate::worker::Target;
+
+pub fn examine(root: &Path, survey: &Frame) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for gpu in NvidiaProvider::new(root.into()).gpus() {
+        let is_it = |agent: &&AgentFrame| agent.agent.identity.pci == gpu.identity.pci;
+        let Some(agent) = survey.gpus().find(is_it).filter(|agent| agent.state != State::Asleep)
+        else {
+            continue;
+        };
+        let mut own = vec![match nvml() {
+            Ok(nvml) => Check::new(
+                "NVML",
+                Status::Pass,
+                format!("driver {}", nvml.sys_driver_version().unwrap_or_default()),
+            ),
+            Err(gap) => Check::of_gap("NVML", Status::Fail, &gap),
+        }];
+        if let Some(worker) = worker_for(&gpu) {
+            own.push(match gpu.check_gpm() {
+                Ok(()) => Check::new("GPM", Status::Pass, "it gives the shares that verdicts need"),
+                Err(gap) => Check::of_gap("GPM", Status::Warning, &gap),
+            });
+            let listed = worker
+                .about(Target::default())
+                .and_then(|about| Ok((about, worker.list(Target::default())?)));
+            own.push(match listed {
+                Ok((about, all)) => Check::new(
+                    "CUPTI",
+                    Status::Pass,
+                    format!(
+                        "{} lists {} metrics; sampling was not tried",
+                        about.library,
+                        all.len()
+                    ),
+                ),
+                Err(gap) => Check::of_gap("CUPTI", Status::Warning, &gap),
+            });
+        }
+        checks.extend(own.into_iter().map(|check| check.on(agent.id())));
+    }
+    checks
+}

@@ -1,0 +1,48 @@
+use super::Unit;
+
+/// What limits a GPU, and the figures that say so.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Verdict {
+    pub kind: VerdictKind,
+    pub evidence: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum VerdictKind {
+    Idle,
+    ComputeBound,
+    MemoryBound,
+    LinkBound,
+    /// Busy, and doing little.
+    Underused,
+    Throttled,
+    Mixed,
+}
+
+impl VerdictKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::ComputeBound => "compute_bound",
+            Self::MemoryBound => "memory_bound",
+            Self::LinkBound => "link_bound",
+            Self::Underused => "underused",
+            Self::Throttled => "throttled",
+            Self::Mixed => "mixed",
+        }
+    }
+
+    pub fn words(self) -> String {
+        self.name().replace('_', " ")
+    }
+}
+
+/// How one GPU differs from its peers, which agree with each other.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Oddity {
+    pub metric: &'static str,
+    pub unit: Unit,
+    pub value: f64,
+    /// The median of the others.
+    pub typical: f64,
+}

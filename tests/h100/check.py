@@ -1,0 +1,205 @@
+"""Checks rocount-top on an otherwise idle H100. The loads run here, the monitor in another process.
+
+Usage: check.py BINARY [--record FILE] [CHECK...]
+Needs PyTorch, nvidia-smi, and libcupti.so where the dynamic linker finds it.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from contextlib import nullcontext
+from functools import cache
+
+import loads
+from monitor import Monitor, mean, values
+
+LOADS = {
+    "idle": (loads.idle, 100),
+    "copy": (loads.copy, 200),
+    "matmul": (loads.matmul, 100),
+    "spin": (loads.spin, 100),
+    "decode": (loads.decode, 10),
+    "decode, graphed": (lambda: loads.decode(graphed=True), 20),
+    "tiny": (loads.tiny, 20000),
+}
+VERDICTS = {
+    "copy": "memory_bound",
+    "matmul": "compute_bound",
+    "spin": "underused",
+    "idle": "idle",
+    "decode, graphed": "memory_bound",
+    "tiny": "underused",
+    # Where this one falls depends on how fast the CPU launches its kernels.
+    "decode": None,
+}
+SAMPLED = ("--pmc", "mem.read,mem.write")
+failures = []
+
+
+@cache
+def load(name):
+    return loads.Load(*LOADS[name])
+
+
+def report(passed, text):
+    print("ok  " if passed else "FAIL", text, flush=True)
+    if not passed:
+        failures.append(text)
+
+
+def compare(what, ours, theirs, percent):
+    apart = 100 * (ours / theirs - 1)
+    report(abs(apart) <= percent, f"{what}: {ours:.5g} against {theirs:.5g}, {apart:+.2f}%")
+
+
+def verdicts():
+    """Each load follows the last without a pause, so the time includes leaving the old verdict."""
+    records = []
+    ready = {name: load(name) for name in VERDICTS}
+    for flags in [(), SAMPLED]:
+        with Monitor(options.binary, *flags) as monitor:
+            monitor.wait_for("mem.read" if flags else "cu.busy")
+            for name, expected in VERDICTS.items():
+                start, end, rate = ready[name].run(7)
+                frames = [frame for frame in monitor.frames(end=end) if frame["at"] > start]
+                kinds = [(frame["verdict"] or {}).get("kind") for frame in frames]
+                settled = min(at for at in range(len(kinds)) if len(set(kinds[at:])) == 1)
+                delay = frames[settled]["at"] - start
+                report(
+                    expected is None or (kinds[-1] == expected and delay <= 3),
+                    f"{name} {' '.join(flags)}: {frames[-1]['verdict']} after {delay:.1f} s; {rate:.4g}/s",
+                )
+                for frame in frames[-2:] if expected else []:
+                    records.append({"load": name, "expected": expected, "metrics": kept(frame)})
+    if options.record:
+        with open(options.record, "w") as file:
+            file.writelines(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+
+
+def kept(frame):
+    return {
+        name: {key: float(f"{reading[key]:.4g}") for key in ("value", "limit") if key in reading}
+        for name, reading in frame["metrics"].items()
+        if reading["value"] is not None and not name.startswith(("vram", "ecc"))
+    }
+
+
+def bandwidth():
+    copy = load("copy")
+    for interval in ["1s", "10ms"]:
+        with Monitor(options.binary, *SAMPLED, "--interval", interval) as monitor:
+            monitor.wait_for("mem.read")
+            start, end, rate = copy.run(6)
+            frames = monitor.frames(start + 0.1, end)
+        filled = f"{len(values(frames, 'mem.read'))} of {len(frames)} frames"
+        total = mean(frames, "mem.read") + mean(frames, "mem.write")
+        compare(f"bytes a second at {interval}, in {filled}", total, rate, 2)
+
+
+def stat():
+    copies = 5000
+    expectation = f"gpu0: mem.read + mem.write == {copies * 2 * loads.GIB} +- 2%"
+    command = [options.binary, "stat", "--agent", "gpu0", "--expect", expectation, "--"]
+    result = subprocess.run([*command, sys.executable, loads.__file__, str(copies)], check=False)
+    report(result.returncode == 0, f"stat --expect '{expectation}'")
+
+
+def sensors():
+    # Each has nvidia-smi's name, the factor to our unit, and the percentage allowed.
+    pairs = {
+        "gpu.busy": ("utilization.gpu", 1, 2),
+        "vram.used": ("memory.used", 1 << 20, 0.1),
+        "vram.total": ("memory.total", 1 << 20, 0.1),
+        "power.draw": ("power.draw", 1, 2),
+        "power.cap": ("enforced.power.limit", 1, 0),
+        "temp.edge": ("temperature.gpu", 1, 3),
+        "temp.memory": ("temperature.memory", 1, 3),
+        "clock.gfx": ("clocks.sm", 1e6, 1),
+        "clock.memory": ("clocks.mem", 1e6, 0),
+    }
+    query = ",".join(name for name, _, _ in pairs.values())
+    command = ["nvidia-smi", "-i", "0", f"--query-gpu={query}", "--format=csv,noheader,nounits"]
+    running = threading.Thread(target=load("copy").run, args=[9])
+    with Monitor(options.binary, "--all") as monitor:
+        running.start()
+        time.sleep(4)
+        start, rows = time.time(), []
+        while time.time() - start < 4:
+            rows.append(map(float, subprocess.check_output(command, text=True).split(",")))
+            time.sleep(0.3)
+        frames = monitor.frames(start)
+        running.join()
+    for (metric, (_, factor, percent)), theirs in zip(pairs.items(), zip(*rows)):
+        compare(metric, mean(frames, metric), factor * statistics.mean(theirs), percent)
+
+
+def rotation():
+    metrics = [
+        "dram__bytes_read.sum",
+        "l1tex__data_bank_reads.sum",
+        "l1tex__data_bank_writes.sum",
+        "l1tex__lsuin_requests.sum",
+        "smsp__warps_issue_stalled_long_scoreboard.sum",
+        "sm__inst_executed.sum",
+        "sm__inst_executed_pipe_alu.sum",
+        "sm__inst_executed_pipe_fma.sum",
+        "sm__inst_executed_pipe_lsu.sum",
+        "sm__warps_launched.sum",
+    ]
+    listed = subprocess.check_output([options.binary, "list", "--agent", "gpu0", "--format=json"])
+    offered = {metric["name"] for metric in json.loads(listed)["agents"][0]["metrics"]}
+    metrics = [metric for metric in metrics if metric in offered]
+
+    def measure(selection, seconds):
+        with Monitor(options.binary, "--pmc", ",".join(selection)) as monitor:
+            monitor.wait_for(selection[0])
+            start, end, _ = load("copy").run(seconds)
+            return monitor.frames(start + 0.1, end)
+
+    together = measure(metrics, 10)
+    shares = [min(f["metrics"][name].get("coverage", 0) for name in metrics) for f in together]
+    text = f"{len(metrics)} of {len(offered)} metrics rotate; least coverage {min(shares):.2f}"
+    report(max(shares) < 0.6, text)
+    for metric in metrics:
+        compare(f"rotated {metric}", mean(together, metric), mean(measure([metric], 3), metric), 5)
+
+
+def slowdown():
+    """Each round runs the three settings, starting with a different one, and compares within itself."""
+    settings = [("unmonitored", None), ("default", ()), ("PM sampling", SAMPLED)]
+    for name in ["copy", "matmul", "decode, graphed"]:
+        load(name).run(5)
+        rates = {label: [] for label, _ in settings}
+        for turn in range(9):
+            for label, flags in settings[turn % 3 :] + settings[: turn % 3]:
+                watch = nullcontext() if flags is None else Monitor(options.binary, *flags)
+                with watch as monitor:
+                    # The GPU stays warm while the monitor starts.
+                    load(name).run(2.2)
+                    rates[label].append(load(name).run(2)[2])
+                    assert not flags or values(monitor.frames()[-3:-2], "mem.read")
+        for label, limit in [("default", 0.5), ("PM sampling", 1)]:
+            lost = [100 * (1 - a / b) for a, b in zip(rates[label], rates["unmonitored"])]
+            text = f"{name}, {label}: {statistics.mean(lost):+.2f}% slower, standard deviation"
+            report(statistics.mean(lost) <= limit, f"{text} {statistics.stdev(lost):.2f}")
+
+
+if __name__ == "__main__":
+    checks = [verdicts, bandwidth, stat, sensors, rotation, slowdown]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("--record", help="write the frames that the verdict tests replay")
+    parser.add_argument("checks", nargs="*", help=", ".join(check.__name__ for check in checks))
+    options = parser.parse_intermixed_args()
+    named = {check.__name__: check for check in checks}
+    for name in options.checks or named:
+        try:
+            named[name]()
+        except (AssertionError, ValueError, subprocess.CalledProcessError):
+            report(False, f"{name}: {traceback.format_exc()}")
+    sys.exit(bool(failures))
