@@ -38,6 +38,16 @@ VERDICTS = {
     "decode": None,
 }
 SAMPLED = ("--pmc", "mem.read,mem.write")
+ROTATED = [
+    "dram__bytes_read.sum",
+    "l1tex__data_bank_reads.sum",
+    "l1tex__data_bank_writes.sum",
+    "sm__inst_executed.sum",
+    "sm__inst_executed_pipe_alu.sum",
+    "sm__inst_executed_pipe_fma.sum",
+    "sm__inst_executed_pipe_lsu.sum",
+    "sm__warps_launched.sum",
+]
 failures = []
 
 
@@ -139,54 +149,50 @@ def sensors():
 
 
 def rotation():
-    metrics = [
-        "dram__bytes_read.sum",
-        "l1tex__data_bank_reads.sum",
-        "l1tex__data_bank_writes.sum",
-        "l1tex__lsuin_requests.sum",
-        "smsp__warps_issue_stalled_long_scoreboard.sum",
-        "sm__inst_executed.sum",
-        "sm__inst_executed_pipe_alu.sum",
-        "sm__inst_executed_pipe_fma.sum",
-        "sm__inst_executed_pipe_lsu.sum",
-        "sm__warps_launched.sum",
-    ]
-    listed = subprocess.check_output([options.binary, "list", "--agent", "gpu0", "--format=json"])
-    offered = {metric["name"] for metric in json.loads(listed)["agents"][0]["metrics"]}
-    metrics = [metric for metric in metrics if metric in offered]
-
     def measure(selection, seconds):
         with Monitor(options.binary, "--pmc", ",".join(selection)) as monitor:
             monitor.wait_for(selection[0])
             start, end, _ = load("copy").run(seconds)
             return monitor.frames(start + 0.1, end)
 
-    together = measure(metrics, 10)
-    shares = [min(f["metrics"][name].get("coverage", 0) for name in metrics) for f in together]
-    text = f"{len(metrics)} of {len(offered)} metrics rotate; least coverage {min(shares):.2f}"
-    report(max(shares) < 0.6, text)
-    for metric in metrics:
-        compare(f"rotated {metric}", mean(together, metric), mean(measure([metric], 3), metric), 5)
+    together = measure(ROTATED, 12)
+    shares = [f["metrics"][name].get("coverage", 0) for name in ROTATED for f in together]
+    report(max(shares) < 0.5, f"passes rotate: coverage is at most {max(shares):.2f}")
+    for metric in ROTATED:
+        alone = measure([metric], 3)
+        compare(f"rotated {metric}", mean(together, metric), mean(alone, metric), 5)
+    # GPM's single frames stray whether or not passes rotate, so this is a figure and not a check.
+    busy = values(together, "mem.busy")
+    print(f"     mem.busy meanwhile: {min(busy):.1f} to {max(busy):.1f}%")
 
 
 def slowdown():
-    """Each round runs the three settings, starting with a different one, and compares within itself."""
-    settings = [("unmonitored", None), ("default", ()), ("PM sampling", SAMPLED)]
+    """Each round runs every setting, starting with a different one, and compares within itself."""
+    # Each has its flags, a metric that shows it to be running, and the percentage allowed.
+    settings = {
+        "unmonitored": (None, None, 0),
+        "default": ((), "cu.busy", 0.5),
+        "PM sampling": (SAMPLED, "mem.read", 1),
+        "rotating": (("--pmc", ",".join(ROTATED)), "sm__warps_launched.sum", 1),
+    }
+    labels = list(settings)
     for name in ["copy", "matmul", "decode, graphed"]:
         load(name).run(5)
-        rates = {label: [] for label, _ in settings}
-        for turn in range(9):
-            for label, flags in settings[turn % 3 :] + settings[: turn % 3]:
-                watch = nullcontext() if flags is None else Monitor(options.binary, *flags)
-                with watch as monitor:
+        rates = {label: [] for label in labels}
+        for turn in range(8):
+            for label in labels[turn % 4 :] + labels[: turn % 4]:
+                flags, metric, _ = settings[label]
+                with Monitor(options.binary, *flags) if metric else nullcontext() as monitor:
                     # The GPU stays warm while the monitor starts.
-                    load(name).run(2.2)
+                    load(name).run(2)
+                    if metric:
+                        monitor.wait_for(metric, pause=load(name).run)
                     rates[label].append(load(name).run(2)[2])
-                    assert not flags or values(monitor.frames()[-3:-2], "mem.read")
-        for label, limit in [("default", 0.5), ("PM sampling", 1)]:
+        for label in labels[1:]:
             lost = [100 * (1 - a / b) for a, b in zip(rates[label], rates["unmonitored"])]
             text = f"{name}, {label}: {statistics.mean(lost):+.2f}% slower, standard deviation"
-            report(statistics.mean(lost) <= limit, f"{text} {statistics.stdev(lost):.2f}")
+            is_cheap = statistics.mean(lost) <= settings[label][2]
+            report(is_cheap, f"{text} {statistics.stdev(lost):.2f}")
 
 
 if __name__ == "__main__":

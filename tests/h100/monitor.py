@@ -35,12 +35,12 @@ class Monitor:
                 frames.append({**frame, **frame["agents"][0], "at": at})
         return frames
 
-    def wait_for(self, metric):
+    def wait_for(self, metric, pause=time.sleep):
         deadline = time.time() + 20
         while not values(self.frames(), metric):
             last = [frame["metrics"].get(metric) for frame in self.frames()[-1:]]
             assert time.time() < deadline, f"{metric} has no value: {last}"
-            time.sleep(0.1)
+            pause(0.1)
 
 
 def values(frames, metric):

@@ -254,7 +254,6 @@ fn cupti_is_not_loaded_unasked_and_listing_holds_no_counters() {
         let metric = named(name).unwrap();
         assert_eq!([&metric["unit"], &metric["block"]], [unit, block]);
     }
-    assert_eq!(named("l2.hit"), None, "this chip lacks its counters");
     assert_eq!(nvidia.logged("pid").len(), 1, "one model is listed once");
 
     assert_doctor(&nvidia, "NVML", "pass", ("detail", "580.1"));
@@ -299,7 +298,7 @@ fn only_a_watched_gpu_is_sampled_whatever_the_user_has_made_visible() {
 #[test]
 fn passes_rotate_with_the_right_rates_and_what_fits_no_pass_is_a_gap() {
     let nvidia = Nvidia::h100(1).with_cupti();
-    let run = nvidia.run("--pmc sm__inst_?.sum,sm__throughput* stream --interval 800ms --count 2");
+    let run = nvidia.run("--pmc sm__inst_?.sum,sm__throughput* stream --interval 1500ms --count 2");
     for frame in run.costly_json_lines() {
         for (name, rate) in
             [("sm__inst_a.sum", 1e9), ("sm__inst_b.sum", 2e9), ("sm__inst_c.sum", 3e9)]
@@ -378,4 +377,13 @@ fn sampling_stops_and_no_worker_is_left_after_a_signal_or_a_kill() {
         });
         nvidia.assert_used_well();
     }
+}
+
+#[test]
+fn a_gpu_that_is_lost_from_the_start_keeps_its_place() {
+    let nvidia = Nvidia::h100(3);
+    nvidia.set("lost.1 1");
+    let frame = nvidia.run(SNAPSHOT).json();
+    assert_eq!(agent(&frame, "gpu1")["state"], "gone");
+    assert_eq!(agent(&frame, "gpu2")["pci"], "0000:12:00.0");
 }

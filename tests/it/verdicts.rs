@@ -167,3 +167,18 @@ fn stat_judges_the_run_as_a_whole() {
     assert_eq!(odd_ones(&frame), ["gpu2"]);
     assert!(nvidia.run("stat -- sleep 0.5").text().contains("verdict: memory bound"));
 }
+
+#[test]
+fn stat_keeps_the_limits_that_a_verdict_needs() {
+    let nvidia = Nvidia::h100(1);
+    nvidia.set("gpm61 343323");
+    let frame = nvidia.run("stat --format json -- sleep 0.5").json();
+    assert_eq!(kind(&frame, "gpu0"), Some("link_bound"));
+}
+
+#[test]
+fn a_gpu_without_a_junction_sensor_can_be_odd_by_its_heat() {
+    let nvidia = Nvidia::h100(4);
+    nvidia.set("celsius 55, celsius.3 88");
+    assert_eq!(agent(&nvidia.run(SNAPSHOT).json(), "gpu3")["odd_one_out"]["metric"], "temp.edge");
+}

@@ -313,6 +313,8 @@ uint32_t cuptiPmSamplingSetConfig(set_config_t *p) {
     REQUIRE(passes_of(p->config->set) == 1, INVALID_PARAMETER, "more than one pass");
     REQUIRE(p->trigger == TIME_TRIGGER, INVALID_PARAMETER, "not the time trigger");
     REQUIRE(p->interval && p->buffer_size, INVALID_PARAMETER, "no interval or no buffer");
+    /* A real H100 accepts this, and then completes no sample. */
+    REQUIRE(!sampler.set || sampler.set == p->config->set, INVALID_OPERATION, "a second set");
     sampler.set = p->config->set;
     sampler.interval = p->interval;
     sampler.start = sampler.stop = sampler.decoded = 0;

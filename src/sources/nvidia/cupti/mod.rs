@@ -28,7 +28,8 @@ const CAUTION: &str = "PM sampling holds the GPU's counters, which keeps other p
 const BUILT_IN: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
 
 const PACING: Pacing = Pacing {
-    shortest: Duration::from_millis(50),
+    // Changing sets takes about 0.3 s.
+    shortest: Duration::from_millis(500),
     longest: None,
     per_window: false,
     // Well before the image that samples are decoded into fills.

@@ -16,6 +16,8 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(4);
 struct Sampling {
     /// Enabled at the first start, so that listing holds nothing.
     sampler: Option<Sampler>,
+    /// The set that the sampler was enabled for.
+    enabled_for: Vec<String>,
     running: Option<Running>,
     /// Each set that has run, with its set-up.
     sets: HashMap<Vec<String>, (Rc<Host>, Vec<u8>)>,
@@ -33,6 +35,7 @@ struct Running {
 pub fn load() -> Result<Box<dyn Vendor>, Gap> {
     Ok(Box::new(Sampling {
         sampler: None,
+        enabled_for: Vec::new(),
         running: None,
         sets: HashMap::new(),
         cupti: Cupti::start()?,
@@ -86,6 +89,10 @@ impl Vendor for Sampling {
                 new.insert((Rc::new(host), config))
             }
         };
+        // A sampler that is given a second set accepts it, and then completes no sample.
+        if self.enabled_for != metrics {
+            (self.sampler, self.enabled_for) = (None, metrics.to_vec());
+        }
         let sampler = match &mut self.sampler {
             Some(sampler) => sampler,
             none => none.insert(Sampler::enable(&self.cupti)?),
