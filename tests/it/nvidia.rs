@@ -298,7 +298,7 @@ fn only_a_watched_gpu_is_sampled_whatever_the_user_has_made_visible() {
 #[test]
 fn passes_rotate_with_the_right_rates_and_what_fits_no_pass_is_a_gap() {
     let nvidia = Nvidia::h100(1).with_cupti();
-    let run = nvidia.run("--pmc sm__inst_?.sum,sm__throughput* stream --interval 1500ms --count 2");
+    let run = nvidia.run("--pmc sm__inst_?.sum,sm__throughput* stream --interval 4s --count 2");
     for frame in run.costly_json_lines() {
         for (name, rate) in
             [("sm__inst_a.sum", 1e9), ("sm__inst_b.sum", 2e9), ("sm__inst_c.sum", 3e9)]

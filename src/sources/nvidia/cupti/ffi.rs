@@ -11,7 +11,7 @@ use crate::model::{Gap, GapKind};
 use crate::worker::loader::{Loaded, Visibility, c_text, chosen_path, load_first};
 
 const HARDWARE_BUFFER: usize = 64 << 20;
-/// Room for twice the time between reads, because CUPTI drops samples when the image fills.
+/// Room for more than the time between reads, because CUPTI drops samples when the image fills.
 const SAMPLES_PER_DECODE: u32 = 512;
 
 pub struct Cupti {

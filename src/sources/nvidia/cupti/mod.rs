@@ -28,12 +28,12 @@ const CAUTION: &str = "PM sampling holds the GPU's counters, which keeps other p
 const BUILT_IN: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
 
 const PACING: Pacing = Pacing {
-    // Changing sets takes about 0.3 s.
-    shortest: Duration::from_millis(500),
+    // Changing sets takes about 0.3 s, and costs the job about 4 ms.
+    shortest: Duration::from_secs(2),
     longest: None,
     per_window: false,
     // Well before the image that samples are decoded into fills.
-    read_every: Some(Duration::from_secs(1)),
+    read_every: Some(Duration::from_millis(500)),
 };
 
 #[derive(Deserialize)]
