@@ -17,10 +17,11 @@ fn main() {
     else {
         return eprintln!("give the directory of a machine tree, such as an unpacked mi300x-8");
     };
-    let mut sample = bench::sensor_sample(&root);
+    let mut sample = bench::sensor_sample(&root, false);
     println!("readings in a sample: {}", sample());
     println!("reads in a sample:    {}", reads_by(&mut sample));
     report("one sensor sample", 21, 1000, sample);
+    report("the same with verdicts", 21, 1000, bench::sensor_sample(&root, true));
     let interval = Duration::from_millis(100);
     report("one tick of the whole sampler at 100 ms", 5, 40, bench::sampler_tick(&root, interval));
 }

@@ -18,10 +18,11 @@ fn amd(root: &Path) -> AmdProvider {
 }
 
 /// Each call makes one frame of the GPUs under `root`, a second after the last, and counts its readings.
-pub fn sensor_sample(root: &Path) -> impl FnMut() -> usize + use<> {
+pub fn sensor_sample(root: &Path, with_verdicts: bool) -> impl FnMut() -> usize + use<> {
     let mut stepper = Stepper::new(amd(root).scan(), Duration::from_secs(1));
     stepper.select(Selection::default());
-    move || black_box(stepper.step()).agents.iter().map(|agent| agent.readings.len()).sum()
+    let next = if with_verdicts { Stepper::step } else { Stepper::sample };
+    move || black_box(next(&mut stepper)).agents.iter().map(|agent| agent.readings.len()).sum()
 }
 
 /// Runs the real sampler, with its threads, timers and rescans. Each call waits for one frame.

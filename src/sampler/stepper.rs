@@ -37,8 +37,15 @@ impl Stepper {
         self.roster.slots().for_each(|slot| perform(slot, Step::Adjust, self.request.clone()));
     }
 
-    /// Takes the turns that are due before the next tick, and then that tick.
+    /// The next frame, with its verdicts.
     pub fn step(&mut self) -> Frame {
+        let mut frame = self.sample();
+        self.judge.judge(&mut frame);
+        frame
+    }
+
+    /// Takes the turns that are due before the next tick, and then that tick.
+    pub fn sample(&mut self) -> Frame {
         let at = self.request.next_tick.unwrap_or_default();
         let (window, began) = (at - self.request.at, Instant::now());
         let tick = Request { at, next_tick: Some(at + self.interval), ..self.request.clone() };
@@ -50,9 +57,7 @@ impl Stepper {
         }
         self.request = tick;
         let agents = self.roster.frames(&self.request.selection, began);
-        let mut frame = Frame::new(SystemTime::UNIX_EPOCH + at, window, "node".into(), agents);
-        self.judge.judge(&mut frame);
-        frame
+        Frame::new(SystemTime::UNIX_EPOCH + at, window, "node".into(), agents)
     }
 }
 

@@ -162,7 +162,7 @@ def rotation():
     for metric in ROTATED:
         alone = measure([metric], 3)
         compare(f"rotated {metric}", mean(together, metric), mean(alone, metric), 5)
-    # GPM's single frames stray whether or not passes rotate, so this is a figure and not a check.
+    # Single frames of GPM stray whether or not passes rotate, so this is a figure and not a check.
     busy = values(together, "mem.busy")
     print(f"     mem.busy meanwhile: {min(busy):.1f} to {max(busy):.1f}%")
 

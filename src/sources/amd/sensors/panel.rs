@@ -38,6 +38,8 @@ impl Panel {
         permit: &Result<(), Gap>,
     ) -> Vec<Reading> {
         self.selected.update(&self.catalogue, self.agent, selection);
+        // Neighbours share a limit, as the two directions of a link do.
+        let mut last_limit = None;
         let read = |&index: &usize| {
             let (sensor, limit) = &mut self.sensors[index];
             if let (Err(gap), false) = (permit, sensor.harmless) {
@@ -45,8 +47,10 @@ impl Panel {
             }
             let mut reading = sensor.read(moment);
             if let (Some(limit), Ok(_)) = (*limit, &reading.value) {
-                let limit = self.sensors[limit].0.value(moment);
-                reading.limit = limit.filter(|&limit| limit > 0.0);
+                last_limit.take_if(|(known, _)| *known != limit);
+                let (_, value) =
+                    last_limit.get_or_insert_with(|| (limit, self.sensors[limit].0.value(moment)));
+                reading.limit = value.filter(|&limit| limit > 0.0);
             }
             reading
         };
