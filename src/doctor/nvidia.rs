@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use crate::export::{Check, Status};
-use crate::model::{AgentFrame, Frame, State};
-use crate::sources::nvidia::cupti::worker_for;
+use crate::model::{AgentFrame, Frame, GapKind, State};
+use crate::sources::nvidia::cupti::{BUILT_IN, worker_for};
 use crate::sources::nvidia::{NvidiaProvider, nvml};
 use crate::worker::Target;
 
@@ -31,6 +31,14 @@ pub fn examine(root: &Path, survey: &Frame) -> Vec<Check> {
                 .about(Target::default())
                 .and_then(|about| Ok((about, worker.list(Target::default())?)));
             own.push(match listed {
+                Ok((about, all)) if all.iter().all(|listed| !BUILT_IN.contains(&&*listed.name)) => {
+                    let gap = GapKind::Unsupported.because(format!(
+                        "{} lists no DRAM byte counters; use CUDA 12.9 or later, and keep any older \
+                         libnvperf_host.so off LD_LIBRARY_PATH",
+                        about.library
+                    ));
+                    Check::of_gap("CUPTI", Status::Warning, &gap)
+                }
                 Ok((about, all)) => Check::new(
                     "CUPTI",
                     Status::Pass,

@@ -387,3 +387,10 @@ fn a_gpu_that_is_lost_from_the_start_keeps_its_place() {
     assert_eq!(agent(&frame, "gpu1")["state"], "gone");
     assert_eq!(agent(&frame, "gpu2")["pci"], "0000:12:00.0");
 }
+
+#[test]
+fn doctor_knows_a_cupti_without_dram_counters() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    nvidia.machine.write("fault", "no_dram");
+    assert_doctor(&nvidia, "CUPTI", "warning", ("fix", "CUDA 12.9"));
+}

@@ -9,6 +9,7 @@
  *   fault    words separated by blanks, read again at each call
  *              denied     refuse counter availability and Enable, as for a user other than root
  *              old_gpu    Enable gives NOT_SUPPORTED
+ *              no_dram    the list lacks the DRAM counters, as that of CUDA 12.8 does
  *              overflow   DecodeData reports that the hardware buffer overflowed
  *   log      `pid P` and `visible CUDA_VISIBLE_DEVICES` (or `visible unset`) at cuInit, `enable 0`,
  *            `start 0`, `stop 0`, `disable 0`, and `violation TEXT` for a misuse
@@ -214,7 +215,9 @@ uint32_t cuptiProfilerHostGetBaseMetrics(list_t *p) {
     p->names = names[p->kind];
     p->count = 0;
     for (size_t row = 0; row < COUNT(metrics); row++)
-        if (metrics[row].kind == (int)p->kind) p->names[p->count++] = metrics[row].name;
+        if (metrics[row].kind == (int)p->kind &&
+            !(has_fault("no_dram") && starts_with(metrics[row].name, "dram")))
+            p->names[p->count++] = metrics[row].name;
     return SUCCESS;
 }
 

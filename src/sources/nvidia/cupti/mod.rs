@@ -25,7 +25,7 @@ use crate::worker::{Definition, Launch, Target, Worker, WorkerCounters};
 pub const WORKER: &str = "cupti";
 const START_LIMIT: Duration = Duration::from_secs(20);
 const CAUTION: &str = "PM sampling holds the GPU's counters, which keeps other profilers out";
-const BUILT_IN: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
+pub const BUILT_IN: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
 
 const PACING: Pacing = Pacing {
     // Changing sets takes about 0.3 s, and costs the job about 4 ms.
