@@ -96,13 +96,11 @@ impl NvmlSensors {
             return Err(lost());
         }
         let (pace, known) = &mut self.processes;
-        if let Some(memory) =
-            self.catalogue.metrics.iter().find(|metric| metric.name == "vram.used")
-        {
-            pace.when_due(now, PROCESS_PACE, || {
-                *known = processes::list(&handle, &self.proc, memory, known)
-            });
-        }
+        pace.when_due(now, PROCESS_PACE, || {
+            if let Some(memory) = self.catalogue.metrics.iter().find(|m| m.name == "vram.used") {
+                *known = processes::list(&handle, &self.proc, memory, known);
+            }
+        });
         let is_busy = |reading: &Reading| {
             reading.metric.name == "gpu.busy" && reading.measured() >= Some(1.0)
         };

@@ -1,9 +1,9 @@
 //! One agent: a table of its metrics, and the selected one as a chart and by instance.
 
 use ratatui::layout::{Margin, Rect};
-use ratatui::text::Line;
 
 use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
+use super::explanation::explanation;
 use super::roofline::Roofline;
 use super::spark::{gap_tone, gap_word};
 use super::{chart, heat, status};
@@ -50,21 +50,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame) {
 
 fn detail(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame, reading: &Reading) {
     let metric = &reading.metric;
-    let mut lines: Vec<Line> = Vec::new();
-    lines.extend(
-        reading
-            .value
-            .as_ref()
-            .err()
-            .map(|gap| canvas.span(gap.to_string(), gap_tone(gap.kind)).into()),
-    );
-    lines.push(canvas.span(metric.description.as_str(), Tone::Muted).into());
-    lines.extend(
-        metric
-            .expression
-            .as_ref()
-            .map(|formula| canvas.span(format!("= {formula}"), Tone::Muted).into()),
-    );
+    let mut lines = explanation(canvas, metric, reading.value.as_ref().err(), Tone::Muted);
     let room = usize::from(area.width.saturating_sub(8)).max(1);
     let needed = lines.iter().map(|line| line.width().div_ceil(room)).sum::<usize>();
     let most = if reading.value.is_ok() { area.height / 7 } else { area.height / 3 };

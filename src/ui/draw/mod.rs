@@ -7,6 +7,7 @@ mod canvas;
 mod chart;
 mod columns;
 mod dialogs;
+mod explanation;
 mod heat;
 mod overview;
 mod picker;

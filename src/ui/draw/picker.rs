@@ -5,6 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
 use super::dialogs::{popup, text_field};
+use super::explanation::explanation;
 use super::spark::{gap_tone, gap_word};
 use crate::counting::planner::{demand, plan};
 use crate::model::{AgentFrame, Metric, Origin};
@@ -175,13 +176,6 @@ fn description<'a>(canvas: &Canvas, metric: &'a Metric, agent: &AgentFrame) -> V
     ];
     let gap = agent.reading(&metric.name).and_then(|reading| reading.value.as_ref().err());
     let mut lines = vec![heading.into()];
-    lines.extend(gap.map(|gap| canvas.span(gap.to_string(), gap_tone(gap.kind)).into()));
-    lines.push(canvas.span(metric.description.as_str(), Tone::Text).into());
-    lines.extend(
-        metric
-            .expression
-            .as_ref()
-            .map(|formula| canvas.span(format!("= {formula}"), Tone::Muted).into()),
-    );
+    lines.extend(explanation(canvas, metric, gap, Tone::Text));
     lines
 }

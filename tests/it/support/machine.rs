@@ -59,6 +59,13 @@ impl Machine {
             .collect()
     }
 
+    /// No stand-in saw a misuse, and every start had its stop.
+    #[track_caller]
+    pub fn assert_used_well(&self) {
+        assert_eq!(self.logged("violation"), [] as [&str; 0]);
+        assert_eq!(self.logged("start").len(), self.logged("stop").len());
+    }
+
     /// The directory of the GPU on `bus`, below a bridge as real ones are.
     pub fn device(&self, bus: u8) -> PathBuf {
         self.path().join(format!("sys/devices/pci0000:00/0000:00:01.0/0000:{bus:02x}:00.0"))

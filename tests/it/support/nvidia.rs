@@ -68,8 +68,7 @@ impl Nvidia {
 
     #[track_caller]
     pub fn assert_used_well(&self) {
-        assert_eq!(self.logged("violation"), [] as [&str; 0]);
-        assert_eq!(self.logged("start").len(), self.logged("stop").len());
+        self.machine.assert_used_well();
         assert_eq!(self.logged("enable").len(), self.logged("disable").len());
     }
 }

@@ -140,7 +140,7 @@ impl Offer for CuptiOffer {
         CuptiCounters {
             remote,
             status: RuntimeStatus::of(&self.gpu.directory),
-            verdicts: HashMap::new(),
+            known_fits: HashMap::new(),
         }
     }
 }
@@ -149,7 +149,7 @@ pub struct CuptiCounters {
     remote: WorkerCounters,
     status: RuntimeStatus,
     /// What CUPTI has said of each set: whether it fits one pass.
-    verdicts: HashMap<Vec<MetricIndex>, bool>,
+    known_fits: HashMap<Vec<MetricIndex>, bool>,
 }
 
 impl Counters for CuptiCounters {
@@ -173,7 +173,7 @@ impl Counters for CuptiCounters {
     /// Where CUPTI cannot be asked, the start says why.
     fn fits(&mut self, set: &[MetricIndex]) -> bool {
         let ask = || self.status.check_awake().is_err() || self.remote.fits(set);
-        *self.verdicts.entry(set.to_vec()).or_insert_with(ask)
+        *self.known_fits.entry(set.to_vec()).or_insert_with(ask)
     }
 
     fn pacing(&self, _: &[MetricIndex]) -> Pacing {
