@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::owner::Mine;
 use crate::sources::demo::Scenario;
 use crate::sources::smi::Route;
 use crate::text::{parse_duration, parse_interval};
@@ -151,6 +152,11 @@ pub struct Options {
     )]
     pub agent: Vec<String>,
 
+    /// Only your own GPUs
+    #[arg(long, global = true, value_name = "BY", help_heading = "Agents", num_args = 0..=1,
+          require_equals = true, default_missing_value = "user", ignore_case = true)]
+    pub mine: Option<Mine>,
+
     /// The time between frames, from 10ms [default: 1s]
     #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]
     pub interval: Option<Duration>,
@@ -184,6 +190,13 @@ pub struct Options {
     /// The way to the XGMI event groups [default: auto]
     #[arg(long, global = true, value_name = "ROUTE", help_heading = "Metrics", ignore_case = true)]
     pub smi: Option<Route>,
+
+    /// Listen to the driver for faults, resets and evictions; no GPU can be repartitioned meanwhile
+    #[arg(long, global = true, help_heading = "Events")]
+    pub events: bool,
+    /// Raise an event when this holds, such as 'temp.junction > 95 for 10s'
+    #[arg(long, global = true, value_name = "CONDITION", help_heading = "Events")]
+    pub alert: Vec<String>,
 
     /// [default: json for snapshot, stream and eval, else text]
     #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true)]

@@ -3,7 +3,7 @@ use crate::doctor::examine;
 use crate::error::Failure;
 
 /// Returns whether nothing failed.
-pub fn run(setup: &Setup) -> Result<bool, Failure> {
+pub fn run(setup: &mut Setup) -> Result<bool, Failure> {
     setup.refuse_demo("doctor")?;
     let destination = setup.destination()?;
     let survey = setup.open_sampler(setup.interval)?.survey();

@@ -8,7 +8,7 @@ use crate::sources::pmc::{Chip, counter_set, definitions_for, is_ours};
 use crate::text::unknown;
 
 pub fn run(
-    setup: &Setup,
+    setup: &mut Setup,
     pattern: Option<&str>,
     defs: Option<&Path>,
     arch: Option<&str>,
@@ -26,7 +26,7 @@ pub fn run(
     destination.write(&format.listing(&listing))
 }
 
-fn of_machine(setup: &Setup) -> Result<Listing, Failure> {
+fn of_machine(setup: &mut Setup) -> Result<Listing, Failure> {
     let survey = setup.open_sampler(setup.interval)?.browse();
     let listed = |agent: &AgentFrame| ListedAgent {
         id: agent.id().to_string(),

@@ -7,16 +7,18 @@ use std::thread::{self, Scope};
 use super::Setup;
 use crate::config::{self, Presets};
 use crate::error::Failure;
-use crate::export::{Format, Overwrite, timestamp, write_whole};
+use crate::export::{Format, Overwrite, write_whole};
 use crate::model::Frame;
 use crate::sampler::{Run, Running};
 use crate::signals;
+use crate::sources::processes::{SIGNALS, send_signal};
+use crate::text::timestamp;
 use crate::ui::{App, Effect, Event, Notice, Terminal, Themes, Tone};
 
 /// Events that may wait while the terminal is slow. Past this, frames are dropped.
 const BACKLOG: usize = 64;
 
-pub fn run(setup: Setup) -> Result<(), Failure> {
+pub fn run(mut setup: Setup) -> Result<(), Failure> {
     let sampler = setup.open_sampler(setup.interval)?;
     let (sender, events) = mpsc::sync_channel(BACKLOG);
     let (for_signals, for_frames) = (sender.clone(), sender.clone());
@@ -38,7 +40,7 @@ pub fn run(setup: Setup) -> Result<(), Failure> {
                     Some(Effect::Quit) => return Ok(()),
                     Some(Effect::Suspend) => {
                         // A stopped monitor must not keep a profiler out, nor a queue on the GPU.
-                        sampler.select(app.selection.replaced_by(Some(Vec::new())));
+                        sampler.select(app.selection.released());
                         sampler.settle();
                         terminal.suspend()?;
                         sampler.select(app.selection.clone());
@@ -56,6 +58,7 @@ fn new_app(setup: Setup) -> App {
         (Presets::under(config::directory()), Themes::under(config::directory()));
     let mut app =
         App::new(setup.theme, setup.keymap, setup.selection, setup.interval, setup.config.history);
+    (app.owner, app.mine) = (setup.owner, setup.options.mine);
     app.ascii = setup.options.ascii || setup.config.ascii;
     // One broken file of the user's should not keep the others from being used.
     let mut faults = Vec::new();
@@ -72,11 +75,11 @@ fn carry_out<'s>(
     scope: &'s Scope<'s, '_>,
     events: &'s SyncSender<Event>,
 ) {
-    let in_background = |write: Box<dyn FnOnce() -> Result<PathBuf, Failure> + Send>| {
+    let in_background = |work: Box<dyn FnOnce() -> Result<String, String> + Send>| {
         scope.spawn(move || {
-            let notice = match write() {
-                Ok(path) => Notice::new(Tone::Good, format!("Saved {}", path.display())),
-                Err(failure) => Notice::new(Tone::Danger, failure.to_string()),
+            let notice = match work() {
+                Ok(done) => Notice::new(Tone::Good, done),
+                Err(failure) => Notice::new(Tone::Danger, failure),
             };
             drop(events.send(Event::Notice(notice)));
         });
@@ -84,14 +87,24 @@ fn carry_out<'s>(
     match effect {
         Effect::Select(selection) => sampler.select(selection),
         Effect::SetInterval(interval) => sampler.set_interval(interval),
-        Effect::WriteSnapshot(frame) => in_background(Box::new(move || write_snapshot(&frame))),
+        Effect::WriteSnapshot(frame) => {
+            in_background(Box::new(move || saved(write_snapshot(&frame))))
+        }
         Effect::SavePreset(preset, overwrite) => {
             in_background(Box::new(move || {
-                Presets::under(config::directory()).save(&preset, overwrite)
+                saved(Presets::under(config::directory()).save(&preset, overwrite))
             }));
         }
+        Effect::Signal(task, which) => in_background(Box::new(move || {
+            let (signal, name, _) = SIGNALS[which];
+            send_signal(&task, signal).map(|()| format!("Sent {name} to {}", task.title()))
+        })),
         Effect::Quit | Effect::Suspend | Effect::Repaint => {}
     }
+}
+
+fn saved(path: Result<PathBuf, Failure>) -> Result<String, String> {
+    path.map(|path| format!("Saved {}", path.display())).map_err(|failure| failure.to_string())
 }
 
 /// Into the working directory, under a name made of the frame's time.

@@ -20,7 +20,7 @@ use crate::error::Failure;
 use crate::export::Format;
 use crate::model::GapKind;
 use crate::sources::nvidia::cupti;
-use crate::sources::{pmc, smi};
+use crate::sources::{amd, pmc, smi};
 use crate::{hsa, signals, worker};
 
 const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
@@ -31,21 +31,22 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
     }
     signals::survive_file_size_limit();
     let wants_export = options.format.is_some() || options.output.is_some();
-    let setup = Setup::new(options)?;
+    let mut setup = Setup::new(options)?;
+    setup.confine_to_visible()?;
     match command {
         None if io::stdout().is_terminal() && !wants_export => live::run(setup)?,
-        None => snapshot::run(&setup, DEFAULT_WINDOW, Format::Text)?,
-        Some(Command::Snapshot { window }) => snapshot::run(&setup, window, Format::Json)?,
-        Some(Command::Stream { count, duration }) => stream::run(&setup, count, duration)?,
+        None => snapshot::run(&mut setup, DEFAULT_WINDOW, Format::Text)?,
+        Some(Command::Snapshot { window }) => snapshot::run(&mut setup, window, Format::Json)?,
+        Some(Command::Stream { count, duration }) => stream::run(&mut setup, count, duration)?,
         Some(Command::List { pattern, defs, arch }) => {
-            list::run(&setup, pattern.as_deref(), defs.as_deref(), arch.as_deref())?;
+            list::run(&mut setup, pattern.as_deref(), defs.as_deref(), arch.as_deref())?;
         }
         Some(Command::Stat(options)) => return stat::run(&setup, &options),
         Some(Command::Selftest(options)) => {
-            return selftest::run(&setup, &options).map(status_of_check);
+            return selftest::run(&mut setup, &options).map(status_of_check);
         }
         Some(Command::Eval(options)) => eval::run(&setup, &options)?,
-        Some(Command::Doctor) => return doctor::run(&setup).map(status_of_check),
+        Some(Command::Doctor) => return doctor::run(&mut setup).map(status_of_check),
         Some(Command::Worker { .. }) => {}
     }
     Ok(ExitCode::SUCCESS)
@@ -60,6 +61,7 @@ fn serve(vendor: &str, arguments: &[String]) -> Result<(), Failure> {
         smi::WORKER => smi::load_library(),
         hsa::WORKER => hsa::load(arguments),
         cupti::WORKER => cupti::load(),
+        amd::EVENT_WORKER => amd::load_event_stream(arguments),
         pmc::WORKER => pmc::load_sdk(arguments),
         _ => Err(GapKind::Unsupported.because("the worker knows no such library")),
     };

@@ -4,7 +4,7 @@ use crate::error::Failure;
 use crate::selftest::{OwnKernel, examine};
 
 /// Returns whether something passed and nothing failed.
-pub fn run(setup: &Setup, options: &SelftestOptions) -> Result<bool, Failure> {
+pub fn run(setup: &mut Setup, options: &SelftestOptions) -> Result<bool, Failure> {
     setup.refuse_demo("selftest")?;
     let destination = setup.destination()?;
     let own = options.code_object.clone().zip(options.kernel.clone());

@@ -8,9 +8,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::cli::{Options, OutputFormat};
 use crate::config::{self, Config, Presets, read_pmc_file};
 use crate::error::Failure;
+use crate::events::Alerts;
 use crate::export::{Check, Checklist, Destination, Format, Overwrite, junit};
 use crate::formula::{Defines, check_names, check_survey};
-use crate::model::{Catalogue, Frame, Pattern, Selection};
+use crate::model::{AgentId, Catalogue, Frame, Pattern, Selection};
+use crate::owner::{Mine, Owner};
 use crate::sampler::{Sampler, Settings};
 use crate::sources::World;
 use crate::sources::demo::DemoProvider;
@@ -23,6 +25,9 @@ pub struct Setup {
     pub interval: Duration,
     pub selection: Selection,
     pub defines: Defines,
+    /// Those of the command line, then those of the config.
+    pub alerts: Alerts,
+    pub owner: Owner,
     /// Checked by every command, so that a mistake in them shows at once.
     pub theme: Theme,
     pub keymap: Keymap,
@@ -66,11 +71,26 @@ impl Setup {
             selection.set(None, name, true);
             asked_for.push(Pattern::new(name));
         }
+        let alerts = Alerts::new(&[&options.alert[..], &config.alerts].concat(), &defines)?;
+        let mut selection = selection.keeping(alerts.inputs());
+        // Simulated events cost nothing.
+        selection.is_listening = options.events || options.demo.is_some();
+        let mut owner = Owner::of_this_process();
+        if !options.agent.is_empty() && options.mine != Some(Mine::Visible) {
+            // Their indices count all GPUs, and a frame will have only some.
+            owner.variables.clear();
+        }
+        options
+            .mine
+            .map_or(Ok(()), |mine| owner.check(mine))
+            .map_err(|cause| format!("--mine: {cause}"))?;
         let theme = options.theme.as_deref().or(config.theme.as_deref());
         Ok(Self {
             interval: options.interval.unwrap_or(config.interval),
             selection,
             defines,
+            alerts,
+            owner,
             theme: Themes::under(config::directory()).chosen(theme)?,
             keymap: Keymap::with(&config.keys)
                 .map_err(|cause| format!("config: [keys]: {cause}"))?,
@@ -128,17 +148,60 @@ impl Setup {
             interval,
             selection: self.selection.clone(),
             defines: self.defines.clone(),
+            alerts: self.alerts.clone(),
             thresholds: self.config.thresholds.clone(),
             agents: names(&self.options.agent).map(String::from).collect(),
         }
     }
 
+    /// Turns `--mine=visible` into `--agent`, so that no counter starts on another's GPU.
+    pub fn confine_to_visible(&mut self) -> Result<(), Failure> {
+        if self.options.mine.take_if(|mine| *mine == Mine::Visible).is_some() {
+            let survey = Sampler::open(self.world().providers(None), Settings::default())?.survey();
+            let mut own = self.owner.agents(Mine::Visible, &survey);
+            let named = |id| {
+                self.options.agent.is_empty()
+                    || names(&self.options.agent)
+                        .any(|name| survey.agent(id).is_some_and(|a| a.agent.answers_to(name)))
+            };
+            // A GPU's name would bring all its partitions.
+            own.retain(|&id| {
+                named(id) && survey.agents.iter().all(|other| other.id().parent() != Some(id))
+            });
+            if own.iter().all(|&id| id == AgentId::Cpu) {
+                return Err(Failure::Usage(
+                    "--mine: the visible-devices variables leave no GPU".into(),
+                ));
+            }
+            self.options.agent = own.iter().map(ToString::to_string).collect();
+            self.owner.variables.clear();
+        }
+        Ok(())
+    }
+
+    /// Leaves only the user's own agents, processes and events, if `--mine` asks for that.
+    pub fn narrowed(&self, frame: Frame) -> Frame {
+        match self.options.mine {
+            Some(mine) => self.owner.narrow(mine, frame),
+            None => frame,
+        }
+    }
+
     /// Fails on an unknown agent or metric before anything is started.
-    pub fn open_sampler(&self, interval: Duration) -> Result<Sampler, Failure> {
+    pub fn open_sampler(&mut self, interval: Duration) -> Result<Sampler, Failure> {
         raise_file_limit();
         let mut sampler = Sampler::open(self.world().providers(None), self.settings(interval))?;
         if !self.asked_for.is_empty() {
             check_survey(&sampler.browse(), &self.asked_for, &self.defines)?;
+        }
+        if !self.options.alert.is_empty() {
+            let typed = Alerts::new(&self.options.alert, &self.defines).map_err(Failure::Usage)?;
+            // A vendor's library is loaded only for a name that is not known without it.
+            let counters = typed
+                .counters_needed(&sampler.survey())
+                .or_else(|_| typed.counters_needed(&sampler.browse()));
+            self.selection = self.selection.extended_by(counters.map_err(Failure::Usage)?);
+            sampler.select(self.selection.clone());
         }
         Ok(sampler)
     }

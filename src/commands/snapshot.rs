@@ -7,14 +7,15 @@ use crate::export::Format;
 use crate::model::Frame;
 use crate::sampler::Run;
 
-pub fn run(setup: &Setup, window: Duration, default_format: Format) -> Result<(), Failure> {
+pub fn run(setup: &mut Setup, window: Duration, default_format: Format) -> Result<(), Failure> {
     let (destination, format) = (setup.destination()?, setup.format(default_format)?);
     let frame = measure(setup, window)?;
+    let frame = setup.narrowed(frame);
     state_cost(&frame);
     destination.write(&format.frame(&frame, true))
 }
 
-fn measure(setup: &Setup, window: Duration) -> Result<Frame, Failure> {
+fn measure(setup: &mut Setup, window: Duration) -> Result<Frame, Failure> {
     let mut sampler = setup.open_sampler(window)?;
     if window.is_zero() {
         return Ok(sampler.survey());

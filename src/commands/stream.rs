@@ -1,4 +1,5 @@
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::TrySendError;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -13,7 +14,11 @@ use crate::text::{counted, warn};
 /// Frames that may wait for a slow reader before newer ones are dropped.
 const BACKLOG: usize = 128;
 
-pub fn run(setup: &Setup, count: Option<u64>, duration: Option<Duration>) -> Result<(), Failure> {
+pub fn run(
+    setup: &mut Setup,
+    count: Option<u64>,
+    duration: Option<Duration>,
+) -> Result<(), Failure> {
     if duration.is_some_and(|duration| duration.is_zero()) {
         return Err(Failure::Usage("--duration must be longer than 0".into()));
     }
@@ -27,15 +32,21 @@ pub fn run(setup: &Setup, count: Option<u64>, duration: Option<Duration>) -> Res
     signals::on_termination(move || drop(stop.send(None)))?;
     let _running = sampler.start(Run::Measured { windows: None }, {
         let dropped = dropped.clone();
-        move |frame| {
-            if !frame.window.is_zero() && sender.try_send(Some(frame)).is_err() {
+        // Events wait for the next frame that is written.
+        let mut untold = Vec::new();
+        move |mut frame| {
+            frame.events.splice(..0, untold.drain(untold.len().saturating_sub(BACKLOG)..));
+            if frame.window.is_zero() {
+                untold = frame.events;
+            } else if let Err(TrySendError::Full(Some(frame))) = sender.try_send(Some(frame)) {
+                untold = frame.events;
                 dropped.fetch_add(1, Ordering::Relaxed);
             }
         }
     })?;
 
     let mut elapsed = Duration::ZERO;
-    for (frame, written) in frames.iter().map_while(|frame| frame).zip(1..) {
+    for (frame, written) in frames.iter().map_while(|frame| Some(setup.narrowed(frame?))).zip(1..) {
         if written == 1 {
             state_cost(&frame);
         }

@@ -16,6 +16,7 @@ pub use self::presets::{Preset, Presets};
 pub use self::section::Section;
 pub use self::shelf::Shelf;
 
+use crate::events::Alerts;
 use crate::formula::Defines;
 use crate::sources::smi::Route;
 use crate::text::{parse_duration, parse_interval, unknown};
@@ -36,6 +37,7 @@ pub struct Config {
     pub history: usize,
     /// The user's own metrics, each with its expression.
     pub defines: Vec<(String, String)>,
+    pub alerts: Vec<String>,
     pub thresholds: Thresholds,
     /// Actions, each with the keys that replace its own.
     pub keys: Vec<(String, Vec<String>)>,
@@ -72,10 +74,13 @@ impl Config {
             mouse: file.flag("mouse")?.unwrap_or(true),
             history: file.number("history", HISTORY_RANGE)?.unwrap_or(900),
             defines: file.section("define")?.into_texts()?,
+            alerts: file.list("alerts")?.unwrap_or_default(),
             thresholds: thresholds(file.section("verdict")?)?,
             keys: file.section("keys")?.into_lists()?,
         };
-        Defines::new(config.defines.clone()).map_err(|cause| file.error("define", &cause))?;
+        let defines =
+            Defines::new(config.defines.clone()).map_err(|cause| file.error("define", &cause))?;
+        Alerts::new(&config.alerts, &defines).map_err(|cause| file.error("alerts", &cause))?;
         file.finish().map(|()| config)
     }
 }

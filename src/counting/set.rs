@@ -32,7 +32,7 @@ impl CounterSetBuilder {
     }
 
     pub fn caution(&mut self, cost: &'static str) {
-        self.catalogue.caution = Some(cost);
+        self.catalogue.caution = Some(cost.into());
     }
 
     /// A claim on one of the `slots` of the pool `name`.

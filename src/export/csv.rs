@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::{Listing, timestamp};
-use crate::model::{Frame, GapKind};
+use super::Listing;
+use crate::model::{AgentFrame, Dimension, Frame, GapKind, Instance, Process, Reading, Task, Unit};
+use crate::text::{printable, timestamp};
 
-const FRAME_COLUMNS: [&str; 15] = [
+const FRAME_COLUMNS: [&str; 22] = [
     "time",
     "host",
     "simulated",
@@ -21,6 +22,13 @@ const FRAME_COLUMNS: [&str; 15] = [
     "verdict",
     "evidence",
     "odd_metric",
+    "peer",
+    "pid",
+    "process",
+    "user",
+    "job",
+    "container",
+    "pod",
 ];
 const LISTING_COLUMNS: [&str; 8] =
     ["agent", "simulated", "name", "unit", "block", "description", "expression", "instance_count"];
@@ -44,15 +52,31 @@ impl Sheet {
     }
 }
 
-/// Keeps a spreadsheet from taking text for a formula.
+/// Keeps a spreadsheet from taking text for a formula, and a terminal from obeying it.
 fn inert(cell: &str) -> Cow<'_, str> {
     let is_formula =
         cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
-    if is_formula { format!("'{cell}").into() } else { cell.into() }
+    if is_formula { format!("'{}", printable(cell)).into() } else { printable(cell) }
 }
 
 pub fn number(value: Option<f64>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// The cells that differ between the rows of one frame.
+#[derive(Clone, Copy, Default)]
+struct Row<'a> {
+    time: &'a str,
+    agent: Option<&'a AgentFrame>,
+    task: Option<&'a Task>,
+    metric: &'a str,
+    instance: &'a str,
+    value: Option<f64>,
+    unit: &'a str,
+    coverage: Option<f64>,
+    gap: Option<GapKind>,
+    detail: &'a str,
+    peer: &'a str,
 }
 
 pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
@@ -60,32 +84,89 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
     if with_header {
         sheet.row(FRAME_COLUMNS);
     }
-    let (time, simulated) = (timestamp(frame.time), frame.simulated.to_string());
+    let time = timestamp(frame.time);
     for agent in &frame.agents {
-        let (id, state) = (agent.id().to_string(), agent.state.name());
-        let (verdict, evidence) =
-            agent.verdict.as_ref().map_or(("", ""), |v| (v.kind.name(), &v.evidence));
-        let odd_metric = agent.oddity.as_ref().map_or("", |odd| odd.metric);
+        let row = Row { time: &time, agent: Some(agent), ..Row::default() };
         for reading in &agent.readings {
-            let (metric, coverage) = (&reading.metric, number(reading.coverage));
-            let mut row = |instance: &str, value: Result<f64, GapKind>, detail: &str| {
-                let (gap, value) = (value.err().map_or("", GapKind::name), number(value.ok()));
-                let (host, name, unit) = (&frame.host, &metric.name, metric.unit.name());
-                sheet.row([
-                    &time, host, &simulated, &id, state, name, instance, &value, unit, &coverage,
-                    gap, detail, verdict, evidence, odd_metric,
-                ]);
-            };
-            match &reading.value {
-                Ok(value) => row("", Ok(*value), ""),
-                Err(gap) => row("", Err(gap.kind), gap.detail.as_deref().unwrap_or_default()),
-            }
-            for instance in &reading.instances {
-                row(&instance.at.to_string(), instance.value, "");
+            sheet.reading(frame, Row { metric: &reading.metric.name, ..row }, reading);
+        }
+        for Process { task, readings } in &agent.processes.list {
+            for reading in readings {
+                // Under the agent's own names, a sum over rows would count the memory twice.
+                let metric = &format!("process.{}", reading.metric.name);
+                sheet.reading(frame, Row { task: Some(task), metric, ..row }, reading);
             }
         }
     }
+    for event in &frame.events {
+        let task = event.pid.map(Task::unknown);
+        let row = Row {
+            time: &timestamp(event.time),
+            agent: event.agent.and_then(|id| frame.agent(id)),
+            task: task.as_ref(),
+            metric: &format!("event.{}", event.kind.name()),
+            value: Some(event.count as f64),
+            unit: Unit::Count.name(),
+            detail: &event.message,
+            ..Row::default()
+        };
+        sheet.of_frame(frame, row);
+    }
     sheet.finish()
+}
+
+impl Sheet {
+    fn reading(&mut self, frame: &Frame, row: Row, reading: &Reading) {
+        let (row, gap) = (
+            Row { unit: reading.metric.unit.name(), coverage: reading.coverage, ..row },
+            reading.value.as_ref().err(),
+        );
+        let detail = gap.and_then(|gap| gap.detail.as_deref()).unwrap_or_default();
+        self.of_frame(
+            frame,
+            Row { value: reading.measured(), gap: gap.map(|gap| gap.kind), detail, ..row },
+        );
+        for &Instance { at, value } in &reading.instances {
+            let peer = at.index(Dimension::Link).and_then(|port| frame.peer_on(row.agent?, port));
+            let peer = &peer.map(|peer| peer.id().to_string()).unwrap_or_default();
+            self.of_frame(
+                frame,
+                Row { instance: &at.to_string(), value: value.ok(), gap: value.err(), peer, ..row },
+            );
+        }
+    }
+
+    fn of_frame(&mut self, frame: &Frame, row: Row) {
+        let (verdict, oddity) =
+            (row.agent.and_then(|a| a.verdict.as_ref()), row.agent.and_then(|a| a.oddity.as_ref()));
+        let of_task = |field: fn(&Task) -> &Option<String>| {
+            row.task.and_then(|task| field(task).as_deref()).unwrap_or_default()
+        };
+        self.row([
+            row.time,
+            &frame.host,
+            &frame.simulated.to_string(),
+            &row.agent.map(|agent| agent.id().to_string()).unwrap_or_default(),
+            row.agent.map_or("", |agent| agent.state.name()),
+            row.metric,
+            row.instance,
+            &number(row.value),
+            row.unit,
+            &number(row.coverage),
+            row.gap.map_or("", GapKind::name),
+            row.detail,
+            verdict.map_or("", |verdict| verdict.kind.name()),
+            verdict.map_or("", |verdict| &verdict.evidence),
+            oddity.map_or("", |odd| &odd.metric),
+            row.peer,
+            &row.task.map(|task| task.pid.to_string()).unwrap_or_default(),
+            of_task(|task| &task.name),
+            of_task(|task| &task.user),
+            of_task(|task| &task.job),
+            of_task(|task| &task.container),
+            of_task(|task| &task.pod),
+        ]);
+    }
 }
 
 pub fn listing(listing: &Listing) -> Vec<u8> {

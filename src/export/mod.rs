@@ -8,7 +8,6 @@ mod output;
 pub mod text;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 pub use self::checks::{Check, Checklist, Status};
 pub use self::junit::junit;
@@ -53,9 +52,4 @@ impl Format {
             Self::Text => text::listing(listing).into_bytes(),
         }
     }
-}
-
-/// RFC 3339, in UTC, to the millisecond.
-pub fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string()
 }

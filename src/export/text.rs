@@ -1,8 +1,10 @@
 //! The text format, for people. Its layout is not for parsing.
 
-use super::{Listing, timestamp};
-use crate::model::{AgentFrame, Frame, Process, Reading, State, Unit};
-use crate::text::{NO_GPU, agent_facts, oddity, printable, quantity};
+use super::Listing;
+use crate::model::{AgentFrame, Frame, Link, Process, Reading, State, Unit};
+use crate::text::{
+    NO_GPU, agent_facts, event_line, oddity, printable, quantity, task_facts, timestamp,
+};
 
 const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
 
@@ -19,23 +21,55 @@ pub fn frame(frame: &Frame, is_first: bool) -> String {
         );
         lines.extend(agent.oddity.iter().map(|odd| format!("  {}", oddity(odd))));
         lines.extend(readings(&agent.readings));
-        for Process { pid, name, readings } in &agent.processes {
-            let sizes = readings
-                .iter()
-                .filter_map(|r| Some(format!("  {}", quantity(r.measured()?, r.metric.unit))));
-            lines.push(format!(
-                "  process {pid} {}{}",
-                name.as_deref().unwrap_or("?"),
-                sizes.collect::<String>()
-            ));
-        }
+        lines.extend(agent.links().iter().map(|one| link(one, agent, frame)));
+        lines.extend(agent.processes.list.iter().flat_map(process));
+        lines.extend(agent.processes.gap.iter().map(|gap| format!("  processes: {gap}")));
     }
+    lines.extend((!frame.events.is_empty()).then(String::new));
+    lines.extend(
+        frame
+            .events
+            .iter()
+            .map(|event| format!("{}  {}", timestamp(event.time), event_line(event))),
+    );
     joined(&lines)
+}
+
+fn link(link: &Link, agent: &AgentFrame, frame: &Frame) -> String {
+    let rate = |rate: f64| quantity(rate, Unit::BytesPerSecond);
+    let parts = [
+        frame.peer_on(agent, link.port).map(|peer| format!(" to {}", peer.id())),
+        link.is_up.map(|is_up| if is_up { "  up" } else { "  DOWN" }.into()),
+        link.tx.ok().map(|tx| format!("  out {}", rate(tx))),
+        link.rx.ok().map(|rx| format!("  in {}", rate(rx))),
+        link.capacity.map(|capacity| format!("  capacity {}", rate(capacity))),
+    ];
+    format!(
+        "  {} port {}{}",
+        agent.fabric().title,
+        link.port,
+        String::from_iter(parts.into_iter().flatten())
+    )
+}
+
+fn process(Process { task, readings }: &Process) -> [String; 2] {
+    let figures = readings.iter().filter_map(|r| {
+        Some(format!("{} {}", r.metric.name, quantity(r.measured()?, r.metric.unit)))
+    });
+    let who = task.command.iter().chain(&task.name).take(1).cloned().chain(task_facts(task));
+    [
+        format!("  process {}  {}", task.pid, Vec::from_iter(who).join("  ")),
+        format!("    {}", Vec::from_iter(figures).join("  ")),
+    ]
 }
 
 fn heading(agent: &AgentFrame) -> String {
     let mut parts = vec![agent.id().to_string(), agent.agent.identity.name.clone()];
     parts.extend(agent_facts(&agent.agent.identity));
+    if let Some(wiring) = &agent.wiring {
+        parts.extend(wiring.numa_node.map(|node| format!("NUMA {node}")));
+        parts.extend(wiring.hive.map(|hive| format!("hive {hive:016x}")));
+    }
     parts.extend((agent.state != State::Active).then(|| agent.state.name().to_uppercase()));
     parts.join("  ")
 }

@@ -140,7 +140,7 @@ impl Defines {
 }
 
 /// Those of the user's metrics that one agent has the inputs for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct BoundDefines {
     pub catalogue: Arc<Catalogue>,
     /// In the order of the catalogue. Their inputs are places in `offered`.
@@ -151,7 +151,7 @@ pub struct BoundDefines {
 }
 
 impl BoundDefines {
-    /// Adds the selected ones to `frame`, binding anew if its catalogues have changed.
+    /// Adds the selected ones to `frame`.
     pub fn extend(
         &mut self,
         frame: &mut AgentFrame,
@@ -159,13 +159,18 @@ impl BoundDefines {
         selection: &Selection,
         elapsed: f64,
     ) {
-        if self.bound_to.iter().map(Arc::as_ptr).ne(frame.catalogues.iter().map(Arc::as_ptr)) {
-            *self = defines.bind(&frame.catalogues);
-        }
+        self.follow(&frame.catalogues, defines);
         for at in self.catalogue.choice(frame.id(), selection).metrics {
             frame.readings.push(self.reading(at, &frame.readings, elapsed));
         }
         frame.catalogues.push(self.catalogue.clone());
+    }
+
+    /// Binds anew if `catalogues` are not those that it was bound to.
+    pub fn follow(&mut self, catalogues: &[Arc<Catalogue>], defines: &Defines) {
+        if self.bound_to.iter().map(Arc::as_ptr).ne(catalogues.iter().map(Arc::as_ptr)) {
+            *self = defines.bind(catalogues);
+        }
     }
 
     /// The metric at this place in the catalogue, from `readings` over `elapsed` seconds.

@@ -3,6 +3,7 @@
 //! Text is parsed into an [`Expression`], which a [`Compiler`] turns into a [`Formula`] over one
 //! agent's counters. A formula is compiled once and evaluated on every window.
 
+mod comparison;
 mod compile;
 mod defines;
 mod evaluate;
@@ -11,6 +12,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
+pub use comparison::Comparison;
 pub use compile::{Compiler, Formula, Symbol};
 pub use defines::{BoundDefines, Defines};
 pub use evaluate::Values;

@@ -32,12 +32,6 @@ pub fn offer(agent: &mut AgentFrame) {
     agent.catalogues.extend((agent.id().kind() == Kind::Gpu).then(|| OF_A_RUN.clone()));
 }
 
-/// Whether its figure for a run is a total. A link's speed is a rate too, but no flow.
-pub fn is_totalled(metric: &Metric) -> bool {
-    metric.is_rate()
-        && (!metric.is_sensor() || metric.name.ends_with(".tx") || metric.name.ends_with(".rx"))
-}
-
 /// Counters that are levels, which the meter does not total, are treated like sensors.
 fn is_gauge(metric: &Metric) -> bool {
     metric.is_sensor() || metric.origin == Origin::Counter(Vec::new())
@@ -69,7 +63,7 @@ impl Gauges {
             let Some(gauge) = gauge.filter(|gauge| gauge.seconds > 0.0) else { continue };
             let mean = gauge.integral / gauge.seconds;
             reading.value = Ok(match reading.metric.unit {
-                _ if is_totalled(&reading.metric) => mean * seconds,
+                _ if reading.metric.is_totalled() => mean * seconds,
                 Unit::Count if reading.metric.name.starts_with("throttled.") => mean,
                 Unit::Bytes | Unit::Celsius | Unit::Count | Unit::Joules | Unit::Seconds => {
                     gauge.highest

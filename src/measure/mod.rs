@@ -101,8 +101,7 @@ impl Session {
             gauges.summarise(agent, seconds);
             gauges::offer(agent);
             BoundDefines::default().extend(agent, &self.defines, &self.selection, seconds);
-            for reading in
-                agent.readings.iter_mut().filter(|reading| gauges::is_totalled(&reading.metric))
+            for reading in agent.readings.iter_mut().filter(|reading| reading.metric.is_totalled())
             {
                 reading.metric = Arc::new(reading.metric.as_total());
                 reading.limit = reading.limit.map(|per_second| per_second * seconds);

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 /// Something that has metrics: the CPU, a GPU or one partition of a GPU.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub id: AgentId,
     pub identity: Identity,
@@ -23,7 +23,8 @@ impl Agent {
 }
 
 /// What a source knows about an agent before the sampler numbers it.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Identity {
     pub name: String,
     pub arch: Option<String>,
@@ -37,7 +38,7 @@ pub struct Identity {
 }
 
 /// Sorts as agents are listed: each GPU followed by its partitions, then the CPU.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum AgentId {
     Gpu { index: u32, partition: Option<u8> },
     Cpu,
@@ -78,7 +79,7 @@ pub enum Kind {
     Partition,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     Active,
     Asleep,

@@ -1,4 +1,7 @@
+use std::borrow::Cow;
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::{AgentId, Metric, Reading, Selection};
 
@@ -15,11 +18,11 @@ pub struct Catalogue {
     /// Figures that expressions may name, such as `CU_NUM`.
     pub constants: Vec<(String, f64)>,
     /// What running these counters may cost the job.
-    pub caution: Option<&'static str>,
+    pub caution: Option<Cow<'static, str>>,
 }
 
 /// Hardware slots that a group of counters competes for.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pool {
     pub name: String,
     pub slots: usize,

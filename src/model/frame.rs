@@ -1,7 +1,10 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::{Agent, AgentId, Catalogue, Kind, Metric, Oddity, Reading, State, Verdict};
+use super::{
+    Agent, AgentId, Catalogue, Event, Kind, Metric, Oddity, PciAddress, Processes, Reading, State,
+    Verdict, Wiring,
+};
 
 /// Everything measured at one tick. Screens and exports see nothing else.
 #[derive(Debug, Clone)]
@@ -18,6 +21,8 @@ pub struct Frame {
     /// Counters were stopped after it.
     pub is_last: bool,
     pub agents: Vec<AgentFrame>,
+    /// What happened since the frame before, oldest first.
+    pub events: Vec<Event>,
 }
 
 impl Frame {
@@ -37,6 +42,7 @@ impl Frame {
             own_cpu: None,
             is_last: false,
             agents,
+            events: Vec::new(),
         }
     }
 
@@ -44,12 +50,25 @@ impl Frame {
         self.agents.iter().find(|agent| agent.id() == id)
     }
 
+    /// The whole GPU at this address.
+    pub fn gpu_at(&self, pci: PciAddress) -> Option<&AgentFrame> {
+        self.gpus().find(|gpu| gpu.agent.identity.pci == Some(pci))
+    }
+
+    /// The GPU that a port of `agent` is known to lead to.
+    pub fn peer_on(&self, agent: &AgentFrame, port: u16) -> Option<&AgentFrame> {
+        self.gpu_at(agent.peers().iter().find(|peer| peer.ports.contains(&port))?.pci)
+    }
+
     /// The cost of counters that are running, if it is one that the user should know of.
-    pub fn caution(&self) -> Option<&'static str> {
+    pub fn caution(&self) -> Option<&str> {
         self.agents.iter().find_map(|agent| {
             let counted =
                 || agent.readings.iter().filter(|r| r.value.is_ok() && !r.metric.is_sensor());
-            agent.catalogues.iter().find_map(|c| c.caution.filter(|_| c.is_read_in(counted())))
+            agent
+                .catalogues
+                .iter()
+                .find_map(|c| c.caution.as_deref().filter(|_| c.is_read_in(counted())))
         })
     }
 
@@ -71,15 +90,9 @@ pub struct AgentFrame {
     pub passes: usize,
     pub verdict: Option<Verdict>,
     pub oddity: Option<Oddity>,
-    pub processes: Vec<Process>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Process {
-    pub pid: u32,
-    /// `None` where the pid may be of another namespace.
-    pub name: Option<String>,
-    pub readings: Vec<Reading>,
+    pub processes: Processes,
+    /// Only a whole GPU has one.
+    pub wiring: Option<Arc<Wiring>>,
 }
 
 impl AgentFrame {
@@ -94,7 +107,8 @@ impl AgentFrame {
             passes: 0,
             verdict: None,
             oddity: None,
-            processes: Vec::new(),
+            processes: Processes::default(),
+            wiring: None,
         }
     }
 
@@ -108,6 +122,21 @@ impl AgentFrame {
 
     pub fn value(&self, name: &str) -> Option<f64> {
         self.reading(name)?.measured()
+    }
+
+    /// The percentage of the time for which heat held its clocks down.
+    pub fn time_too_hot(&self) -> Option<f64> {
+        self.time_share(&["throttle.thermal", "throttle.memory"], &["throttled.thermal"])
+    }
+
+    /// The same, for its limits of power and current.
+    pub fn time_capped(&self) -> Option<f64> {
+        self.time_share(&["throttle.power"], &["throttled.power", "throttled.current"])
+    }
+
+    fn time_share(&self, shares: &[&str], flags: &[&str]) -> Option<f64> {
+        let flags = flags.iter().filter_map(|name| Some(100.0 * self.value(name)?));
+        shares.iter().filter_map(|name| self.value(name)).chain(flags).reduce(f64::max)
     }
 
     /// Every metric on offer, selected or not.

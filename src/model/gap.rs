@@ -25,6 +25,19 @@ pub enum GapKind {
 }
 
 impl GapKind {
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 9] = [
+        Self::Unsupported,
+        Self::Denied,
+        Self::Asleep,
+        Self::Stale,
+        Self::NotVisible,
+        Self::NotScheduled,
+        Self::Saturated,
+        Self::Reset,
+        Self::Error,
+    ];
+
     pub fn because(self, detail: impl Into<Cow<'static, str>>) -> Gap {
         Gap { kind: self, detail: Some(detail.into()) }
     }

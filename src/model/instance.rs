@@ -52,6 +52,7 @@ impl Dimension {
 
 /// An index along each dimension that an instance has.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Position {
     /// One more than the index, so that zero marks a dimension that does not apply.
     ordinals: [u16; Dimension::ALL.len()],
@@ -102,6 +103,7 @@ impl fmt::Display for Position {
 
 /// How instances combine into one figure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Fold {
     Sum,
     Mean,

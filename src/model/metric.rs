@@ -1,7 +1,9 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Dimension, Fold, MetricIndex, Unit};
 
 /// One entry of a catalogue: what can be measured, apart from any value.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Metric {
     pub name: String,
     pub unit: Unit,
@@ -15,13 +17,17 @@ pub struct Metric {
     pub origin: Origin,
     /// The most that the hardware can reach.
     pub peak: Option<f64>,
+    /// A count that only ever rises, until the driver is reloaded.
+    pub accumulates: bool,
+    /// For a sensor: a rate of something that adds up, as traffic does and a link's speed does not.
+    pub flows: bool,
     /// Collected without being asked for.
     pub default: bool,
     /// A counter that this one restates, and so comes with.
     pub companion_of: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Origin {
     /// Cheap, and takes no hardware slot.
     Sensor,
@@ -31,7 +37,7 @@ pub enum Origin {
     Derived { inputs: Vec<MetricIndex>, is_coupled: bool },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     /// A place in `Catalogue::pools`.
     pub pool: usize,
@@ -50,6 +56,8 @@ impl Metric {
             fold: if unit == Unit::Percent { Fold::Mean } else { Fold::Sum },
             origin,
             peak: None,
+            accumulates: false,
+            flows: false,
             default: false,
             companion_of: None,
         }
@@ -61,6 +69,11 @@ impl Metric {
 
     pub fn is_rate(&self) -> bool {
         matches!(self.unit, Unit::PerSecond | Unit::BytesPerSecond)
+    }
+
+    /// Whether it makes sense as a total over some time.
+    pub fn is_totalled(&self) -> bool {
+        self.is_rate() && (self.flows || !self.is_sensor())
     }
 
     /// The same metric as a total over some time, rather than as a rate.

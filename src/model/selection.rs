@@ -50,6 +50,10 @@ pub struct Selection {
     /// Choices made one by one. Later ones win.
     edits: Vec<Edit>,
     needs: Vec<Need>,
+    /// Sensors that an alert rests on, which nothing turns off.
+    kept: Vec<String>,
+    /// Whether the driver's event stream is wanted, which blocks repartitioning.
+    pub is_listening: bool,
     /// Someone is looking through the catalogues, so sources should offer all that they can.
     pub is_browsing: bool,
 }
@@ -91,6 +95,15 @@ impl Selection {
         }
     }
 
+    pub fn keeping(self, kept: Vec<String>) -> Self {
+        Self { kept, ..self }
+    }
+
+    /// Only what costs nobody anything.
+    pub fn released(&self) -> Self {
+        Self { is_listening: false, ..self.replaced_by(Some(Vec::new())) }
+    }
+
     /// The same, and `more` as well.
     pub fn extended_by(&self, more: Vec<Pattern>) -> Self {
         let mut extended = self.clone();
@@ -121,7 +134,9 @@ impl Selection {
                 || self.names(arch, &metric.name)
                 || metric.companion_of.iter().any(comes_along)
         });
-        is_chosen || self.needs(agent, arch).any(|need| need.inputs.contains(&metric.name))
+        is_chosen
+            || (metric.is_sensor() && self.kept.contains(&metric.name))
+            || self.needs(agent, arch).any(|need| need.inputs.contains(&metric.name))
     }
 
     /// Those of the user's own metrics that are selected.

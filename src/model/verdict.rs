@@ -1,13 +1,17 @@
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
 use super::Unit;
 
 /// What limits a GPU, and the figures that say so.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub kind: VerdictKind,
     pub evidence: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum VerdictKind {
     Idle,
     ComputeBound,
@@ -38,9 +42,9 @@ impl VerdictKind {
 }
 
 /// How one GPU differs from its peers, which agree with each other.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Oddity {
-    pub metric: &'static str,
+    pub metric: Cow<'static, str>,
     pub unit: Unit,
     pub value: f64,
     /// The median of the others.

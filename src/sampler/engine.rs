@@ -7,10 +7,12 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::pool::Pool;
+use super::rolls::{Counted, Rolls};
 use super::roster::Roster;
 use super::slot::{Outcome, PATIENCE, Slot, Step};
 use super::{Run, Settings};
 use crate::error::Failure;
+use crate::events::Lookout;
 use crate::model::{Frame, GapKind, Selection};
 use crate::sources::{Device, Provider, Request, Source, Totalling};
 use crate::text::printable;
@@ -40,12 +42,32 @@ pub enum Command {
 enum Done {
     Scan(Vec<Box<dyn Provider>>, Vec<Device>),
     Step { slot: u64, outcome: Outcome },
+    Census(Counted),
     Close,
+}
+
+/// How long a frame waits for its sources.
+#[derive(Clone, Copy, PartialEq)]
+enum Patience {
+    UpTo(Duration),
+    /// As long as it takes to tell slow from stuck, and for the census too.
+    Full,
+}
+
+impl Patience {
+    fn with(self, slot: &Slot) -> Duration {
+        match self {
+            Self::UpTo(limit) => limit,
+            Self::Full => slot.allowance(),
+        }
+    }
 }
 
 pub struct Engine {
     roster: Roster,
+    rolls: Rolls,
     judge: Judge,
+    lookout: Lookout,
     pool: Pool<Done>,
     inbox: UnboundedReceiver<Command>,
     /// `None` while a scan is under way.
@@ -70,8 +92,8 @@ pub struct Engine {
 
 impl Engine {
     pub async fn open(
-        providers: Vec<Box<dyn Provider>>,
-        Settings { interval, selection, defines, agents, thresholds }: Settings,
+        mut providers: Vec<Box<dyn Provider>>,
+        Settings { interval, selection, defines, agents, thresholds, alerts }: Settings,
         inbox: UnboundedReceiver<Command>,
     ) -> Result<Self, Failure> {
         let simulated_host = providers.iter().find_map(|provider| provider.simulated_host());
@@ -81,7 +103,9 @@ impl Engine {
         let now = Instant::now();
         let mut engine = Self {
             roster: Roster::new(agents, defines),
+            rolls: Rolls::new(providers.iter_mut().filter_map(|provider| provider.census())),
             judge: Judge::new(thresholds),
+            lookout: Lookout::new(alerts),
             pool: Pool::new(),
             inbox,
             providers: Some(providers),
@@ -112,7 +136,7 @@ impl Engine {
     }
 
     pub async fn survey(&mut self) -> Frame {
-        self.tick(Duration::ZERO, None, |slot| slot.allowance()).await
+        self.tick(Duration::ZERO, None, Patience::Full).await
     }
 
     /// A survey for which sources offer all that they can.
@@ -127,16 +151,14 @@ impl Engine {
 
     pub async fn run(mut self, run: Run, mut deliver: impl FnMut(Frame)) {
         match run {
-            Run::Live => self.sample(|_| FIRST_FRAME_LIMIT, None, &mut deliver).await,
-            Run::Measured { windows } => {
-                self.sample(|slot| slot.allowance(), windows, &mut deliver).await
-            }
+            Run::Live => self.sample(Patience::UpTo(FIRST_FRAME_LIMIT), None, &mut deliver).await,
+            Run::Measured { windows } => self.sample(Patience::Full, windows, &mut deliver).await,
             Run::OnCommand => {
                 while !self.stopping {
                     let is_called = |engine: &mut Self| engine.stopping || engine.is_in_run;
                     self.work_until(Instant::now() + RESCAN_INTERVAL, is_called).await;
                     if self.is_in_run {
-                        self.sample(|slot| slot.allowance(), None, &mut deliver).await;
+                        self.sample(Patience::Full, None, &mut deliver).await;
                     }
                 }
             }
@@ -147,7 +169,7 @@ impl Engine {
     /// Ticks until the last of `windows`, the end of a run of totals, or a stop.
     async fn sample(
         &mut self,
-        first_patience: impl Fn(&mut Slot) -> Duration,
+        first_patience: Patience,
         mut windows: Option<u64>,
         deliver: &mut impl FnMut(Frame),
     ) {
@@ -159,14 +181,15 @@ impl Engine {
         self.judge.forget();
         while !self.stopping {
             frame.is_last = self.request.next_tick.is_none();
+            self.lookout.notice(&mut frame);
             deliver(frame);
             let Some(at) = self.next_tick().await else { break };
             windows = windows.map(|left| left.saturating_sub(1));
             let delay_limit = self.interval.min(PATIENCE);
             frame = if windows == Some(0) || self.has_run_ended() {
-                self.tick(at, None, |slot| slot.allowance()).await
+                self.tick(at, None, Patience::Full).await
             } else {
-                self.tick(at, Some(at + self.interval), |_| delay_limit).await
+                self.tick(at, Some(at + self.interval), Patience::UpTo(delay_limit)).await
             };
         }
     }
@@ -194,18 +217,22 @@ impl Engine {
     }
 
     /// Samples every source, giving each as long to answer as `patience` says.
-    async fn tick(
-        &mut self,
-        at: Duration,
-        next: Option<Duration>,
-        patience: impl Fn(&mut Slot) -> Duration,
-    ) -> Frame {
+    async fn tick(&mut self, at: Duration, next: Option<Duration>, patience: Patience) -> Frame {
         let (began, time) = (Instant::now(), SystemTime::now());
         let window = at.saturating_sub(self.request.at);
         (self.request.at, self.request.next_tick) = (at, next);
         self.roster.slots().for_each(|slot| slot.ask(Step::Sample));
+        if patience == Patience::Full || self.epoch.is_none() {
+            self.dispatch();
+            self.take_census(at);
+        }
         loop {
-            let last = self.roster.slots().filter(|slot| slot.awaited).map(&patience).max();
+            let last = self
+                .roster
+                .slots()
+                .filter(|slot| slot.awaited)
+                .map(|slot| patience.with(slot))
+                .max();
             let Some(deadline) = last.map(|patience| began + patience) else { break };
             if self.stopping || deadline <= Instant::now() {
                 break;
@@ -214,13 +241,21 @@ impl Engine {
             let before = awaited(self);
             self.work_until(deadline, |engine| engine.stopping || awaited(engine) < before).await;
         }
-        let agents = self.roster.frames(&self.request.selection, began);
+        if patience == Patience::Full {
+            self.work_until(began + PATIENCE, |engine| {
+                engine.stopping || !engine.rolls.is_at_work()
+            })
+            .await;
+        }
+        let mut agents = self.roster.frames(&self.request.selection, began);
+        agents.iter_mut().for_each(|agent| self.rolls.contribute(agent, at));
         let own_cpu = self.own_cpu().filter(|_| !self.simulated);
         let (simulated, has_gpus) = (self.simulated, self.roster.has_gpus());
         let mut frame = Frame {
             simulated,
             has_gpus,
             own_cpu,
+            events: self.roster.take_events(),
             ..Frame::new(time, window, self.host.clone(), agents)
         };
         self.judge.judge(&mut frame);
@@ -282,10 +317,22 @@ impl Engine {
                 self.pool.submit(move || Done::Step { slot: id, outcome: job() });
             }
         }
+        let census = self.request.next_tick.and_then(|tick| self.rolls.due(tick, self.interval));
+        match census.zip(self.epoch) {
+            Some((due, _)) if due <= now => self.take_census(due),
+            Some((due, epoch)) => wake = wake.min(epoch + due),
+            None => {}
+        }
         if self.settling.is_some() && !self.roster.slots().any(|slot| slot.is_working()) {
             self.settling = None;
         }
         wake
+    }
+
+    fn take_census(&mut self, at: Duration) {
+        for job in self.rolls.begin(at) {
+            self.pool.submit(move || Done::Census(job()));
+        }
     }
 
     fn scan_if_due(&mut self) {
@@ -317,6 +364,7 @@ impl Engine {
                 };
                 self.dispose_of(unwanted.into_iter().collect());
             }
+            Done::Census(counted) => self.rolls.arrive(counted),
             Done::Close => self.closing -= 1,
         }
     }
@@ -332,7 +380,7 @@ impl Engine {
         }
     }
 
-    fn obey(&mut self, command: Command) {
+    pub fn obey(&mut self, command: Command) {
         match command {
             Command::Stop => self.stopping = true,
             Command::Settle(done) => self.settling = Some(done),

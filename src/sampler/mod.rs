@@ -2,6 +2,7 @@
 
 mod engine;
 mod pool;
+mod rolls;
 mod roster;
 mod slot;
 #[cfg(any(test, feature = "bench"))]
@@ -20,6 +21,7 @@ pub use self::stepper::Stepper;
 
 use self::engine::{Command, Engine};
 use crate::error::Failure;
+use crate::events::Alerts;
 use crate::formula::Defines;
 use crate::model::{Frame, Selection};
 use crate::sources::{Provider, Totalling};
@@ -36,6 +38,7 @@ pub struct Settings {
     pub selection: Selection,
     pub defines: Defines,
     pub thresholds: Thresholds,
+    pub alerts: Alerts,
     /// Ids, PCI addresses or UUIDs of the agents to watch. Empty means all.
     pub agents: Vec<String>,
 }
@@ -79,6 +82,10 @@ impl Sampler {
     /// Like a survey, with whole catalogues, for which a vendor's library may be loaded.
     pub fn browse(&mut self) -> Frame {
         self.runtime.block_on(self.engine.browse())
+    }
+
+    pub fn select(&mut self, selection: Selection) {
+        self.engine.obey(Command::Select(selection));
     }
 
     /// Moves to its own thread, which hands each frame to `deliver`. That must not block.

@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::slot::Slot;
 use crate::formula::{BoundDefines, Defines};
-use crate::model::{Agent, AgentFrame, AgentId, GapKind, PciAddress, Selection, State};
+use crate::model::{
+    Agent, AgentFrame, AgentId, Event, GapKind, PciAddress, Selection, State, Wiring,
+};
 use crate::sources::{Device, Source};
 use crate::text::unknown;
 
@@ -26,6 +28,7 @@ struct Member {
     agents: Vec<Arc<Agent>>,
     /// `None` once the device has gone.
     fingerprint: Option<u64>,
+    wiring: Option<Arc<Wiring>>,
     slots: Vec<Slot>,
 }
 
@@ -48,8 +51,13 @@ impl Roster {
         let mut devices: BTreeMap<_, _> = devices.into_iter().filter_map(by_address).collect();
         for &pci in devices.keys() {
             if !self.members.iter().any(|member| member.pci == pci) {
-                let member =
-                    Member { pci, agents: Vec::new(), fingerprint: None, slots: Vec::new() };
+                let member = Member {
+                    pci,
+                    agents: Vec::new(),
+                    fingerprint: None,
+                    wiring: None,
+                    slots: Vec::new(),
+                };
                 self.members.push(member);
             }
         }
@@ -58,7 +66,11 @@ impl Roster {
         let mut retired = Vec::new();
         for index in 0..self.members.len() {
             let member = &mut self.members[index];
-            let device = devices.remove(&member.pci);
+            let mut device = devices.remove(&member.pci);
+            // A peer that comes or goes changes it, which is no reason to restart this GPU's counters.
+            if let Some(wiring) = device.as_mut().and_then(|device| device.wiring.take()) {
+                member.wiring = Some(Arc::new(wiring));
+            }
             if !device.as_ref().is_some_and(|device| member.is_same_as(device)) {
                 let gone = GapKind::Error.because("the device is gone");
                 retired
@@ -103,6 +115,10 @@ impl Roster {
         Err(unknown("agent", name, names.flatten()))
     }
 
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.slots().flat_map(|slot| slot.events.drain(..)).collect()
+    }
+
     /// Gathers the answers to the tick that began at `tick`.
     pub fn frames(&mut self, selection: &Selection, tick: Instant) -> Vec<AgentFrame> {
         let mut frames = Vec::with_capacity(self.members.len());
@@ -110,6 +126,7 @@ impl Roster {
             let first = frames.len();
             frames.extend(member.agents.iter().map(|agent| AgentFrame {
                 state: if member.fingerprint.is_some() { State::Active } else { State::Gone },
+                wiring: member.wiring.clone().filter(|_| agent.id.parent().is_none()),
                 ..AgentFrame::new(agent.clone())
             }));
             for slot in &mut member.slots {

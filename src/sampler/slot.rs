@@ -1,12 +1,15 @@
 //! The sampler's hold on one source, which is away on another thread while it works.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::{AgentFrame, AgentId, Catalogue, Gap, GapKind, Reading, Selection, State};
+use crate::model::{
+    AgentFrame, AgentId, Catalogue, Event, Gap, GapKind, Reading, Selection, State,
+};
 use crate::sources::{Report, Request, Source};
 
 /// An answer older than this is not shown, and its source counts as unresponsive.
@@ -30,6 +33,8 @@ pub struct Slot {
     owed: Option<Step>,
     /// The newest reports, and when they were asked for.
     answer: Option<(Instant, Vec<Report>)>,
+    /// Kept apart from the answer, since an event is true however late it comes.
+    pub events: Vec<Event>,
     /// Whether the frame under way waits for this source.
     pub awaited: bool,
     start_allowance: Duration,
@@ -51,6 +56,7 @@ impl Slot {
             whereabouts: Whereabouts::Here(source),
             owed: None,
             answer: None,
+            events: Vec::new(),
             awaited: false,
         }
     }
@@ -100,11 +106,7 @@ impl Slot {
                 };
                 (source, reports)
             });
-            catch_unwind(work).map_err(|panic| {
-                let cause = panic.downcast_ref::<String>().map(String::as_str);
-                let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-                GapKind::Error.because(format!("a bug in rocount-top stopped this source: {cause}"))
-            })
+            catch_unwind(work).map_err(gap_for_panic)
         }
     }
 
@@ -118,7 +120,8 @@ impl Slot {
                 for (catalogue, &agent) in self.catalogues.iter_mut().zip(&self.agents) {
                     *catalogue = source.catalogue(agent);
                 }
-                if let Some(reports) = reports {
+                if let Some(mut reports) = reports {
+                    reports.iter_mut().for_each(|report| self.events.append(&mut report.events));
                     self.answer = Some((since, reports));
                     self.awaited = false;
                 }
@@ -164,7 +167,7 @@ impl Slot {
                 frame.readings.append(&mut report.readings);
             }
             frame.notes.append(&mut report.notes);
-            frame.processes.append(&mut report.processes);
+            frame.processes.list.append(&mut report.processes);
             frame.passes = frame.passes.max(report.passes);
             if report.state != State::Active {
                 frame.state = report.state;
@@ -191,4 +194,10 @@ impl Slot {
             }
         }
     }
+}
+
+pub fn gap_for_panic(panic: Box<dyn Any + Send>) -> Gap {
+    let cause = panic.downcast_ref::<String>().map(String::as_str);
+    let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+    GapKind::Error.because(format!("a bug in rocount-top stopped this source: {cause}"))
 }

@@ -7,16 +7,23 @@ use tokio::time::Instant;
 
 use super::roster::Roster;
 use super::slot::{Slot, Step};
+use crate::events::Lookout;
 use crate::formula::Defines;
 use crate::model::{Frame, Selection};
-use crate::sources::{Device, Request};
+use crate::sources::demo::{DemoProvider, Scenario};
+use crate::sources::{Device, Provider, Request};
 use crate::verdict::Judge;
+
+/// The time of the first frame: 2026-01-01.
+const START: Duration = Duration::from_secs(1_767_225_600);
 
 pub struct Stepper {
     roster: Roster,
     interval: Duration,
     request: Request,
     judge: Judge,
+    lookout: Lookout,
+    is_simulated: bool,
 }
 
 impl Stepper {
@@ -29,7 +36,21 @@ impl Stepper {
             selection: Arc::default(),
             totalling: None,
         };
-        Self { roster, interval, request, judge: Judge::default() }
+        Self {
+            roster,
+            interval,
+            request,
+            judge: Judge::default(),
+            lookout: Lookout::default(),
+            is_simulated: false,
+        }
+    }
+
+    /// The demo, with the driver's events.
+    pub fn demo(scenario: Scenario, interval: Duration) -> Self {
+        let mut stepper = Self::new(DemoProvider { scenario, seed: 0 }.scan(), interval);
+        Arc::make_mut(&mut stepper.request.selection).is_listening = true;
+        Self { is_simulated: true, ..stepper }
     }
 
     pub fn select(&mut self, selection: Selection) {
@@ -37,10 +58,11 @@ impl Stepper {
         self.roster.slots().for_each(|slot| perform(slot, Step::Adjust, self.request.clone()));
     }
 
-    /// The next frame, with its verdicts.
+    /// The next frame, with its verdicts and events.
     pub fn step(&mut self) -> Frame {
         let mut frame = self.sample();
         self.judge.judge(&mut frame);
+        self.lookout.notice(&mut frame);
         frame
     }
 
@@ -57,7 +79,8 @@ impl Stepper {
         }
         self.request = tick;
         let agents = self.roster.frames(&self.request.selection, began);
-        Frame::new(SystemTime::UNIX_EPOCH + at, window, "node".into(), agents)
+        let frame = Frame::new(SystemTime::UNIX_EPOCH + START + at, window, "node".into(), agents);
+        Frame { events: self.roster.take_events(), simulated: self.is_simulated, ..frame }
     }
 }
 

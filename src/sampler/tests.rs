@@ -44,6 +44,7 @@ impl Provider for Machine {
                 ..Identity::default()
             }],
             fingerprint: 0,
+            wiring: None,
             open: Box::new(|agents, _| {
                 let metric = |name, default| Metric {
                     default,

@@ -6,10 +6,12 @@
 pub mod amd;
 pub mod cpu;
 pub mod demo;
+mod latest;
 pub mod nvidia;
 mod paced;
 pub mod perf;
 pub mod pmc;
+pub mod processes;
 mod sleep;
 pub mod smi;
 pub mod sysfs;
@@ -18,11 +20,14 @@ mod world;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::latest::Latest;
 pub use self::paced::Paced;
+pub use self::processes::Census;
 pub use self::world::World;
 
 use crate::model::{
-    Agent, AgentId, Catalogue, Choice, Identity, MetricIndex, Process, Reading, Selection, State,
+    Agent, AgentId, Catalogue, Choice, Event, Identity, MetricIndex, Process, Reading, Selection,
+    State, Wiring,
 };
 
 /// The shortest time between two reads of anything that asks firmware.
@@ -34,6 +39,11 @@ pub const SLOW_PACE: Duration = Duration::from_secs(10);
 pub trait Provider: Send {
     /// The devices present now. It runs every few seconds, so it reads only what is harmless.
     fn scan(&mut self) -> Vec<Device>;
+
+    /// What finds the processes on its devices. It is asked for once, before the first scan.
+    fn census(&mut self) -> Option<Box<dyn Census>> {
+        None
+    }
 
     /// The name of the machine that it makes up, if its devices are not real.
     fn simulated_host(&self) -> Option<&'static str> {
@@ -47,6 +57,7 @@ pub struct Device {
     pub identities: Vec<Identity>,
     /// Changes whenever its sources must be opened anew.
     pub fingerprint: u64,
+    pub wiring: Option<Wiring>,
     pub open: Opener,
 }
 
@@ -99,7 +110,9 @@ pub struct Report {
     pub readings: Vec<Reading>,
     pub state: State,
     pub notes: Vec<Arc<str>>,
+    /// Only for a source that knows them at no cost. Real ones come from a [`Census`].
     pub processes: Vec<Process>,
+    pub events: Vec<Event>,
     /// The passes that its counters take turns in.
     pub passes: usize,
 }
@@ -112,6 +125,7 @@ impl Report {
             state: State::Active,
             notes: Vec::new(),
             processes: Vec::new(),
+            events: Vec::new(),
             passes: 0,
         }
     }

@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::Errno;
 
 use crate::model::{Gap, GapKind};
@@ -112,6 +114,11 @@ pub fn text(path: impl AsRef<Path>) -> Option<String> {
     read_text(path.as_ref()).ok().filter(|text| !text.is_empty())
 }
 
+/// `None` also for the kernel's -1, which a machine without NUMA gives.
+pub fn numa_node(device: &Path) -> Option<u32> {
+    text(device.join("numa_node"))?.parse().ok()
+}
+
 pub fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
 }
@@ -127,6 +134,20 @@ pub fn names(directory: &Path) -> Vec<String> {
     let mut names: Vec<_> = entries.filter_map(|e| e.file_name().into_string().ok()).collect();
     names.sort_unstable();
     names
+}
+
+/// The names in a directory that are numbers, in no order. It allocates nothing for each.
+pub fn numbers(directory: &Path) -> Vec<u32> {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let Ok(directory) = rustix::fs::open(directory, flags, Mode::empty()) else {
+        return Vec::new();
+    };
+    let (mut buffer, mut numbers) = ([MaybeUninit::uninit(); 4 * PAGE], Vec::new());
+    let mut entries = RawDir::new(directory, &mut buffer);
+    while let Some(Ok(entry)) = entries.next() {
+        numbers.extend(entry.file_name().to_str().ok().and_then(|name| name.parse::<u32>().ok()));
+    }
+    numbers
 }
 
 /// The entries named `prefix` and then a number, in numeric order.

@@ -1,8 +1,9 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
 const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
+const UNTIL_YEAR_10000: Duration = Duration::from_secs(253_402_300_799);
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     // Upper case is folded because `humantime` would read `1M` as a month.
@@ -20,6 +21,18 @@ pub fn parse_interval(text: &str) -> Result<Duration, String> {
         return Err("the interval must lie between 10ms and 1h".into());
     }
     Ok(interval)
+}
+
+/// RFC 3339, in UTC, to the millisecond.
+pub fn timestamp(time: SystemTime) -> String {
+    let epoch = SystemTime::UNIX_EPOCH;
+    humantime::format_rfc3339_millis(time.clamp(epoch, epoch + UNTIL_YEAR_10000)).to_string()
+}
+
+/// `14:03:22` in UTC, or in full `2026-12-25 14:03:22.250`.
+pub fn clock_time(time: SystemTime, in_full: bool) -> String {
+    let stamp = timestamp(time);
+    if in_full { stamp[..23].replace('T', " ") } else { stamp[11..19].into() }
 }
 
 /// `250ms`, `2.5s`, `3m20s`, `1h05m`.

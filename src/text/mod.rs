@@ -9,13 +9,13 @@ mod yaml;
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-pub use duration::{parse_duration, parse_interval, short_duration};
+pub use duration::{clock_time, parse_duration, parse_interval, short_duration, timestamp};
 pub use file::read_file;
 pub use quantity::{quantity, quantity_of};
 pub use suggest::unknown;
 pub use yaml::parse_yaml;
 
-use crate::model::{Identity, Oddity};
+use crate::model::{Event, Identity, Oddity, Task};
 
 pub const NO_GPU: &str = "No GPU was found. Try --demo for a simulated 8-GPU node.";
 
@@ -34,6 +34,28 @@ pub fn agent_facts(identity: &Identity) -> impl Iterator<Item = String> {
         identity.compute_units.map(|units| format!("{units} CUs")),
     ];
     facts.into_iter().flatten()
+}
+
+/// Whose a process is.
+pub fn task_facts(task: &Task) -> impl Iterator<Item = String> {
+    let facts = [
+        ("user", task.owner()),
+        ("job", task.job.clone()),
+        ("container", task.container.clone()),
+        ("pod", task.pod.clone()),
+    ];
+    facts.into_iter().filter_map(|(label, fact)| Some(format!("{label} {}", fact?)))
+}
+
+/// An event, but for its time.
+pub fn event_line(event: &Event) -> String {
+    let agent = event.agent.map(|agent| format!("{agent}: ")).unwrap_or_default();
+    format!("{agent}{}{}", event.message, repeats(event))
+}
+
+/// Empty unless the event sums up a flood.
+pub fn repeats(event: &Event) -> String {
+    if event.count > 1 { format!(", and {} more like it", event.count - 1) } else { String::new() }
 }
 
 pub fn oddity(Oddity { metric, unit, value, typical }: &Oddity) -> String {

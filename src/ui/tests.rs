@@ -12,8 +12,7 @@ use super::*;
 use crate::config::Presets;
 use crate::model::{GapKind, Reading, Selection};
 use crate::sampler::Stepper;
-use crate::sources::Provider;
-use crate::sources::demo::{DemoProvider, Scenario};
+use crate::sources::demo::Scenario;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -28,17 +27,17 @@ impl Rig {
         let keymap = Keymap::with(&[]).unwrap();
         let mut app =
             App::new(themes.load("dark").unwrap(), keymap, Selection::default(), SECOND, 900);
+        app.selection.is_listening = true;
         app.themes = themes.names().iter().flat_map(|name| themes.load(name)).collect();
         app.presets = presets.names().iter().flat_map(|name| presets.load(name)).collect();
-        let mut rig =
-            Self { app, sampler: Stepper::new(DemoProvider { scenario, seed: 0 }.scan(), SECOND) };
+        let mut rig = Self { app, sampler: Stepper::demo(scenario, SECOND) };
         rig.advance(frames);
         rig
     }
 
     fn advance(&mut self, frames: usize) {
         for _ in 0..frames {
-            let frame = crate::model::Frame { simulated: true, ..self.sampler.step() };
+            let frame = self.sampler.step();
             self.app.handle(Event::Frame(frame));
         }
     }
@@ -164,10 +163,55 @@ fn pause_freezes_the_screen_and_loses_no_history() {
 fn a_click_on_a_heading_sorts_and_another_reverses() {
     let mut rig = Rig::new(Scenario::Training, 3);
     rig.press("2").screen(80, 24);
-    for first in ["clock.gfx", "xgmi.tx"] {
+    for first in ["clock.gfx", "xgmi.up"] {
         rig.click(3, 3);
         assert!(rig.press("g").screen(80, 24).contains(&format!("▸{first}")));
     }
+}
+
+#[test]
+fn links_view() {
+    let mut rig = Rig::new(Scenario::Training, 16);
+    insta::assert_snapshot!("links_80x24", rig.press("3").screen(80, 24));
+    insta::assert_snapshot!(
+        "links_faults",
+        Rig::new(Scenario::Faults, 20).press("3").screen(180, 30)
+    );
+}
+
+#[test]
+fn processes_sort_filter_and_narrow_to_the_users_own() {
+    let mut rig = Rig::new(Scenario::Faults, 20);
+    insta::assert_snapshot!("processes_80x24", rig.press("4").screen(80, 24));
+    insta::assert_snapshot!("processes_sorted", rig.press("ooooooG").screen(140, 34));
+    let pids = |rig: &mut Rig| Vec::from_iter(rig.app.processes().0.iter().map(|row| row.key().1));
+    assert_eq!(pids(rig.press("/4182 RANK gpu3\n")), [41_003]);
+    rig.app.owner.uid = 1003;
+    assert_eq!(pids(rig.press("\x1bm")), [47_000]);
+    assert!(!rig.press("1").screen(80, 24).contains("gpu0"));
+}
+
+#[test]
+fn a_simulated_process_cannot_be_signalled() {
+    let mut rig = Rig::new(Scenario::Training, 2);
+    assert!(rig.press("4K").screen(120, 24).contains("cannot be signalled"));
+    assert!(rig.app.dialog.is_none());
+}
+
+#[test]
+fn an_event_leads_to_its_moment_in_every_view() {
+    let (mut rig, mut then) = (Rig::new(Scenario::Faults, 60), Rig::new(Scenario::Faults, 52));
+    insta::assert_snapshot!("events_80x24", rig.press("5").screen(80, 24));
+    rig.press("/link_down\n\n").advance(5);
+    insta::assert_snapshot!("events_at_cursor", rig.press("\x1b").screen(130, 36));
+    for (view, lines) in [("1", 1..10), ("3", 1..20), ("4", 1..9)] {
+        let [shown, expected] = [&mut rig, &mut then].map(|rig| {
+            let screen = rig.press(view).press("g").screen(80, 24);
+            Vec::from_iter(screen.lines().map(String::from))[lines.clone()].join("\n")
+        });
+        assert_eq!(shown, expected);
+    }
+    assert!(rig.press(",,.").screen(80, 24).contains("paused 00:00:50 -9s"));
 }
 
 /// Field case 19.
@@ -189,13 +233,13 @@ proptest! {
     #[test]
     fn no_size_key_click_or_value_breaks_a_screen(
         steps in proptest::collection::vec(
-            (r"[jkhlgGcpwoOfzZtarx12/? \n\t\x1bé漢]{0,3}", 0..170u16, 0..50u16, any::<bool>()),
+            (r"[jkhlgGcpwoOfzZtarxemKynN,.<>1234545/? \n\t\x1bé漢]{0,3}", 0..170u16, 0..50u16, any::<bool>()),
             12,
         ),
         extreme in prop_oneof![Just(0.0), Just(-5.0), Just(f64::MAX), Just(1e-300), Just(3e38)],
     ) {
         let mut rig = Rig::new(Scenario::Faults, 2);
-        let mut frame = crate::model::Frame { simulated: true, ..rig.sampler.step() };
+        let mut frame = rig.sampler.step();
         for (nth, reading) in frame.agents[0].readings.iter_mut().enumerate() {
             let value = if nth % 5 == 4 { Err(GapKind::Denied.into()) } else { Ok(extreme) };
             *reading = Reading { value, limit: reading.limit.map(|_| extreme), ..reading.clone() };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ratatui::style::{Color, Modifier, Style};
 
 use crate::config::{Section, Shelf};
-use crate::model::{Metric, Unit};
+use crate::model::{Event, Metric, Severity, Unit};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dark", include_str!("../../themes/dark.toml")),
@@ -54,6 +54,14 @@ const KEYS: [&str; 15] = [
 ];
 
 impl Tone {
+    pub fn of_event(event: &Event) -> Self {
+        match event.kind.severity() {
+            Severity::Info => Self::Accent,
+            Severity::Warning => Self::Warning,
+            Severity::Error => Self::Danger,
+        }
+    }
+
     /// The colour of a metric's series.
     pub fn of(metric: &Metric) -> Self {
         let begins =

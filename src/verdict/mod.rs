@@ -17,7 +17,7 @@ use crate::model::{AgentId, Frame, Verdict, VerdictKind};
 pub struct Judge {
     thresholds: Thresholds,
     verdicts: HashMap<AgentId, Steady<VerdictKind>>,
-    oddities: HashMap<AgentId, Steady<&'static str>>,
+    oddities: HashMap<AgentId, Steady<()>>,
 }
 
 impl Judge {
@@ -52,9 +52,8 @@ impl Judge {
             let steady = self
                 .oddities
                 .entry(agent.id())
-                .or_insert_with(|| Steady::showing(odd.as_ref().map(|o| o.metric)));
-            let shown =
-                steady.observe(odd.as_ref().map(|odd| odd.metric), frame.window, hold, true);
+                .or_insert_with(|| Steady::showing(odd.as_ref().map(drop)));
+            let shown = steady.observe(odd.as_ref().map(drop), frame.window, hold, true);
             agent.oddity = odd.filter(|_| shown.is_some());
         }
     }

@@ -59,7 +59,10 @@ fn odd_in(
             let (typical, range) = (rest[rest.len() / 2].0, rest[rest.len() - 1].0 - rest[0].0);
             let is_odd =
                 distance > 0.0 && (value - typical).abs() >= distance && range <= distance / 2.0;
-            is_odd.then_some((at, Oddity { metric, unit: reading.metric.unit, value, typical }))
+            is_odd.then_some((
+                at,
+                Oddity { metric: metric.into(), unit: reading.metric.unit, value, typical },
+            ))
         },
     )
 }

@@ -62,10 +62,6 @@ impl Facts {
         }
         let busy = agent.value("gpu.busy")?;
         let share = |name: &str| agent.reading(name)?.share_of_limit().map(|share| 100.0 * share);
-        let time = |shares: &[&str], flags: &[&str]| {
-            let flags = flags.iter().filter_map(|name| Some(100.0 * agent.value(name)?));
-            shares.iter().filter_map(|name| agent.value(name)).chain(flags).reduce(f64::max)
-        };
         let links = ["xgmi.tx", "xgmi.rx", "nvlink.tx", "nvlink.rx", "pcie.tx", "pcie.rx"];
         Some(Self {
             busy,
@@ -78,8 +74,8 @@ impl Facts {
             link: links.into_iter().filter_map(share).reduce(f64::max),
             power: share("power.draw"),
             clock: share("clock.gfx"),
-            hot: time(&["throttle.thermal", "throttle.memory"], &["throttled.thermal"]),
-            capped: time(&["throttle.power"], &["throttled.power", "throttled.current"]),
+            hot: agent.time_too_hot(),
+            capped: agent.time_capped(),
         })
     }
 

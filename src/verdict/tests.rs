@@ -98,12 +98,15 @@ fn the_one_that_differs_is_marked_with_its_metric() {
         frame
             .agents
             .iter()
-            .map(|agent| agent.oddity.as_ref().map(|odd| (odd.metric, odd.typical)))
+            .map(|agent| agent.oddity.as_ref().map(|odd| (odd.metric.clone(), odd.typical)))
             .collect::<Vec<_>>()
     };
-    assert_eq!(oddities(&[spinning, working, spinning]), [None, Some(("power.draw", 180.0)), None]);
-    assert_eq!(oddities(&[spinning, working]), [None; 2]);
-    assert_eq!(oddities(&[spinning, working, spinning, working]), [None; 4]);
+    assert_eq!(
+        oddities(&[spinning, working, spinning]),
+        [None, Some(("power.draw".into(), 180.0)), None]
+    );
+    assert_eq!(oddities(&[spinning, working]), [const { None }; 2]);
+    assert_eq!(oddities(&[spinning, working, spinning, working]), [const { None }; 4]);
 }
 
 /// Each line is a frame that an H100 gave under a load, with the verdict that the load calls for.

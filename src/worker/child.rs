@@ -13,7 +13,7 @@ use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit}
 use super::process::{VERSION, VERSION_VARIABLE};
 use super::protocol::{About, Answer, Call, Definition, Reply, Target, receive, send};
 use crate::counting::PassTotals;
-use crate::model::{Gap, GapKind};
+use crate::model::{Event, Gap, GapKind};
 
 /// How long an orphaned child may spend stopping its counters.
 const GRACE: Duration = Duration::from_secs(1);
@@ -45,6 +45,11 @@ pub trait Vendor {
     }
 
     fn stop(&mut self, _target: Target) {}
+
+    /// What the driver has told of since the last call.
+    fn events(&mut self, _gpu_id: u32) -> Result<Vec<Event>, Gap> {
+        Err(GapKind::Unsupported.into())
+    }
 
     /// Work that is not counting, such as running a kernel.
     fn perform(&mut self, _task: &str) -> Result<(), Gap> {
@@ -104,6 +109,7 @@ fn obey(
             Err(GapKind::Reset.because("the counters were lost when their process ended"))
         }
         Call::Stop => Ok(Reply::Done),
+        Call::Events { gpu_id } => vendor.events(gpu_id).map(Reply::Events),
         Call::Perform(task) => vendor.perform(&task).map(|()| Reply::Done),
     }
 }

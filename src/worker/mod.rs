@@ -16,7 +16,7 @@ pub use counters::WorkerCounters;
 pub use process::{Launch, serve_from_this_program};
 pub use protocol::{About, Definition, Target};
 pub use supervisor::Worker;
-pub use usage::own_cpu_time;
+pub use usage::{is_own_process, own_cpu_time};
 
 /// The hidden command that makes this program a worker.
 pub const COMMAND: &str = "__worker";

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::counting::PassTotals;
-use crate::model::{Dimension, Gap, PciAddress};
+use crate::model::{Dimension, Event, Gap, PciAddress};
 
 const LONGEST_MESSAGE: usize = 64 << 20;
 
@@ -54,6 +54,7 @@ pub enum Call {
     Read,
     Stop,
     Perform(String),
+    Events { gpu_id: u32 },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,6 +65,7 @@ pub enum Reply {
     FreeSlots(usize),
     Fits(bool),
     Totals(PassTotals),
+    Events(Vec<Event>),
 }
 
 pub type Answer = Result<Reply, Gap>;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::process::{Launch, Process};
 use super::protocol::{About, Answer, Call, Definition, Reply, Target};
-use crate::model::{Gap, GapKind};
+use crate::model::{Event, Gap, GapKind};
 
 const MOST_RESTARTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -54,6 +54,13 @@ impl Worker {
     pub fn list(&self, target: Target) -> Result<Vec<Definition>, Gap> {
         match self.call(target, &Call::List)? {
             Reply::List(definitions) => Ok(definitions),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub fn events(&self, target: Target, gpu_id: u32) -> Result<Vec<Event>, Gap> {
+        match self.call(target, &Call::Events { gpu_id })? {
+            Reply::Events(events) => Ok(events),
             _ => Err(out_of_turn()),
         }
     }

@@ -31,6 +31,11 @@ pub fn own_cpu_time() -> Duration {
     own + Duration::from_secs_f64(workers)
 }
 
+/// Whether `pid` is this program or one of its workers.
+pub fn is_own_process(pid: u32) -> bool {
+    pid == std::process::id() || ticks().0.contains_key(&pid)
+}
+
 /// Keeps one worker on the books while it lives.
 pub struct Usage {
     pid: u32,

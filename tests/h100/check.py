@@ -6,6 +6,7 @@ Needs PyTorch, nvidia-smi, and libcupti.so where the dynamic linker finds it.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -148,6 +149,25 @@ def sensors():
         compare(metric, mean(frames, metric), factor * statistics.mean(theirs), percent)
 
 
+def processes():
+    """This script holds the GPU's memory and makes its load."""
+    load("matmul").run(1)
+    with Monitor(options.binary) as monitor:
+        monitor.wait_for("gpu.busy")
+        busy = monitor.frames(load("matmul").run(5)[0] + 2)[-1]
+        idle = monitor.frames(load("idle").run(4)[0] + 2)[-1]
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    pid, mebibytes = map(int, subprocess.check_output(query, text=True).split(","))
+    (process,) = busy["processes"]
+    report(process["pid"] == pid, f"process {pid}, here {os.getpid()}: {process}")
+    compare("its vram.used", mean([process], "vram.used"), mebibytes * 2**20, 1)
+    shares = [mean(frame["processes"], "engine.compute") for frame in (busy, idle)]
+    report(shares[0] > 90 and shares[1] < 5, f"its engine.compute, busy and idle: {shares}")
+    states = subprocess.check_output(["nvidia-smi", "nvlink", "--status"], text=True)
+    up = [link for link in busy["links"] if link["up"]]
+    report(len(up) == states.count("GB/s"), f"{len(up)} links up, as {up[:1]}, against {states}")
+
+
 def rotation():
     def measure(selection, seconds):
         with Monitor(options.binary, "--pmc", ",".join(selection)) as monitor:
@@ -197,7 +217,7 @@ def slowdown():
 
 
 if __name__ == "__main__":
-    checks = [verdicts, bandwidth, stat, sensors, rotation, slowdown]
+    checks = [verdicts, bandwidth, stat, sensors, processes, rotation, slowdown]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--record", help="write the frames that the verdict tests replay")

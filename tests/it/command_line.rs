@@ -11,8 +11,8 @@ use crate::support::{Machine, Run, agent, assert_near, gap, value};
 fn a_frame_has_the_documented_shape() {
     let frame = Run::new("--demo snapshot").json();
     assert_eq!(
-        [&frame["schema"], &frame["simulated"], &frame["events"]],
-        [&json!(1), &json!(true), &json!([])]
+        [&frame["schema"], &frame["simulated"], &frame["events"][0]["kind"]],
+        [&json!(1), &json!(true), &json!("throttle_begin")]
     );
     assert!(humantime::parse_rfc3339(frame["time"].as_str().unwrap()).is_ok());
     let gpu = agent(&frame, "gpu2");
@@ -73,8 +73,18 @@ fn csv_and_text_carry_the_same_frame_as_json() {
     let mut rows = csv::Reader::from_reader(sheet.as_bytes());
     let whole = rows.records().map(Result::unwrap).filter(|row| row[6].is_empty());
     let mut count = 0;
+    let mut events = frame["events"].as_array().unwrap().iter();
     for row in whole {
-        let reading = &agent(&frame, &row[3])["metrics"][&row[5]];
+        let own = agent(&frame, &row[3]);
+        let reading = match row[5].split_once('.') {
+            Some(("process", metric)) => &own["processes"][0]["metrics"][metric],
+            Some(("event", kind)) => {
+                let event = events.next().unwrap();
+                assert_eq!([&event["kind"], &event["message"]], [kind, &row[11]]);
+                continue;
+            }
+            _ => &own["metrics"][&row[5]],
+        };
         assert_eq!(row[10], *reading["gap"].as_str().unwrap_or_default());
         assert_near(
             row[7].parse().unwrap_or(-1.0),
@@ -83,7 +93,9 @@ fn csv_and_text_carry_the_same_frame_as_json() {
         );
         count += 1;
     }
-    assert_eq!(count, 8 * agent(&frame, "gpu0")["metrics"].as_object().unwrap().len());
+    let size = |holder: &serde_json::Value| holder["metrics"].as_object().unwrap().len();
+    let gpu = agent(&frame, "gpu0");
+    assert_eq!((count, events.len()), (8 * (size(gpu) + size(&gpu["processes"][0])), 0));
     let power = format!("{} W  of 750 W", value(&frame, "gpu0", "power.draw"));
     assert!(Run::new("--demo --agent gpu0").text().contains(&power));
 }

@@ -127,7 +127,7 @@ fn it_survives_being_resized_to_nothing_and_back() {
     pty.resize(100, 30);
     // crossterm holds a key that comes together with a resize until the next key.
     pty.see(&["SIMULATED", "2 Agent"]);
-    pty.press("\t");
+    pty.press("2");
     pty.see(&["METRIC", "SEEN"]);
     pty.press("q");
     pty.finish();

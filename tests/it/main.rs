@@ -4,10 +4,13 @@
 mod captured;
 mod command_line;
 mod cpu;
+mod events;
 mod formulas;
 mod hardware_counters;
+mod links;
 mod live_view;
 mod nvidia;
+mod processes;
 mod selftest;
 mod sensors;
 mod smi;

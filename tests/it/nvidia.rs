@@ -142,17 +142,18 @@ fn only_power_and_heat_count_as_throttling() {
 #[test]
 fn processes_are_listed_with_their_names_and_memory() {
     let nvidia = Nvidia::h100(3);
-    nvidia.set("pid.0 4242, pid_memory.0 1048576, pid.1 77");
+    nvidia.set("pid.0 4242, pid_memory.0 1048576, pid_busy.0 64, pid.1 77");
     nvidia.machine.write("proc/4242/comm", "train\x1b[2J\n");
     let files = nvidia.machine.path().join("proc/4242/fd");
     fs::create_dir(&files).unwrap();
     symlink("/dev/nvidiactl", files.join("5")).unwrap();
 
     let frame = nvidia.run("snapshot").json();
-    let used = json!({"vram.used": {"value": 1_048_576, "unit": "bytes"}});
+    let used = json!({"vram.used": {"value": 1_048_576, "unit": "bytes"}, "engine.compute": {"value": 64, "unit": "percent"}});
+    let known = &agent(&frame, "gpu0")["processes"][0];
     assert_eq!(
-        agent(&frame, "gpu0")["processes"],
-        json!([{"pid": 4242, "name": "train?[2J", "metrics": used}])
+        json!([known["pid"], known["name"], known["metrics"]]),
+        json!([4242, "train?[2J", used])
     );
     let unknown = &agent(&frame, "gpu1")["processes"][0];
     let memory = &unknown["metrics"]["vram.used"];
@@ -161,7 +162,12 @@ fn processes_are_listed_with_their_names_and_memory() {
         json!([77, null, null, "unsupported"])
     );
     assert_eq!(agent(&frame, "gpu2")["processes"], json!([]));
-    assert!(nvidia.run("snapshot --format text").text().contains("4242 train?[2J  1.00 MiB"));
+    assert!(
+        nvidia
+            .run("snapshot --format text")
+            .text()
+            .contains("4242  train?[2J\n    vram.used 1.00 MiB")
+    );
 }
 
 #[test]

@@ -142,10 +142,10 @@ fn csv_and_text_carry_the_verdict_and_the_odd_one() {
         ("time,host,", ",verdict,evidence,odd_metric"),
         (",gpu0,", r#",memory_bound,"memory at 90% of peak, vector units 25% busy","#),
         (",gpu2,", r#",throttled,"too hot 100% of the time, clock at 50% of its top",clock.gfx"#),
-        (",cpu,", ",,,"),
+        (",cpu,", ",,,,,,,,,"),
     ] {
         let rows: Vec<_> = csv.lines().filter(|line| line.contains(row)).collect();
-        assert!(!rows.is_empty() && rows.iter().all(|line| line.ends_with(ending)), "{rows:#?}");
+        assert!(!rows.is_empty() && rows.iter().all(|line| line.contains(&format!("{ending},"))), "{rows:#?}");
     }
 
     let text = nvidia.run(&format!("{SNAPSHOT} --format text")).text();

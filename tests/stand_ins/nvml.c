@@ -18,6 +18,10 @@
  *              pcie_width, pcie_kbps          the rate is the same both ways
  *              links, link_mbps               NVLink
  *              pid, pid_memory                one process; without `pid` the list is empty
+ *              pid_busy                       its SMs' share of the time; without it, no sample
+ *              ports, ports_down              how many NVLink ports there are, and a mask of them
+ *              far_bus                        where every port that is up leads
+ *              pcie_replays
  *              gpm                            1 if GPM is supported
  *              gpmID                          the value of that GPM metric, as in `gpm10 89.6`
  *              lost                           1 makes every query of a GPU give GPU_IS_LOST
@@ -28,7 +32,8 @@
 #include <stdatomic.h>
 
 enum {
-    SUCCESS = 0, UNINITIALIZED = 1, INVALID = 2, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7,
+    SUCCESS = 0, UNINITIALIZED = 1, INVALID = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6,
+    INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15, NO_MEMORY = 20, VERSION_MISMATCH = 25,
 };
 enum { SLOWDOWN = 1, CLOCK_SM = 1, CLOCK_MEMORY = 2, TYPE_UNSIGNED_INT = 1, NO_GPU = -1 };
@@ -52,6 +57,7 @@ typedef struct {
     uint32_t type, status;
     union { uint32_t narrow; uint64_t wide; } value;
 } field_t;
+typedef struct { uint32_t pid; uint64_t timestamp; uint32_t sm, memory, codecs[2]; } process_sample_t;
 typedef struct { uint32_t version, supported; } support_t;
 typedef struct { device_t device; uint64_t time; } sample_t;
 typedef struct { uint32_t id, status; double value; const char *name, *title, *unit; } metric_t;
@@ -236,6 +242,30 @@ uint32_t nvmlDeviceGetMaxPcieLinkGeneration(device_t device, uint32_t *out) {
 uint32_t nvmlDeviceGetCurrPcieLinkWidth(device_t device, uint32_t *out) {
     return read_narrow(device, "pcie_width", out);
 }
+uint32_t nvmlDeviceGetCurrPcieLinkGeneration(device_t device, uint32_t *out) {
+    return read_narrow(device, "pcie_generation", out);
+}
+uint32_t nvmlDeviceGetMaxPcieLinkWidth(device_t device, uint32_t *out) {
+    *out = 16;
+    return check(device);
+}
+uint32_t nvmlDeviceGetPcieReplayCounter(device_t device, uint32_t *out) {
+    return read_narrow(device, "pcie_replays", out);
+}
+uint32_t nvmlDeviceGetNvLinkState(device_t device, uint32_t port, uint32_t *is_up) {
+    uint32_t ports = 0, down = 0;
+    TRY(read_narrow(device, "ports", &ports));
+    read_narrow(device, "ports_down", &down);
+    *is_up = !(down >> port & 1);
+    return port < ports ? SUCCESS : INVALID;
+}
+uint32_t nvmlDeviceGetNvLinkRemotePciInfo_v2(device_t device, uint32_t port, pci_t *pci) {
+    uint32_t is_up = 0, bus = 0;
+    TRY(nvmlDeviceGetNvLinkState(device, port, &is_up));
+    TRY(read_narrow(device, is_up ? "far_bus" : NULL, &bus));
+    snprintf(pci->id, sizeof pci->id, "00000000:%02X:00.0", bus & 0xff);
+    return SUCCESS;
+}
 uint32_t nvmlDeviceGetPcieThroughput(device_t device, uint32_t direction, uint32_t *out) {
     return read_narrow(device, "pcie_kbps", out);
 }
@@ -265,6 +295,18 @@ uint32_t nvmlDeviceGetComputeRunningProcesses_v3(device_t device, uint32_t *coun
     if (room == 0 || !out) return INSUFFICIENT_SIZE;
     read_wide(device, "pid_memory", &process.memory);
     *out = process;
+    return SUCCESS;
+}
+
+uint32_t nvmlDeviceGetProcessUtilization(
+    device_t device, process_sample_t *out, uint32_t *count, uint64_t since) {
+    process_sample_t sample = {.timestamp = since + 1};
+    TRY(check(device));
+    if (read_narrow(device, "pid_busy", &sample.sm)) return NOT_FOUND;
+    read_narrow(device, "pid", &sample.pid);
+    *count = 1;
+    if (!out) return INSUFFICIENT_SIZE;
+    *out = sample;
     return SUCCESS;
 }
 

@@ -8,6 +8,9 @@ use rustix::io::Errno;
 use crate::model::{Gap, GapKind, PciAddress};
 use crate::sources::sysfs::{numbered, text, value_of};
 
+const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
+const XGMI_LINK: u64 = 11;
+
 #[derive(Debug, Clone, Hash)]
 pub struct Node {
     /// Its number in HIP, for a process that hides no devices.
@@ -15,6 +18,10 @@ pub struct Node {
     /// On a split GPU, the function bits hold the partition's number.
     pub address: PciAddress,
     pub memory: Option<u64>,
+    /// Its name among KFD's processes and events.
+    pub gpu_id: Option<u64>,
+    /// Its place in the topology.
+    pub number: u32,
     properties: String,
 }
 
@@ -32,6 +39,17 @@ impl Node {
         self.property("simd_count")?.checked_div(self.property("simd_per_cu")?)?.try_into().ok()
     }
 
+    /// The nodes that XGMI joins it to, each with the bytes per second that it carries if known.
+    pub fn xgmi_neighbours(&self, root: &Path) -> impl Iterator<Item = (u64, Option<f64>)> + use<> {
+        let links = numbered(&root.join(format!("{NODES}/{}/io_links", self.number)), "");
+        links.into_iter().filter_map(|(_, link)| {
+            let link = text(link.join("properties"))?;
+            number(&link, "type").filter(|&kind| kind == XGMI_LINK)?;
+            let megabytes = number(&link, "max_bandwidth").filter(|&rate| rate > 0);
+            Some((number(&link, "node_to")?, megabytes.map(|rate| rate as f64 * 1e6)))
+        })
+    }
+
     pub fn xcc_count(&self) -> usize {
         self.property("num_xcc").map_or(1, |count| count.clamp(1, 64) as usize)
     }
@@ -40,13 +58,13 @@ impl Node {
 /// The GPU nodes in HIP's order. One that a device cgroup hides cannot be read, and is left out.
 pub fn nodes(root: &Path) -> Vec<Node> {
     let mut nodes = Vec::new();
-    for (_, directory) in numbered(&root.join("sys/class/kfd/kfd/topology/nodes"), "") {
-        nodes.extend(read_node(&directory, nodes.len() as u32));
+    for (number, directory) in numbered(&root.join(NODES), "") {
+        nodes.extend(read_node(&directory, number, nodes.len() as u32));
     }
     nodes
 }
 
-fn read_node(directory: &Path, hip_index: u32) -> Option<Node> {
+fn read_node(directory: &Path, place: u32, hip_index: u32) -> Option<Node> {
     let properties = text(directory.join("properties"))?;
     number(&properties, "simd_count").filter(|&count| count > 0)?;
     let address = PciAddress {
@@ -57,7 +75,8 @@ fn read_node(directory: &Path, hip_index: u32) -> Option<Node> {
     let sizes =
         banks.filter_map(|(_, bank)| number(&text(bank.join("properties"))?, "size_in_bytes"));
     let memory = sizes.reduce(u64::saturating_add).filter(|&bytes| bytes > 0);
-    Some(Node { hip_index, address, memory, properties })
+    let gpu_id = text(directory.join("gpu_id")).and_then(|id| id.parse().ok());
+    Some(Node { hip_index, address, memory, gpu_id, number: place, properties })
 }
 
 /// Why the HSA runtime would not start, given its status.

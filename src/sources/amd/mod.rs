@@ -1,53 +1,67 @@
 //! AMD GPUs, as far as the kernel shows them without ROCm or root.
 
 mod chips;
+mod clients;
 mod discovery;
+mod events;
 mod gpu_metrics;
 mod grbm;
 mod kfd;
 mod sensors;
+mod wiring;
 
 use std::path::PathBuf;
 
 pub use self::chips::is_among;
 pub use self::discovery::{Gpu, find_gpus};
+pub use self::events::{WORKER as EVENT_WORKER, load as load_event_stream};
 pub use self::kfd::{check_device_file, runtime_failure};
 pub use self::sensors::sensor_metric;
 
 use self::chips::Names;
+use self::clients::{Clients, Place, places};
+use self::events::Listener;
 use self::grbm::Grbm;
 use self::sensors::GpuSensors;
 use super::pmc::Fleet;
 use super::smi::Smi;
-use super::{Device, Provider, Source, fingerprint};
+use super::{Census, Device, Latest, Provider, Source, fingerprint};
+use crate::model::Wiring;
 
 pub struct AmdProvider {
     root: PathBuf,
     names: Names,
     smi: Smi,
     fleet: Fleet,
+    listener: Listener,
+    places: Latest<Place>,
 }
 
 impl AmdProvider {
     pub fn new(root: PathBuf, smi: Smi) -> Self {
-        Self { root, names: Names::default(), smi, fleet: Fleet::new() }
+        let (listener, places) = (Listener::new(&root), Latest::default());
+        Self { root, names: Names::default(), smi, fleet: Fleet::new(), listener, places }
     }
 
-    fn device(&mut self, gpu: Gpu) -> Device {
+    fn device(&mut self, gpu: Gpu, wiring: Wiring) -> Device {
         let links = self.smi.links_of(&self.root, &gpu);
         let has_table = gpu.directory.join("gpu_metrics").exists();
-        let (root, fleet) = (self.root.clone(), self.fleet.clone());
+        let (root, fleet, listener) =
+            (self.root.clone(), self.fleet.clone(), self.listener.clone());
         Device {
             identities: gpu.identities(&mut self.names),
             fingerprint: fingerprint((&gpu, has_table, links.is_some())),
+            wiring: Some(wiring),
             open: Box::new(move |agents, watched| {
                 let grbm = Grbm::new(&root, &gpu, agents[0].id);
                 let counters = fleet.sources(&gpu, watched);
+                let events = listener.source(&gpu, watched);
                 let sensors = GpuSensors::new(gpu, agents, links.is_some());
                 let mut sources: Vec<Box<dyn Source>> = vec![Box::new(sensors)];
                 sources.extend(links.map(|links| links.into_source(agents[0].id)));
                 sources.extend(counters);
                 sources.extend(grbm.map(|grbm| Box::new(grbm) as Box<dyn Source>));
+                sources.extend(events.map(|events| Box::new(events) as Box<dyn Source>));
                 sources
             }),
         }
@@ -56,6 +70,13 @@ impl AmdProvider {
 
 impl Provider for AmdProvider {
     fn scan(&mut self) -> Vec<Device> {
-        find_gpus(&self.root).into_iter().map(|gpu| self.device(gpu)).collect()
+        let gpus = find_gpus(&self.root);
+        self.places.set(gpus.iter().flat_map(places));
+        let wirings = wiring::of(&self.root, &gpus);
+        gpus.into_iter().zip(wirings).map(|(gpu, wiring)| self.device(gpu, wiring)).collect()
+    }
+
+    fn census(&mut self) -> Option<Box<dyn Census>> {
+        Some(Box::new(Clients::new(self.root.clone(), self.places.clone())))
     }
 }

@@ -42,6 +42,7 @@ impl Provider for CpuProvider {
         vec![Device {
             identities: vec![identity.clone()],
             fingerprint: fingerprint(&cores),
+            wiring: None,
             open: Box::new(move |_, _| {
                 let sensors = ProcSensors::new(&root, cores.len(), !access.software);
                 vec![Box::new(sensors), events::source(cores, access)]

@@ -59,7 +59,12 @@ impl Provider for TaskProvider {
             };
             vec![Box::new(Meter::new(AgentId::Cpu, set, counters)) as _]
         });
-        vec![Device { identities: vec![super::identity(Path::new("/"))], fingerprint: 0, open }]
+        vec![Device {
+            identities: vec![super::identity(Path::new("/"))],
+            fingerprint: 0,
+            wiring: None,
+            open,
+        }]
     }
 }
 

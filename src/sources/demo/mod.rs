@@ -2,7 +2,9 @@
 //! sensors and counters agree, and from the seed and the schedule alone, so that runs repeat.
 
 mod counters;
+mod jobs;
 mod load;
+mod mesh;
 mod scenario;
 mod sensors;
 
@@ -38,12 +40,16 @@ impl Provider for DemoProvider {
     }
 }
 
+fn address(gpu: usize) -> PciAddress {
+    PciAddress { domain: 0, location: BUSES[gpu] << 8 }
+}
+
 fn device(workload: Workload) -> Device {
     let (gpu, is_split) = (workload.gpu, workload.scenario == Scenario::Partitions);
     let whole = Identity {
         name: "AMD Instinct MI300X".into(),
         arch: Some("gfx942".into()),
-        pci: Some(PciAddress { domain: 0, location: BUSES[gpu] << 8 }),
+        pci: Some(address(gpu)),
         uuid: Some(format!("GPU-{:016x}", 0xde30_0000_0000_0000 + gpu as u64)),
         hip_index: (!is_split).then_some(gpu as u32),
         compute_units: (!is_split).then_some((XCCS * UNITS_PER_XCC) as u32),
@@ -58,6 +64,7 @@ fn device(workload: Workload) -> Device {
     Device {
         identities: std::iter::once(whole.clone()).chain(partitions).collect(),
         fingerprint: 0,
+        wiring: Some(workload.wiring()),
         open: Box::new(move |agents, _| sources(workload, agents)),
     }
 }

@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
+use super::jobs::VISITED;
 use super::load::Load;
 use crate::model::{Gap, GapKind, State};
 
@@ -14,11 +15,11 @@ pub enum Scenario {
     Inference,
     /// Every GPU split into eight, with a different job on each partition
     Partitions,
-    /// Sleep, hangs, a lost device, heat and memory errors
+    /// Sleep, resets, a lost device, heat, bad links and memory errors
     Faults,
 }
 
-const STRAGGLER: usize = 5;
+pub const STRAGGLER: usize = 5;
 /// Moments at which a window is sampled.
 const STEPS: u32 = 4;
 
@@ -67,7 +68,14 @@ impl Workload {
         let own = (self.gpu * 8 + xcc) as u64;
         let load = match (self.scenario, self.gpu) {
             (Scenario::Training, _) => self.training(time),
-            (Scenario::Inference, 7) | (Scenario::Faults, 1) => Load::IDLE,
+            (Scenario::Inference, VISITED) if self.visit(time).is_some() => {
+                Load { links: 0.0, ..self.computing(7, time) }
+            }
+            (Scenario::Inference, VISITED) | (Scenario::Faults, 1) => Load::IDLE,
+            (Scenario::Inference, ..=5) => {
+                let load = self.serving(self.gpu as u64 / 4, time);
+                Load { links: 0.3 * load.busy, ..load }
+            }
             (Scenario::Inference, _) | (Scenario::Faults, 4 | 6) => {
                 self.serving(self.gpu as u64, time)
             }

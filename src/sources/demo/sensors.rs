@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::XCCS;
 use super::load::{LINK_PEAK, Load, POWER_CAP, TOP_CLOCK, VRAM};
+use super::mesh::PORTS;
 use super::scenario::Workload;
 use crate::model::{
     Agent, AgentId, Catalogue, Dimension, Gap, GapKind, Instance, Metric, Position, Reading,
@@ -11,7 +12,7 @@ use crate::model::{
 use crate::sources::amd::sensor_metric;
 use crate::sources::{Report, Request, Selected, Source};
 
-const OF_A_GPU: [&str; 20] = [
+const OF_A_GPU: [&str; 25] = [
     "gpu.busy",
     "mem.busy",
     "vram.used",
@@ -28,6 +29,11 @@ const OF_A_GPU: [&str; 20] = [
     "clock.memory",
     "xgmi.tx",
     "xgmi.rx",
+    "xgmi.link_peak",
+    "xgmi.up",
+    "pcie.width",
+    "pcie.speed",
+    "pcie.replays",
     "throttle.power",
     "throttle.thermal",
     "ecc.corrected",
@@ -35,8 +41,6 @@ const OF_A_GPU: [&str; 20] = [
 ];
 const OF_A_PARTITION: [&str; 3] = ["gpu.busy", "vram.total", "clock.gfx"];
 
-/// Port 0 is not a link to a peer.
-const PORTS: Range<usize> = 1..8;
 const GTT: f64 = 512.0 * (1_u64 << 30) as f64;
 /// How long the die takes to follow a change in power, in seconds.
 const THERMAL_LAG: f64 = 5.0;
@@ -57,7 +61,7 @@ impl SimulatedSensors {
             let metrics = names.iter().filter_map(|name| sensor_metric(name)).map(|metric| {
                 let dimensions = match metric.name.as_str() {
                     "gpu.busy" | "clock.gfx" => vec![(Dimension::Xcc, xccs.len())],
-                    "xgmi.tx" | "xgmi.rx" => vec![(Dimension::Link, PORTS.len())],
+                    "xgmi.tx" | "xgmi.rx" | "xgmi.up" => vec![(Dimension::Link, PORTS.len())],
                     _ => Vec::new(),
                 };
                 Metric { dimensions, ..metric }
@@ -84,6 +88,7 @@ impl Source for SimulatedSensors {
         let window = Window { workload, whole: Load::mean(xccs.iter().copied()), span };
         let trouble = workload.trouble(window.span.end);
 
+        let is_split = self.agents.len() > 1;
         let reports = self.agents.iter_mut().map(|(agent, own, catalogue, selected)| {
             selected.update(catalogue, *agent, &request.selection);
             let read = |&index: &usize| match &trouble {
@@ -92,6 +97,13 @@ impl Source for SimulatedSensors {
             };
             let mut report = Report::new(*agent, selected.indices().iter().map(read).collect());
             report.state = trouble.as_ref().map_or(report.state, |(state, _)| *state);
+            if trouble.is_none() && agent.parent().is_some() == is_split {
+                let load = Load::mean(xccs[own.clone()].iter().copied());
+                report.processes = workload.processes(own.clone(), load, window.span.end);
+            }
+            if request.selection.is_listening {
+                report.events = workload.driver_events(*agent, window.span.clone());
+            }
             report
         });
         reports.collect()
@@ -141,17 +153,28 @@ impl Window {
             "clock.memory" => single(1.3e9, None),
             "ecc.corrected" => single(workload.corrected_errors(span.end), None),
             "ecc.uncorrected" => single(0.0, None),
+            "xgmi.link_peak" => single(LINK_PEAK, None),
+            "xgmi.up" => along(
+                Dimension::Link,
+                PORTS.map(|port| (port, workload.is_link_up(port, span.end).into())).collect(),
+            ),
+            "pcie.width" => single(if workload.has_poor_slot() { 8.0 } else { 16.0 }, Some(16.0)),
+            "pcie.speed" => single(32e9, Some(32e9)),
+            "pcie.replays" => single(
+                if workload.has_poor_slot() { (212.0 + 3.0 * span.end).floor() } else { 0.0 },
+                None,
+            ),
             "temp.edge" | "fan.speed" => Reading::new(metric, Err(GapKind::Unsupported.into())),
             _ if span.is_empty() => Reading::new(metric, Err(Gap::no_window())),
             "throttle.power" => single((100.0 * whole.power_throttled()).round(), None),
             "throttle.thermal" => single((100.0 * whole.overheated).round(), None),
             _ => {
                 let traffic = |port| {
-                    let unevenness = 0.92 + 0.08 * workload.random(port as u64, 2);
-                    (port, (LINK_PEAK * whole.links * unevenness).round())
+                    (port, (LINK_PEAK * whole.links * workload.link_weight(port, span.end)).round())
                 };
+                let up = PORTS.filter(|&port| workload.is_link_up(port, span.end));
                 Reading {
-                    limit: Some(LINK_PEAK * PORTS.len() as f64),
+                    limit: Some(LINK_PEAK * up.count() as f64),
                     ..along(Dimension::Link, PORTS.map(traffic).collect())
                 }
             }

@@ -14,6 +14,8 @@ use crate::model::Unit;
 
 const MEMORY_TEMPERATURE: u32 = 82;
 const NVLINK_MEGABYTES_PER_SECOND: u32 = 90;
+/// The same, which newer drivers give in its place.
+const NVLINK_SPEED_OF_PORT: u32 = 164;
 const NVLINK_COUNT: u32 = 91;
 const MEBIBYTE: f64 = (1 << 20) as f64;
 
@@ -23,6 +25,8 @@ pub enum From {
     Nvml(Query),
     /// The largest of these metrics, times a factor.
     Gpm(&'static [Gpm], f64),
+    /// The state of each NVLink port.
+    LinkStates,
     /// A sensor that every frame names, and that NVIDIA's GPUs lack.
     Nowhere,
 }
@@ -33,10 +37,24 @@ pub struct Figure {
     pub about: Option<(Unit, &'static str, &'static str)>,
     pub from: From,
     pub limit: Option<Query>,
+    /// It seldom changes, or costs the hardware a query.
+    pub is_slow: bool,
+    /// GPM's metric for port 0, where there is one for each port at every second id.
+    pub by_port: Option<Gpm>,
+}
+
+impl Figure {
+    const fn slow(self) -> Self {
+        Self { is_slow: true, ..self }
+    }
+
+    const fn by_port(self, first: Gpm) -> Self {
+        Self { by_port: Some(first), ..self }
+    }
 }
 
 const fn shared(name: &'static str, from: From, limit: Option<Query>) -> Figure {
-    Figure { name, about: None, from, limit }
+    Figure { name, about: None, from, limit, is_slow: false, by_port: None }
 }
 
 const fn own(
@@ -45,7 +63,7 @@ const fn own(
     from: From,
     limit: Option<Query>,
 ) -> Figure {
-    Figure { name, about: Some(about), from, limit }
+    Figure { about: Some(about), ..shared(name, from, limit) }
 }
 
 const fn share(name: &'static str, description: &'static str, of: &'static [Gpm]) -> Figure {
@@ -63,8 +81,7 @@ const fn flow(
 
 const VRAM_TOTAL: Query = |gpu| Ok(gpu.memory_info()?.total as f64);
 const POWER_CAP: Query = |gpu| Ok(f64::from(gpu.enforced_power_limit()?) / 1e3);
-const NVLINK_PEAK: Query =
-    |gpu| Ok(field(gpu, NVLINK_COUNT)? * field(gpu, NVLINK_MEGABYTES_PER_SECOND)? * 1e6);
+const NVLINK_PEAK: Query = |gpu| Ok(field(gpu, NVLINK_COUNT)? * nvlink_speed(gpu)?);
 const PCIE_PEAK: Query = |gpu| {
     // From the third generation on, a lane carries about 985 MB/s, and twice that in each next one.
     let generation = gpu.max_pcie_link_gen()?.checked_sub(3).ok_or(NvmlError::NotSupported)?;
@@ -72,7 +89,7 @@ const PCIE_PEAK: Query = |gpu| {
 };
 
 #[rustfmt::skip]
-pub static FIGURES: [Figure; 29] = [
+pub static FIGURES: [Figure; 34] = [
     shared("gpu.busy", From::Nvml(|gpu| Ok(gpu.utilization_rates()?.gpu.into())), None),
     share("cu.busy", "Share of SMs that hold a warp.", &[Gpm::SmUtil]),
     share("occupancy", "Resident warps as a share of the most that fit.", &[Gpm::SmOccupancy]),
@@ -83,12 +100,12 @@ pub static FIGURES: [Figure; 29] = [
     own("mem.active", (Unit::Percent, "Activity", "Time with any access to memory, however small."),
         From::Nvml(|gpu| Ok(gpu.utilization_rates()?.memory.into())), None),
     shared("vram.used", From::Nvml(|gpu| Ok(gpu.memory_info()?.used as f64)), Some(VRAM_TOTAL)),
-    shared("vram.total", From::Nvml(VRAM_TOTAL), None),
+    shared("vram.total", From::Nvml(VRAM_TOTAL), None).slow(),
     shared("gtt.used", From::Nowhere, None),
     shared("gtt.total", From::Nowhere, None),
     own("power.draw", (Unit::Watts, "Power", "Board power; from Ampere on, the mean of the last second."),
         From::Nvml(|gpu| Ok(f64::from(gpu.power_usage()?) / 1e3)), Some(POWER_CAP)),
-    shared("power.cap", From::Nvml(POWER_CAP), None),
+    shared("power.cap", From::Nvml(POWER_CAP), None).slow(),
     own("temp.edge", (Unit::Celsius, "Temperature", "Temperature of the die, as nvidia-smi shows it."),
         From::Nvml(|gpu| Ok(gpu.temperature(TemperatureSensor::Gpu)?.into())),
         Some(|gpu| Ok(gpu.temperature_threshold(TemperatureThreshold::Slowdown)?.into()))),
@@ -99,17 +116,35 @@ pub static FIGURES: [Figure; 29] = [
     shared("clock.gfx", From::Nvml(|gpu| Ok(f64::from(gpu.clock_info(Clock::SM)?) * 1e6)),
            Some(|gpu| Ok(f64::from(gpu.max_clock_info(Clock::SM)?) * 1e6))),
     shared("clock.memory", From::Nvml(|gpu| Ok(f64::from(gpu.clock_info(Clock::Memory)?) * 1e6)), None),
-    flow("nvlink.tx", "Data sent over all NVLinks.", &[Gpm::NvlinkTotalTxPerSec], NVLINK_PEAK),
-    flow("nvlink.rx", "Data received over all NVLinks.", &[Gpm::NvlinkTotalRxPerSec], NVLINK_PEAK),
+    flow("nvlink.tx", "Data sent over all NVLinks.", &[Gpm::NvlinkTotalTxPerSec], NVLINK_PEAK).by_port(Gpm::NvlinkL0TxPerSec),
+    flow("nvlink.rx", "Data received over all NVLinks.", &[Gpm::NvlinkTotalRxPerSec], NVLINK_PEAK).by_port(Gpm::NvlinkL0RxPerSec),
+    own("nvlink.up", (Unit::Count, "Links", "NVLinks that are up, by port."), From::LinkStates, None),
+    own("nvlink.link_peak", (Unit::BytesPerSecond, "Links", "What one NVLink can carry in one direction."),
+        From::Nvml(nvlink_speed), None).slow(),
     flow("pcie.tx", "Data sent over PCIe.", &[Gpm::PcieTxPerSec], PCIE_PEAK),
     flow("pcie.rx", "Data received over PCIe.", &[Gpm::PcieRxPerSec], PCIE_PEAK),
+    shared("pcie.width", From::Nvml(|gpu| Ok(gpu.current_pcie_link_width()?.into())), Some(|gpu| Ok(gpu.max_pcie_link_width()?.into()))),
+    shared("pcie.speed", From::Nvml(|gpu| transfer_rate(gpu.current_pcie_link_gen()?)), Some(|gpu| transfer_rate(gpu.max_pcie_link_gen()?))),
+    shared("pcie.replays", From::Nvml(|gpu| Ok(gpu.pcie_replay_counter()?.into())), None).slow(),
     shared("xgmi.tx", From::Nowhere, None),
     shared("xgmi.rx", From::Nowhere, None),
     shared("throttled.power", From::Nvml(|gpu| throttled(gpu, ThrottleReasons::SW_POWER_CAP | ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN)), None),
     shared("throttled.thermal", From::Nvml(|gpu| throttled(gpu, ThrottleReasons::SW_THERMAL_SLOWDOWN | ThrottleReasons::HW_THERMAL_SLOWDOWN)), None),
-    shared("ecc.corrected", From::Nvml(|gpu| Ok(gpu.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile)? as f64)), None),
-    shared("ecc.uncorrected", From::Nvml(|gpu| Ok(gpu.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile)? as f64)), None),
+    shared("ecc.corrected", From::Nvml(|gpu| Ok(gpu.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile)? as f64)), None).slow(),
+    shared("ecc.uncorrected", From::Nvml(|gpu| Ok(gpu.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile)? as f64)), None).slow(),
 ];
+
+fn nvlink_speed(gpu: &Device) -> Result<f64, NvmlError> {
+    let megabytes =
+        field(gpu, NVLINK_MEGABYTES_PER_SECOND).or_else(|_| field(gpu, NVLINK_SPEED_OF_PORT))?;
+    Some(megabytes * 1e6).filter(|&rate| rate > 0.0).ok_or(NvmlError::NotSupported)
+}
+
+/// Per second, on one lane of this generation of PCIe.
+fn transfer_rate(generation: u32) -> Result<f64, NvmlError> {
+    let rates = [2.5e9, 5e9, 8e9, 16e9, 32e9, 64e9, 128e9];
+    rates.get((generation as usize).wrapping_sub(1)).copied().ok_or(NvmlError::NotSupported)
+}
 
 fn fan_speed(gpu: &Device) -> Result<f64, NvmlError> {
     match gpu.fan_speed_rpm(0) {

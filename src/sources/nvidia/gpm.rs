@@ -32,15 +32,20 @@ impl Gpm {
 
     /// The largest of `metrics` between the last two samples.
     pub fn largest(&self, metrics: &[GpmMetricId]) -> Result<f64, Gap> {
+        self.values(metrics)?.try_fold(0.0, |largest: f64, value| Ok(largest.max(value?)))
+    }
+
+    pub fn values(
+        &self,
+        metrics: &[GpmMetricId],
+    ) -> Result<impl Iterator<Item = Result<f64, Gap>> + use<>, Gap> {
         let [Some(before), Some(after)] = &self.samples else {
             return Err(self.failure.clone().unwrap_or_else(Gap::no_window));
         };
         let results = gpm_metrics_get(after.nvml(), before, after, metrics).map_err(gap_for)?;
-        results.into_iter().try_fold(0.0, |largest: f64, result| {
-            match result.map_err(gap_for)?.value {
-                value if value >= 0.0 => Ok(largest.max(value)),
-                _ => Err(GapKind::Reset.because("GPM has no value for this window")),
-            }
-        })
+        Ok(results.into_iter().map(|result| match result.map_err(gap_for)?.value {
+            value if value >= 0.0 => Ok(value),
+            _ => Err(GapKind::Reset.because("GPM has no value for this window")),
+        }))
     }
 }

@@ -3,6 +3,7 @@
 pub mod cupti;
 mod figures;
 mod gpm;
+mod links;
 mod processes;
 mod sensors;
 
@@ -15,12 +16,13 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device as Handle, Nvml};
 
 use self::cupti::{CuptiOffer, Listings};
+use self::processes::{Clients, Presence};
 use self::sensors::NvmlSensors;
 use super::sleep::RuntimeStatus;
-use super::sysfs::names;
-use super::{Device, Provider, Source};
+use super::sysfs::{names, numa_node};
+use super::{Census, Device, Latest, Provider, Source};
 use crate::counting::OnDemand;
-use crate::model::{Gap, GapKind, Identity, PciAddress};
+use crate::model::{Gap, GapKind, Identity, PciAddress, Peer, Wiring};
 use crate::text::printable;
 
 /// One GPU. Without NVML only its address is known, and the handle says why.
@@ -30,13 +32,22 @@ pub struct Gpu {
     pub directory: PathBuf,
     handle: Result<Arc<Handle<'static>>, Gap>,
     memory_peak: Option<f64>,
+    far_ends: Vec<Peer>,
+    presence: Arc<Presence>,
 }
 
 impl Gpu {
     fn unreachable(pci: PciAddress, directory: PathBuf, why: Gap) -> Self {
         let identity =
             Identity { name: "NVIDIA GPU".into(), pci: Some(pci), ..Identity::default() };
-        Self { identity, directory, handle: Err(why), memory_peak: None }
+        Self {
+            identity,
+            directory,
+            handle: Err(why),
+            memory_peak: None,
+            far_ends: Vec::new(),
+            presence: Arc::default(),
+        }
     }
 
     pub fn check_gpm(&self) -> Result<(), Gap> {
@@ -49,6 +60,7 @@ pub struct NvidiaProvider {
     /// What NVML lists, once it has been asked.
     listed: Option<Result<Vec<Gpu>, Gap>>,
     listings: Listings,
+    found: Latest<Gpu>,
 }
 
 /// Started once, and never shut down: a thread may be stuck in it.
@@ -59,7 +71,7 @@ pub fn nvml() -> Result<&'static Nvml, Gap> {
 
 impl NvidiaProvider {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, listed: None, listings: Listings::default() }
+        Self { root, listed: None, listings: Listings::default(), found: Latest::default() }
     }
 
     pub fn gpus(&mut self) -> Vec<Gpu> {
@@ -88,17 +100,22 @@ impl NvidiaProvider {
 impl Provider for NvidiaProvider {
     fn scan(&mut self) -> Vec<Device> {
         let gpus = self.gpus();
+        self.found.set(gpus.clone());
+        let addresses: Vec<_> = gpus.iter().filter_map(|gpu| gpu.identity.pci).collect();
         let device = |gpu: Gpu| {
-            let (listings, proc) = (self.listings.clone(), self.root.join("proc"));
+            let listings = self.listings.clone();
+            let peers =
+                gpu.far_ends.iter().filter(|end| addresses.contains(&end.pci)).cloned().collect();
             Device {
                 identities: vec![gpu.identity.clone()],
                 fingerprint: super::fingerprint(
                     gpu.handle.as_ref().err().map(|gap| gap.kind.name()),
                 ),
+                wiring: Some(Wiring { hive: None, numa_node: numa_node(&gpu.directory), peers }),
                 open: Box::new(move |agents, _| {
                     let (id, offer) = (agents[0].id, CuptiOffer::new(&gpu, listings));
                     let mut sources: Vec<Box<dyn Source>> =
-                        vec![Box::new(NvmlSensors::new(id, gpu, proc))];
+                        vec![Box::new(NvmlSensors::new(id, gpu))];
                     sources.extend(
                         offer.map(|offer| Box::new(OnDemand::new(id, offer)) as Box<dyn Source>),
                     );
@@ -107,6 +124,10 @@ impl Provider for NvidiaProvider {
             }
         };
         gpus.into_iter().map(device).collect()
+    }
+
+    fn census(&mut self) -> Option<Box<dyn Census>> {
+        Some(Box::new(Clients::new(self.root.clone(), self.found.clone())))
     }
 }
 
@@ -130,9 +151,17 @@ fn list(bound: &[PciAddress], directory: impl Fn(PciAddress) -> PathBuf) -> Resu
         let bus = handle.memory_bus_width().ok().zip(handle.max_clock_info(Clock::Memory).ok());
         let memory_peak =
             bus.map(|(bits, megahertz)| f64::from(bits) / 8.0 * f64::from(megahertz) * 2e6);
+        let (far_ends, handle) = (links::far_ends(&handle), Ok(Arc::new(handle)));
         Some((
             pci,
-            Gpu { identity, directory: directory(pci), handle: Ok(Arc::new(handle)), memory_peak },
+            Gpu {
+                identity,
+                directory: directory(pci),
+                handle,
+                memory_peak,
+                far_ends,
+                presence: Arc::default(),
+            },
         ))
     };
     let mut gpus: BTreeMap<_, _> =

@@ -136,12 +136,8 @@ fn table(
         cells.into_iter().zip([" METRIC", "NOW", "PEAK", "MEAN", "MAX", "SEEN"])
     {
         let sort = canvas.app.sort;
-        let title = match (sort.column == Some(column), sort.is_ascending()) {
-            (false, _) => canvas.span(title, Tone::Muted),
-            (true, ascending) => {
-                canvas.bold(format!("{title}{}", if ascending { '▲' } else { '▼' }), Tone::Accent)
-            }
-        };
+        let title =
+            canvas.heading(title, (sort.column == Some(column)).then(|| sort.is_ascending()));
         if column == Column::Name {
             canvas.line(place, title)
         } else {
@@ -180,8 +176,7 @@ fn table_row(
         }
     }
 
-    let summary =
-        history.series(agent.id(), &metric.name).and_then(|s| history.summary(s, canvas.app.span));
+    let summary = history.series(agent.id(), &metric.name).and_then(|s| s.summary(canvas.app.span));
     let Some(summary) = summary else {
         let detail =
             reading.value.as_ref().err().and_then(|gap| gap.detail.as_deref()).unwrap_or_default();

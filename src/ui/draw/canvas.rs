@@ -19,7 +19,11 @@ pub enum List {
     Agents,
     Metrics,
     Picker,
-    Presets,
+    Dialog,
+    Links,
+    Attachments,
+    Processes,
+    Events,
 }
 
 pub struct Canvas<'a, 'b> {
@@ -68,6 +72,14 @@ impl Canvas<'_, '_> {
 
     pub fn bold<'t>(&self, text: impl Into<Cow<'t, str>>, tone: Tone) -> Span<'t> {
         Span::styled(text, self.style(tone).bold())
+    }
+
+    /// A column's title, marked if the rows are sorted by it.
+    pub fn heading(&self, title: &'static str, is_ascending: Option<bool>) -> Span<'static> {
+        match is_ascending {
+            None => self.span(title, Tone::Muted),
+            Some(up) => self.bold(format!("{title}{}", if up { '▲' } else { '▼' }), Tone::Accent),
+        }
     }
 
     /// An action's key and what it does. Empty if the action has no key.

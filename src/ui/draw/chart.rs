@@ -5,10 +5,11 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, row, take_left, take_right};
+use super::events::mark;
 use super::spark::{GAP_MARK, ceiling, gap_tone, gap_word};
-use crate::model::{AgentId, Reading};
+use crate::history::{Point, Subject, Trace};
+use crate::model::{Event, Reading};
 use crate::text::{quantity, short_duration};
-use crate::ui::state::{Point, Series};
 use crate::ui::theme::Tone;
 
 /// The bit of each braille dot, by column and then by row from the top.
@@ -18,15 +19,17 @@ const FAR_BELOW_LIMIT: f64 = 0.04;
 
 const WIDE: u16 = 70;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, agent: AgentId, reading: &Reading) {
+pub fn draw(canvas: &mut Canvas, area: Rect, subject: impl Into<Subject>, reading: &Reading) {
+    let subject = subject.into();
     let (app, metric) = (canvas.app, &reading.metric);
     let tone = Tone::of(metric);
     let now = match &reading.value {
         Ok(value) => canvas.bold(quantity(*value, metric.unit), Tone::Text),
         Err(gap) => canvas.span(gap_word(gap.kind, u16::MAX), gap_tone(gap.kind)),
     };
-    let series = app.history().series(agent, &metric.name);
-    let past = series.and_then(|series| Some((series, app.history().summary(series, app.span)?)));
+    let series =
+        app.history().series(subject, &metric.name).map(|series| series.ending_at(app.chart_end()));
+    let past = series.and_then(|series| Some((series, series.summary(app.span)?)));
     let peak = past.as_ref().map_or(0.0, |(_, summary)| summary.max);
     let top =
         ceiling(metric.unit, reading.limit.filter(|limit| peak > limit * FAR_BELOW_LIMIT), peak);
@@ -53,7 +56,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, agent: AgentId, reading: &Reading) 
     }
 
     let edge = Rect { y: area.bottom() - 1, height: 1, ..plot };
-    let age = short_duration(app.history().age(app.chart_span(), app.interval));
+    let age =
+        short_duration(app.history().duration(app.chart_end() + app.chart_span(), app.interval));
     let [mean, max] = [summary.mean, summary.max].map(|value| quantity(value, metric.unit));
     let figures = format!(" mean {mean}  max {max} ");
     if figures.len() + age.len() + 3 < edge.width.into() {
@@ -63,13 +67,56 @@ pub fn draw(canvas: &mut Canvas, area: Rect, agent: AgentId, reading: &Reading) 
 
     let points = resample(canvas, series, 2 * usize::from(plot.width));
     plot_line(canvas, plot, &points, top, tone);
+    annotate(canvas, plot, subject);
+}
+
+/// Marks the subject's events along the top, and the cursor as a line.
+fn annotate(canvas: &mut Canvas, plot: Rect, Subject(agent, pid): Subject) {
+    let (app, history) = (canvas.app, canvas.app.history());
+    let (end, span) = (app.chart_end(), app.chart_span());
+    let column = |age: usize| {
+        let back = age.checked_sub(end).filter(|&back| back <= span)?;
+        Some(plot.right() - 1 - (back * usize::from(plot.width - 1) / span) as u16)
+    };
+    if let Some(x) = column(history.cursor()).filter(|_| app.frozen.is_some()) {
+        for y in plot.top()..plot.bottom() {
+            if canvas.buffer.cell((x, y)).is_some_and(|cell| cell.symbol() == " ") {
+                canvas.put(x, y, '│', canvas.style(Tone::Accent));
+            }
+        }
+    }
+    let is_its_own = |event: &&Event| {
+        let is_of_agent = event.agent.is_some_and(|own| {
+            own == agent || own.parent() == Some(agent) || agent.parent() == Some(own)
+        });
+        is_of_agent && (pid.is_none() || event.pid.is_none() || pid == event.pid)
+    };
+    let oldest = history.time_at((end + span + 1).min(history.frames_held().saturating_sub(1)));
+    let recent = oldest.into_iter().flat_map(|time| history.timeline.after(time));
+    let mut marks: Vec<_> = recent
+        .take_while(|event| {
+            history.time_at(0).is_some_and(|last| event.time <= last + app.interval)
+        })
+        .filter(is_its_own)
+        .filter_map(|event| Some((column(history.age_at(event.time)?)?, event)))
+        .collect();
+    // The gravest is drawn last, and so is the one that shows.
+    marks.sort_by_key(|(_, event)| event.kind.severity());
+    for (x, event) in marks {
+        canvas.put(
+            x,
+            plot.y,
+            mark(event.kind.severity()),
+            canvas.style(Tone::of_event(event)).bold(),
+        );
+    }
 }
 
 /// The span as `count` points: means where frames are many, a slope between them where few.
-fn resample(canvas: &Canvas, series: &Series, count: usize) -> Vec<Option<Point>> {
+fn resample(canvas: &Canvas, series: Trace, count: usize) -> Vec<Option<Point>> {
     let span = canvas.app.chart_span();
     let stride = span.div_ceil(count.max(1));
-    let buckets = canvas.app.history().buckets(series, span.div_ceil(stride) + 1, stride);
+    let buckets = series.buckets(span.div_ceil(stride) + 1, stride);
     let point = |nth: usize| {
         let place = nth as f32 * (buckets.len() - 1) as f32 / (count - 1).max(1) as f32;
         let at = |place: f32| buckets.get(place as usize).copied().flatten();

@@ -1,4 +1,4 @@
-//! Help, the list of presets, and the prompt for a preset's name.
+//! Help, the list of presets, the prompt for a preset's name, and the choice of a signal.
 
 use ratatui::layout::{Constraint, Margin, Rect};
 use ratatui::style::Style;
@@ -6,7 +6,9 @@ use ratatui::text::{Line, Span};
 use tui_input::Input;
 
 use super::canvas::{Canvas, List, row, take_left};
-use crate::text::counted;
+use crate::model::Task;
+use crate::sources::processes::SIGNALS;
+use crate::text::{counted, task_facts};
 use crate::ui::keymap::Action;
 use crate::ui::state::{Dialog, Target};
 use crate::ui::theme::Tone;
@@ -17,6 +19,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, dialog: &Dialog) {
     match dialog {
         Dialog::Help { scroll } => help(canvas, area, *scroll),
         Dialog::Presets { cursor } => presets(canvas, area, *cursor),
+        Dialog::Signal { task, cursor, is_confirming } => {
+            signal(canvas, area, task, *cursor, *is_confirming)
+        }
         Dialog::SavePreset { name, is_confirming } => {
             let accept = if *is_confirming { "replace" } else { "save" };
             let hints = [(Action::Open, accept), (Action::Back, "cancel")];
@@ -80,11 +85,18 @@ fn help(canvas: &mut Canvas, area: Rect, scroll: usize) {
             [heading].into_iter().chain(entries).collect::<Vec<_>>()
         });
     let sections: Vec<_> = sections.collect();
-    let across = if area.width >= 2 * HELP_COLUMN + 2 { 2 } else { 1 };
-    let columns: Vec<Vec<Line>> = match across {
-        1 => vec![sections.concat()],
-        _ => vec![sections[..2].concat(), sections[2..].concat()],
-    };
+    let across = (area.width.saturating_sub(2) / HELP_COLUMN).clamp(1, 3);
+    let share = sections.iter().map(Vec::len).sum::<usize>().div_ceil(across.into());
+    let mut columns: Vec<Vec<Line>> = Vec::new();
+    for section in sections {
+        let is_last = columns.len() == usize::from(across);
+        match columns.last_mut() {
+            Some(column) if is_last || column.len() + section.len() / 2 <= share => {
+                column.extend(section)
+            }
+            _ => columns.push(section),
+        }
+    }
     let height = columns.iter().map(Vec::len).max().unwrap_or(0);
     let hints = [(Action::Down, "more"), (Action::Back, "close")];
     let hints = &hints[usize::from(height + 2 <= area.height.into())..];
@@ -123,7 +135,39 @@ fn presets(canvas: &mut Canvas, area: Rect, cursor: usize) {
     ];
     let inside =
         popup(canvas, area, (72, rows.len().min(30) as u16 + 2), "Presets", Vec::new(), &hints);
-    for (nth, at) in canvas.scroll(List::Presets, inside, cursor, rows.len()).enumerate() {
+    choices(canvas, inside, &rows, cursor);
+}
+
+fn signal(canvas: &mut Canvas, area: Rect, task: &Task, cursor: usize, is_confirming: bool) {
+    let title = format!("Signal {}", task.title());
+    if !is_confirming {
+        let hints = [(Action::Open, "choose"), (Action::Back, "cancel")];
+        let inside =
+            popup(canvas, area, (64, SIGNALS.len() as u16 + 2), &title, Vec::new(), &hints);
+        return choices(
+            canvas,
+            inside,
+            &SIGNALS.map(|(_, name, effect)| (name, effect.into())),
+            cursor,
+        );
+    }
+    let hints = [(Action::Confirm, "send it"), (Action::Back, "cancel")];
+    let inside = popup(canvas, area, (64, 5), &title, Vec::new(), &hints).inner(Margin::new(1, 0));
+    canvas.line(
+        row(inside, 0),
+        canvas.bold(format!("Send {} to this process?", SIGNALS[cursor].1), Tone::Warning),
+    );
+    canvas
+        .line(row(inside, 1), canvas.span(task.command.as_deref().unwrap_or_default(), Tone::Text));
+    canvas.line(
+        row(inside, 2),
+        canvas.span(Vec::from_iter(task_facts(task)).join("  "), Tone::Muted),
+    );
+}
+
+/// Rows of a name and a description.
+fn choices(canvas: &mut Canvas, inside: Rect, rows: &[(&str, String)], cursor: usize) {
+    for (nth, at) in canvas.scroll(List::Dialog, inside, cursor, rows.len()).enumerate() {
         let (line, (name, description)) = (row(inside, nth), &rows[at]);
         let name = canvas.bold(format!("  {name:12} "), Tone::Text);
         canvas.line(line, vec![name, canvas.span(description.as_str(), Tone::Muted)]);

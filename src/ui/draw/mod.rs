@@ -2,15 +2,19 @@
 
 mod agent;
 mod ascii;
+mod attachment;
 mod bars;
 mod canvas;
 mod chart;
 mod columns;
 mod dialogs;
+mod events;
 mod explanation;
 mod heat;
+mod links;
 mod overview;
 mod picker;
+mod processes;
 mod roofline;
 mod spark;
 mod status;
@@ -49,11 +53,16 @@ fn paint(canvas: &mut Canvas) {
     bars::header(canvas, top);
     bars::footer(canvas, bottom);
     let Some(agent) = app.agent() else {
-        return canvas.line(body, canvas.span(" Reading the first frame…", Tone::Muted));
+        let text =
+            if app.frame().is_some() { " No GPU is yours." } else { " Reading the first frame…" };
+        return canvas.line(body, canvas.span(text, Tone::Muted));
     };
     match app.view {
         View::Overview => overview::draw(canvas, body, agent),
         View::Agent => agent::draw(canvas, body, agent),
+        View::Links => links::draw(canvas, body, agent),
+        View::Processes => processes::draw(canvas, body),
+        View::Events => events::draw(canvas, body, agent),
     }
     if let Some(picker) = &app.picker {
         picker::draw(canvas, body, picker, agent);

@@ -188,7 +188,7 @@ fn value_tone(reading: &Reading) -> Tone {
     }
 }
 
-fn charts(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame) {
+pub fn charts(canvas: &mut Canvas, area: Rect, agent: &AgentFrame) {
     let focused = canvas.app.metric.as_deref().into_iter();
     let named = focused.chain(HEADLINES).filter_map(|name| agent.reading(name));
     let mut readings: Vec<&Reading> = Vec::new();
@@ -201,6 +201,16 @@ fn charts(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame) {
             readings.push(reading);
         }
     }
+    chart_grid(canvas, area, agent, readings);
+}
+
+/// As many of `readings` as fit, and the first by instance if there is room.
+pub fn chart_grid(
+    canvas: &mut Canvas,
+    mut area: Rect,
+    agent: &AgentFrame,
+    mut readings: Vec<&Reading>,
+) {
     let Some(first) = readings.first() else { return };
     if area.height >= CHART_SIZE.1 + 4 {
         let height = heat::height(first, area.width);

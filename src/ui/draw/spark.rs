@@ -3,7 +3,8 @@
 use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
-use crate::model::{AgentId, GapKind, Reading, Unit};
+use crate::history::Subject;
+use crate::model::{GapKind, Reading, Unit};
 use crate::ui::theme::Tone;
 
 /// Seven heights, not eight: a full block would run into the row above.
@@ -59,14 +60,15 @@ pub fn gap_tone(kind: GapKind) -> Tone {
 
 impl Canvas<'_, '_> {
     /// The newest value is at the right edge.
-    pub fn sparkline(&mut self, area: Rect, agent: AgentId, reading: &Reading) {
+    pub fn sparkline(&mut self, area: Rect, subject: impl Into<Subject>, reading: &Reading) {
         let history = self.app.history();
-        let Some(series) = history.series(agent, &reading.metric.name).filter(|_| !area.is_empty())
+        let Some(series) =
+            history.series(subject, &reading.metric.name).filter(|_| !area.is_empty())
         else {
             return;
         };
         let stride = (self.app.span / FRAMES_UNZOOMED).max(1);
-        let points = history.buckets(series, area.width.into(), stride);
+        let points = series.buckets(area.width.into(), stride);
         let peak = points.iter().flatten().flatten().fold(0.0, |peak: f32, &value| peak.max(value));
         let (top, tone) =
             (ceiling(reading.metric.unit, reading.limit, peak.into()), Tone::of(&reading.metric));

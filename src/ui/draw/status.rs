@@ -15,11 +15,6 @@ const NOTABLE_THROTTLING: f64 = 5.0;
 /// A few words, the gravest first. `None` when all is well.
 pub fn status(agent: &AgentFrame) -> Option<(String, Tone)> {
     let at_least = |name, least: f64| agent.value(name).filter(|&value| value >= least);
-    let throttled = |shares: &[&str], flag| {
-        let is_notable =
-            |name: &&str| agent.value(name).is_some_and(|share| share >= NOTABLE_THROTTLING);
-        shares.iter().any(is_notable) || at_least(flag, 1.0).is_some()
-    };
     Some(match agent.state {
         State::Asleep => ("asleep".into(), Tone::Muted),
         State::Unresponsive | State::Gone => (format!("! {}", agent.state.name()), Tone::Danger),
@@ -35,11 +30,11 @@ pub fn status(agent: &AgentFrame) -> Option<(String, Tone)> {
                 }
             } else if agent.oddity.is_some() {
                 ("◂ odd one out".into(), Tone::Warning)
-            } else if throttled(&["throttle.thermal", "throttle.memory"], "throttled.thermal") {
+            } else if agent.time_too_hot() >= Some(NOTABLE_THROTTLING) {
                 ("▲ too hot".into(), Tone::Warning)
             } else if let Some(errors) = at_least("ecc.corrected", 1.0) {
                 (format!("{errors} ECC fixed"), Tone::Muted)
-            } else if throttled(&["throttle.power"], "throttled.power") {
+            } else if agent.time_capped() >= Some(NOTABLE_THROTTLING) {
                 ("power capped".into(), Tone::Muted)
             } else {
                 agent.notes.first()?;

@@ -67,6 +67,9 @@ impl App {
                     Err(is_confirming) => Dialog::SavePreset { name, is_confirming },
                 }
             }
+            (Dialog::Signal { task, cursor, is_confirming }, _) => {
+                return self.act_on_signals(task, cursor, is_confirming, action);
+            }
             (Dialog::Help { scroll }, _) => {
                 let lines = self.geometry.last_help_line + 1;
                 Dialog::Help { scroll: self.moved(scroll, lines, action).unwrap_or(scroll) }
@@ -88,11 +91,20 @@ impl App {
     }
 
     pub(super) fn release_counters(&mut self) -> Effect {
-        self.selection = self.selection.replaced_by(Some(Vec::new()));
-        self.say(
-            Tone::Good,
-            "All counters are released, so that a profiler can run. Sensors go on.",
-        );
+        self.selection = self.selection.released();
+        self.say(Tone::Good, "Counters and driver events are released. Sensors go on.");
+        Effect::Select(self.selection.clone())
+    }
+
+    pub(super) fn toggle_listening(&mut self) -> Effect {
+        self.selection.is_listening ^= true;
+        match self.selection.is_listening {
+            true => self.say(
+                Tone::Warning,
+                "Listening to the driver. No GPU can be repartitioned meanwhile.",
+            ),
+            false => self.say(Tone::Good, "Driver events are released."),
+        }
         Effect::Select(self.selection.clone())
     }
 

@@ -8,7 +8,7 @@ use crossterm::event::{
 use tui_input::Input;
 use tui_input::backend::crossterm::EventHandler;
 
-use super::{App, Dialog, Effect, Picker, Target, View};
+use super::{App, Dialog, Effect, Filter, Picker, Target, View};
 use crate::text::short_duration;
 use crate::ui::Tone;
 use crate::ui::keymap::{Action, Context};
@@ -41,7 +41,7 @@ impl App {
                 c != 'c' && action.is_none()
             }
             // No name has a blank, so Space can pick a match straight away.
-            KeyCode::Char(c) => c != ' ',
+            KeyCode::Char(c) => c != ' ' || self.filter().is_some(),
             code => matches!(
                 code,
                 KeyCode::Backspace | KeyCode::Delete | KeyCode::Left | KeyCode::Right
@@ -56,7 +56,10 @@ impl App {
                 picker.cursor = 0;
                 &mut picker.search
             }
-            _ => return false,
+            _ => match self.filter() {
+                Some(filter) if filter.is_typing && is_editing => &mut filter.input,
+                _ => return false,
+            },
         };
         let adds =
             matches!(key.code, KeyCode::Char(_)) && !key.modifiers.contains(KeyModifiers::CONTROL);
@@ -82,8 +85,18 @@ impl App {
             Target::Agent(id) => self.agent = Some(id),
             Target::Metric(name) => (self.metric, self.view) = (Some(name), View::Agent),
             Target::Sort(column) => self.sort = self.sort.by(column),
+            Target::Field(field) => self.process_table.sort_by(field),
+            Target::Process(key) => self.select_process(key),
+            Target::Event(row) if self.events().1 == row => return self.act(Action::Open),
+            Target::Event(row) => self.select_event(row),
             Target::Row(row) => match (&mut self.dialog, &mut self.picker) {
-                (Some(Dialog::Presets { cursor }), _) => {
+                (
+                    Some(
+                        Dialog::Presets { cursor }
+                        | Dialog::Signal { cursor, is_confirming: false, .. },
+                    ),
+                    _,
+                ) => {
                     *cursor = row;
                     return self.act(Action::Open);
                 }
@@ -107,6 +120,7 @@ impl App {
             Action::Snapshot => return self.frame().cloned().map(Effect::WriteSnapshot),
             Action::Slower | Action::Faster => return self.step_interval(action == Action::Slower),
             Action::Start => return self.start_counters(),
+            Action::Listen => return Some(self.toggle_listening()),
             Action::Release => return Some(self.release_counters()),
             Action::Theme => self.next_theme(),
             Action::Help => self.toggle_dialog(Dialog::Help { scroll: 0 }),
@@ -121,6 +135,9 @@ impl App {
                 self.dialog = None;
                 self.picker = self.picker.is_none().then(Picker::new);
             }
+            Action::Search if let Some(filter) = self.filter() => {
+                *filter = Filter { is_typing: true, ..Filter::default() };
+            }
             Action::Search => {
                 self.dialog = None;
                 let picker = self.picker.get_or_insert_with(Picker::new);
@@ -128,7 +145,7 @@ impl App {
             }
             _ if self.dialog.is_some() => return self.act_in_dialog(action),
             _ if self.picker.is_some() => return self.act_in_picker(action),
-            _ => self.act_in_view(action),
+            _ => return self.act_in_view(action),
         }
         None
     }

@@ -1,10 +1,12 @@
 //! Everything that the screen shows, and how events change it.
 
 mod choosing;
-mod history;
+mod filter;
 mod input;
 mod picker;
+mod processes;
 mod table;
+mod time;
 mod views;
 
 use std::collections::BTreeSet;
@@ -15,15 +17,19 @@ use crossterm::event::{KeyEvent, MouseEvent};
 use ratatui::layout::Rect;
 use tui_input::Input;
 
-pub use self::history::{History, Point, Series};
+pub use self::filter::Filter;
 pub use self::picker::{Picker, Row};
+pub use self::processes::{FIELDS, Field, ProcessRow, ProcessTable};
 pub use self::table::{Column, Sort, is_unsupported};
 
 use super::keymap::{Action, Keymap};
 use super::theme::{Theme, Tone};
 use crate::config::Preset;
 use crate::export::Overwrite;
-use crate::model::{AgentFrame, AgentId, Frame, Reading, Selection};
+use crate::history::History;
+use crate::model::{self, AgentFrame, AgentId, Frame, Reading, Selection, Severity, Task};
+use crate::owner::{Mine, Owner};
+use crate::text::event_line;
 
 const NOTICE_TIME: Duration = Duration::from_secs(10);
 
@@ -45,6 +51,8 @@ pub enum Effect {
     SetInterval(Duration),
     WriteSnapshot(Arc<Frame>),
     SavePreset(Preset, Overwrite),
+    /// By its place among the signals on offer.
+    Signal(Arc<Task>, usize),
     Repaint,
     Suspend,
     Quit,
@@ -67,12 +75,25 @@ impl Notice {
 pub enum View {
     Overview,
     Agent,
+    Links,
+    Processes,
+    Events,
 }
+
+/// In their order, each with its action and its title.
+pub const VIEWS: [(View, Action, &str); 5] = [
+    (View::Overview, Action::Overview, "Overview"),
+    (View::Agent, Action::AgentView, "Agent"),
+    (View::Links, Action::Links, "Links"),
+    (View::Processes, Action::Processes, "Procs"),
+    (View::Events, Action::Events, "Events"),
+];
 
 pub enum Dialog {
     Help { scroll: usize },
     Presets { cursor: usize },
     SavePreset { name: Input, is_confirming: bool },
+    Signal { task: Arc<Task>, cursor: usize, is_confirming: bool },
 }
 
 /// Something on screen that a click can land on.
@@ -82,7 +103,10 @@ pub enum Target {
     Agent(AgentId),
     Metric(String),
     Sort(Column),
-    /// A row of the picker or of the list of presets.
+    Field(Field),
+    Process((AgentId, u32)),
+    Event(usize),
+    /// A row of the picker or of a dialog.
     Row(usize),
     Checkbox(usize),
     Nothing,
@@ -94,10 +118,11 @@ pub struct Geometry {
     /// Later ones lie on top.
     pub targets: Vec<(Rect, Target)>,
     /// The first visible row of each list.
-    pub scroll: [usize; 4],
+    pub scroll: [usize; 9],
     /// The height of the list that has the cursor.
     pub page: usize,
     pub last_help_line: usize,
+    pub process_fields: Vec<Field>,
 }
 
 pub struct App {
@@ -108,6 +133,8 @@ pub struct App {
     pub keymap: Keymap,
     pub notice: Option<Notice>,
     pub selection: Selection,
+    pub owner: Owner,
+    pub mine: Option<Mine>,
     pub(super) interval: Duration,
     has_stated_cost: bool,
     live: History,
@@ -121,6 +148,12 @@ pub struct App {
     /// GPUs whose partitions are hidden.
     pub(super) folded: BTreeSet<AgentId>,
     pub(super) sort: Sort,
+    pub(super) process_table: ProcessTable,
+    pub(super) process_filter: Filter,
+    pub(super) event_filter: Filter,
+    /// `None` follows the newest, or the cursor in time.
+    event: Option<model::Event>,
+    pub(super) shows_inbound: bool,
     /// How many frames the charts cover.
     pub(super) span: usize,
     pub(super) maximised: bool,
@@ -143,6 +176,8 @@ impl App {
             keymap,
             notice: None,
             selection,
+            owner: Owner::default(),
+            mine: None,
             interval,
             has_stated_cost: false,
             live: History::new(history),
@@ -154,6 +189,11 @@ impl App {
             metric: None,
             folded: BTreeSet::new(),
             sort: Sort::default(),
+            process_table: ProcessTable::default(),
+            process_filter: Filter::default(),
+            event_filter: Filter::default(),
+            event: None,
+            shows_inbound: false,
             span: history.min(views::DEFAULT_SPAN),
             maximised: false,
             geometry: Geometry::default(),
@@ -191,10 +231,25 @@ impl App {
                     self.say(Tone::Warning, format!("Note: {cost}. {release} releases them."));
                     self.has_stated_cost = true;
                 }
-                self.live.push(frame);
+                self.announce(&frame.events);
+                self.live.push(Arc::new(frame));
             }
         }
         None
+    }
+
+    /// What the user asked to be told of, or must not miss, shows in any view.
+    fn announce(&mut self, events: &[model::Event]) {
+        let is_urgent = |event: &&model::Event| {
+            event.kind == model::EventKind::Alert || event.kind.severity() == Severity::Error
+        };
+        if let Some(event) = events
+            .iter()
+            .rfind(is_urgent)
+            .filter(|_| self.view != View::Events && self.frozen.is_none())
+        {
+            self.say(Tone::of_event(event), event_line(event));
+        }
     }
 
     /// The history on screen.
@@ -203,26 +258,45 @@ impl App {
     }
 
     pub(super) fn frame(&self) -> Option<&Arc<Frame>> {
-        self.history().latest.as_ref()
+        self.history().shown()
     }
 
     /// The selected agent; or its parent or the first, if it is no longer there.
     pub(super) fn agent(&self) -> Option<&AgentFrame> {
-        let frame = self.frame()?;
-        let selected =
-            self.agent.and_then(|id| frame.agent(id).or_else(|| frame.agent(id.parent()?)));
-        selected.or(frame.agents.first())
+        let agents = self.own_agents();
+        let find = |id| agents.iter().find(|agent| agent.id() == id);
+        self.agent
+            .and_then(|id| find(id).or_else(|| find(id.parent()?)))
+            .or(agents.first())
+            .copied()
+    }
+
+    /// All agents, or only the user's own.
+    pub(super) fn own_agents(&self) -> Vec<&AgentFrame> {
+        let Some(frame) = self.frame() else { return Vec::new() };
+        let own = self.mine.map(|mine| self.owner.agents(mine, frame));
+        frame
+            .agents
+            .iter()
+            .filter(|agent| own.as_ref().is_none_or(|own| own.contains(&agent.id())))
+            .collect()
+    }
+
+    /// The filter of the view on screen.
+    fn filter(&mut self) -> Option<&mut Filter> {
+        match self.view {
+            _ if self.picker.is_some() || self.dialog.is_some() => None,
+            View::Processes => Some(&mut self.process_filter),
+            View::Events => Some(&mut self.event_filter),
+            _ => None,
+        }
     }
 
     /// The overview's rows.
     pub(super) fn listed_agents(&self) -> Vec<&AgentFrame> {
         let is_hidden =
             |agent: &AgentFrame| agent.id().parent().is_some_and(|p| self.folded.contains(&p));
-        self.frame()
-            .iter()
-            .flat_map(|frame| &frame.agents)
-            .filter(|agent| !is_hidden(agent))
-            .collect()
+        self.own_agents().into_iter().filter(|agent| !is_hidden(agent)).collect()
     }
 
     /// The agent view's rows, and which one is selected.

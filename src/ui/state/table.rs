@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::history::History;
+use crate::history::History;
 use crate::model::{AgentFrame, GapKind, Reading};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,8 +50,7 @@ impl Sort {
         history: &History,
         span: usize,
     ) -> Vec<&'a Reading> {
-        let summary =
-            |r: &Reading| history.summary(history.series(agent.id(), &r.metric.name)?, span);
+        let summary = |r: &Reading| history.series(agent.id(), &r.metric.name)?.summary(span);
         let figure = |reading: &Reading| match self.column {
             None | Some(Column::Name) => (!is_unsupported(reading)).then_some(0.0),
             Some(Column::Now) => reading.measured(),

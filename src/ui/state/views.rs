@@ -1,6 +1,8 @@
-//! What actions do in the overview and the agent view.
+//! What actions do in the views.
 
-use super::{App, View};
+use super::{App, Effect, Filter, VIEWS, View};
+use crate::model::Kind;
+use crate::owner::Mine;
 use crate::text::short_duration;
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
@@ -18,36 +20,83 @@ impl App {
             .map_or(self.span, |s| s.min(self.span))
     }
 
-    pub(super) fn act_in_view(&mut self, action: Action) {
+    /// How many frames before the latest the charts end. They scroll to keep the cursor in view.
+    pub fn chart_end(&self) -> usize {
+        self.history().cursor().saturating_sub(self.chart_span() * 3 / 4)
+    }
+
+    pub(super) fn act_in_view(&mut self, action: Action) -> Option<Effect> {
+        use Action::*;
+        if self.act_on_filter(action) {
+            return None;
+        }
+        let place = VIEWS.iter().position(|&(view, ..)| view == self.view)?;
         match (action, self.view) {
-            (Action::Overview, _) => self.view = View::Overview,
-            (Action::AgentView, _) | (Action::Open, View::Overview) => self.view = View::Agent,
-            (Action::NextView | Action::PreviousView, View::Overview) => self.view = View::Agent,
-            (Action::NextView | Action::PreviousView, View::Agent) => self.view = View::Overview,
-            (Action::Maximise | Action::Open, _) => self.maximised = !self.maximised,
-            (Action::Back, _) if self.maximised => self.maximised = false,
-            (Action::Back, _) => self.view = View::Overview,
-            (Action::Pause, _) => self.frozen = self.frozen.is_none().then(|| self.live.clone()),
-            (Action::ZoomIn | Action::ZoomOut, _) => self.zoom(action == Action::ZoomOut),
-            (Action::Sort, View::Agent) => self.sort = self.sort.next(),
-            (Action::Reverse, View::Agent) => self.sort.reversed = !self.sort.reversed,
-            (Action::Left | Action::Right, View::Agent) => self.step_agent(action == Action::Right),
-            (Action::Left | Action::Right, View::Overview) => self.fold(action == Action::Left),
-            (_, View::Overview) => {
-                let (agents, selected) =
-                    (self.listed_agents(), self.agent().map(|agent| agent.id()));
-                let cursor =
-                    agents.iter().position(|agent| Some(agent.id()) == selected).unwrap_or(0);
-                self.agent =
-                    self.moved(cursor, agents.len(), action).map(|to| agents[to].id()).or(selected);
+            (Overview | AgentView | Links | Processes | Events, _) => {
+                self.view = VIEWS.iter().find(|(_, own, _)| *own == action)?.0;
             }
+            (NextView, _) => self.view = VIEWS[(place + 1) % VIEWS.len()].0,
+            (PreviousView, _) => self.view = VIEWS[(place + VIEWS.len() - 1) % VIEWS.len()].0,
+            (Open, View::Overview | View::Links) => self.view = View::Agent,
+            (Maximise, _) | (Open, View::Agent | View::Processes) => self.maximised ^= true,
+            (Back, _) if self.maximised => self.maximised = false,
+            (Back, _) => self.view = View::Overview,
+            (Mine, _) => self.next_ownership(),
+            (Pause | Earlier | Later | FarEarlier | FarLater | PreviousEvent | NextEvent, _) => {
+                return self.act_on_time(action);
+            }
+            (ZoomIn | ZoomOut, _) => self.zoom(action == ZoomOut),
+            (_, View::Processes) => self.act_on_processes(action),
+            (_, View::Events) => return self.act_on_events(action),
+            (Sort, View::Agent) => self.sort = self.sort.next(),
+            (Reverse, View::Agent) => self.sort.reversed ^= true,
+            (Left | Right, View::Agent) => self.step_agent(action == Right),
+            (Left | Right, View::Overview) => self.fold(action == Left),
+            (Left | Right, View::Links) => self.shows_inbound ^= true,
+            (_, View::Overview | View::Links) => self.move_among_agents(action),
             (_, View::Agent) => {
                 let (rows, cursor) = self.table();
-                if let Some(to) = self.moved(cursor, rows.len(), action) {
-                    self.metric = Some(rows[to].metric.name.clone());
-                }
+                self.metric =
+                    Some(rows[self.moved(cursor, rows.len(), action)?].metric.name.clone());
             }
         }
+        None
+    }
+
+    /// Returns whether the view's filter took the action.
+    fn act_on_filter(&mut self, action: Action) -> bool {
+        match (self.filter(), action) {
+            (Some(filter), Action::Open) if filter.is_typing => filter.is_typing = false,
+            (Some(filter), Action::Back) if filter.is_typing || filter.is_set() => {
+                *filter = Filter::default()
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn move_among_agents(&mut self, action: Action) {
+        let mut ids: Vec<_> = self.listed_agents().into_iter().map(|agent| agent.id()).collect();
+        ids.retain(|id| self.view != View::Links || id.kind() == Kind::Gpu);
+        let selected = self.agent().map(|agent| agent.id());
+        let cursor = ids.iter().rposition(|&id| Some(id) <= selected).unwrap_or(0);
+        self.agent = self.moved(cursor, ids.len(), action).map(|to| ids[to]).or(selected);
+    }
+
+    /// Passes over the ways that have nothing to go by.
+    fn next_ownership(&mut self) {
+        let cycle = [None, Some(Mine::User), Some(Mine::Job), Some(Mine::Visible)];
+        let after = cycle.into_iter().skip_while(|&mine| mine != self.mine).skip(1).flatten();
+        self.mine = after.into_iter().find(|&mine| self.owner.check(mine).is_ok());
+        self.say(
+            Tone::Text,
+            match self.mine {
+                None => "All GPUs",
+                Some(Mine::User) => "Only the GPUs on which you have a process",
+                Some(Mine::Job) => "Only the GPUs on which your Slurm job has a process",
+                Some(Mine::Visible) => "Only the GPUs that the visible-devices variables leave",
+            },
+        );
     }
 
     /// Wraps around at either end.
@@ -75,7 +124,7 @@ impl App {
         let next =
             if out { spans.find(|&s| s > self.span) } else { spans.rfind(|&s| s < self.span) };
         self.span = next.unwrap_or(self.span);
-        let age = short_duration(self.history().age(self.span, self.interval));
+        let age = short_duration(self.history().duration(self.span, self.interval));
         self.say(Tone::Text, format!("Charts, means and maxima cover {age}"));
     }
 }

@@ -95,7 +95,8 @@ impl Machine {
         self.link_drm_node(&self.device(bus), &format!("renderD{}", 128 + 8 * u32::from(bus)));
     }
 
-    /// The next KFD node: a whole GPU, or one partition of it. Returns its device directory.
+    /// The next KFD node: a whole GPU, or one partition of it, whose `gpu_id` is 256 × its bus plus
+    /// its number. Returns its device directory.
     pub fn add_kfd_node(&self, bus: u8, partition: u8, gfx_version: u32, xccs: u32) -> PathBuf {
         let nodes = self.path().join("sys/class/kfd/kfd/topology/nodes");
         self.write(nodes.join("0/properties"), "cpu_cores_count 8\nsimd_count 0\n");
@@ -109,6 +110,7 @@ impl Machine {
              gfx_target_version {gfx_version}\nlocation_id {location}\ndomain 0\ndrm_render_minor {minor}\n"
         );
         self.write(node.join("properties"), properties);
+        self.write(node.join("gpu_id"), format!("{location}\n"));
         self.write(
             node.join("mem_banks/0/properties"),
             format!("size_in_bytes {}\n", u64::from(xccs) << 30),
@@ -119,6 +121,31 @@ impl Machine {
         let platform_device = self.path().join(format!("sys/devices/platform/amdgpu_xcp_{minor}"));
         self.link_drm_node(&platform_device, &format!("renderD{minor}"));
         platform_device
+    }
+
+    /// Makes the symbolic link `path`.
+    pub fn link(&self, path: &str, target: impl AsRef<Path>) {
+        let path = self.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        symlink(target, path).unwrap();
+    }
+
+    /// A process that KFD lists, with a queue and `vram` bytes on one GPU.
+    pub fn add_kfd_process(&self, pid: u32, gpu_id: u32, vram: u64) {
+        let files = [
+            (format!("vram_{gpu_id}"), vram),
+            (format!("sdma_{gpu_id}"), 0),
+            (format!("stats_{gpu_id}/cu_occupancy"), 19),
+            (format!("stats_{gpu_id}/evicted_ms"), 1500),
+            ("queues/0/gpuid".into(), gpu_id.into()),
+        ];
+        // The directory appears whole, as the kernel's does.
+        files
+            .iter()
+            .for_each(|(name, value)| self.write(format!("process/{name}"), value.to_string()));
+        let listed = self.path().join("sys/class/kfd/kfd/proc");
+        fs::create_dir_all(&listed).unwrap();
+        fs::rename(self.path().join("process"), listed.join(pid.to_string())).unwrap();
     }
 
     fn link_drm_node(&self, device: &Path, name: &str) {

@@ -16,7 +16,7 @@ pub use machine::{Machine, table};
 pub use nvidia::Nvidia;
 pub use pty::Pty;
 pub use rocm::Rocm;
-pub use run::{Run, agent, gap, value};
+pub use run::{Run, Stream, agent, gap, value};
 
 /// Only a bound on a failing test: no test measures time.
 pub const PATIENCE: Duration = Duration::from_secs(60);

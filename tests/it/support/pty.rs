@@ -60,6 +60,8 @@ impl Pty {
     }
 
     pub fn press(&mut self, keys: &str) {
+// Until then the line discipline would change the keys.
+wait_until("it has the terminal", || self.screen().alternate_screen());
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
@@ -87,9 +89,12 @@ impl Pty {
         self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.process_id().unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.child.process_id().unwrap() as i32).unwrap(), signal)
-            .unwrap();
+        kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
     }
 
     /// Whether the screen, cursor, mouse and line discipline are as a shell wants them.

@@ -127,6 +127,15 @@ impl Stream {
         }
     }
 
+    /// Waits for an event of this kind, and returns it.
+    #[track_caller]
+    pub fn event(&mut self, kind: &str) -> Value {
+        let find = |frame: &Value| {
+            frame["events"].as_array().unwrap().iter().find(|e| e["kind"] == kind).cloned()
+        };
+        find(&self.until(|frame| find(frame).is_some())).unwrap()
+    }
+
     /// Asks it to stop, and returns its exit status.
     pub fn terminate(&mut self) -> Option<i32> {
         let pid = rustix::process::Pid::from_child(&self.child);

@@ -78,6 +78,10 @@ impl View {
         self.scale.unit
     }
 
+    pub fn accumulates(&self) -> bool {
+        self.scale.accumulates.is_some()
+    }
+
     /// The elements that are present, in base units.
     pub fn values(&self, file: &MetricsFile) -> Result<Elements, Gap> {
         let table = file.latest()?;

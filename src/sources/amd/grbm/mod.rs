@@ -70,7 +70,7 @@ impl Grbm {
             status: RuntimeStatus::of(&gpu.directory),
             catalogue: Arc::new(Catalogue {
                 metrics,
-                caution: Some(CAUTION),
+                caution: Some(CAUTION.into()),
                 ..Catalogue::default()
             }),
             bits,

@@ -18,13 +18,28 @@ const COOLEST_THROTTLING_HOTSPOT: f64 = 90.0;
 pub enum Probe {
     Field(View),
     Rate(View),
-    Flags { flags: View, mask: u64, hotspot: Option<View> },
+    Flags {
+        flags: View,
+        mask: u64,
+        hotspot: Option<View>,
+    },
     Rising(Vec<View>),
-    Number { file: Attribute, divisor: f64, value: Paced<f64> },
-    Level { file: Attribute, value: Paced<f64> },
+    Number {
+        file: Attribute,
+        divisor: f64,
+        value: Paced<f64>,
+    },
+    /// A file of text, in which `find` looks for a value.
+    Text {
+        file: Attribute,
+        find: fn(&str) -> Result<f64, Gap>,
+        value: Paced<f64>,
+    },
     Ecc(&'static str),
     Constant(f64),
     Links([View; 3]),
+    States(View),
+    Product([View; 2]),
 }
 
 /// What an agent has, for resolving places.
@@ -56,6 +71,7 @@ impl Site<'_> {
     pub fn probe(&self, place: &'static Place) -> Option<Probe> {
         let file = |name| Attribute::if_present(self.device.join(name));
         let number = |(file, divisor)| Probe::Number { file, divisor, value: Paced::default() };
+        let text = |file, find| Probe::Text { file, find, value: Paced::default() };
         Some(match place {
             Place::Field(field) => Probe::Field(self.view(field)?),
             Place::Rate(field) => Probe::Rate(self.view(field)?),
@@ -69,7 +85,10 @@ impl Site<'_> {
             }
             Place::File(name) => number((file(name)?, 1.0)),
             Place::Hwmon(pattern) => number(self.hwmon?.file(pattern)?),
-            Place::Level(name) => Probe::Level { file: file(name)?, value: Paced::default() },
+            Place::Level(name) => text(file(name)?, current_level),
+            Place::Transfers(name) => text(file(name)?, transfer_rate),
+            Place::States(field) => Probe::States(self.view(field)?),
+            Place::Product([a, b]) => Probe::Product([self.view(a)?, self.view(b)?]),
             Place::Ecc(key) => self.has_ecc.then_some(Probe::Ecc(key))?,
             Place::Links([status, width, speed]) => {
                 Probe::Links([self.view(status)?, self.view(width)?, self.view(speed)?])
@@ -107,10 +126,18 @@ impl Probe {
                     number => Ok(number as f64 / *divisor),
                 })?
             }
-            Self::Level { file, value } => value.get(moment.now, pace, || {
-                let unmarked = || GapKind::Unsupported.because("the driver marks no current level");
-                file.parse(|text| Some(current_level(text)))?.ok_or_else(unmarked)
-            })?,
+            Self::Text { file, find, value } => {
+                value.get(moment.now, pace, || file.parse(|text| Some(find(text)))?)?
+            }
+            Self::States(view) => {
+                let mut states = view.values(table?)?;
+                // 2 is the firmware's word for unknown.
+                states.retain(|link| matches!(link.value, Ok(0.0 | 1.0)));
+                return Some(states)
+                    .filter(|known| !known.is_empty())
+                    .ok_or(GapKind::Unsupported.into());
+            }
+            Self::Product([a, b]) => a.values(table?)?[0].value? * b.values(table?)?[0].value?,
             Self::Ecc(key) => moment.ecc.count(key, moment.now)?,
             Self::Constant(value) => *value,
             Self::Links([status, width, speed]) => {
@@ -124,7 +151,11 @@ impl Probe {
     /// Whether the chip fills it in, as far as can be told without asking the hardware again.
     pub fn is_filled(&self, table: Option<&MetricsFile>) -> bool {
         match self {
-            Self::Field(view) | Self::Rate(view) | Self::Flags { flags: view, .. } => {
+            Self::Field(view)
+            | Self::Rate(view)
+            | Self::States(view)
+            | Self::Product([view, _])
+            | Self::Flags { flags: view, .. } => {
                 table.is_some_and(|table| view.values(table).is_ok())
             }
             _ => true,
@@ -133,7 +164,7 @@ impl Probe {
 
     /// Its dimension and how many instances are present along it.
     pub fn extent(&self, table: Option<&MetricsFile>) -> Option<(Dimension, usize)> {
-        let (Self::Field(view) | Self::Rate(view)) = self else { return None };
+        let (Self::Field(view) | Self::Rate(view) | Self::States(view)) = self else { return None };
         Some((view.dimension?, view.values(table?).ok()?.len()))
     }
 }
@@ -144,10 +175,18 @@ fn is_cool(hotspot: Option<&View>, table: &MetricsFile) -> bool {
 }
 
 /// The clock, in hertz, on the starred line of lines like `1: 800Mhz *`.
-fn current_level(text: &str) -> Option<f64> {
-    let line = text.lines().find(|line| line.trim_end().ends_with('*'))?.to_lowercase();
-    let megahertz: u32 = line.split_once(':')?.1.split_once("mhz")?.0.trim().parse().ok()?;
-    Some(f64::from(megahertz) * 1e6)
+fn current_level(text: &str) -> Result<f64, Gap> {
+    let starred = text.lines().find(|line| line.trim_end().ends_with('*')).map(str::to_lowercase);
+    let megahertz = starred
+        .and_then(|line| line.split_once(':')?.1.split_once("mhz")?.0.trim().parse::<u32>().ok());
+    let unmarked = || GapKind::Unsupported.because("the driver marks no current level");
+    Ok(f64::from(megahertz.ok_or_else(unmarked)?) * 1e6)
+}
+
+/// Transfers per second, from `16.0 GT/s PCIe`. A link that is down reads `Unknown`.
+fn transfer_rate(text: &str) -> Result<f64, Gap> {
+    let billions = text.split_once("GT/s").and_then(|(rate, _)| rate.trim().parse::<f64>().ok());
+    Ok(billions.ok_or(GapKind::Unsupported)? * 1e9)
 }
 
 #[cfg(test)]
@@ -156,8 +195,8 @@ mod tests {
 
     #[test]
     fn the_current_level_is_the_starred_one() {
-        assert_eq!(current_level("0: 500Mhz \n1: 2085Mhz *\n2: 2100Mhz "), Some(2.085e9));
-        assert_eq!(current_level("S: 19MHz *\n0: 500MHz"), Some(1.9e7));
-        assert_eq!(current_level("0: 300Mhz \n1: 1900Mhz"), None);
+        assert_eq!(current_level("0: 500Mhz \n1: 2085Mhz *\n2: 2100Mhz "), Ok(2.085e9));
+        assert_eq!(current_level("S: 19MHz *\n0: 500MHz"), Ok(1.9e7));
+        assert!(current_level("0: 300Mhz \n1: 1900Mhz").is_err());
     }
 }

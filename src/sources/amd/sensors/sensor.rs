@@ -24,7 +24,14 @@ impl Sensor {
     pub fn outline(spec: &Spec) -> Metric {
         let metric =
             Metric::new(&spec.name, spec.unit, &spec.block, &spec.description, Origin::Sensor);
-        Metric { default: spec.show.is_some(), fold: fold_for(spec.unit), ..metric }
+        let fold = spec.fold.unwrap_or(fold_for(spec.unit));
+        Metric {
+            default: spec.show.is_some(),
+            fold,
+            accumulates: spec.accumulates,
+            flows: spec.flows,
+            ..metric
+        }
     }
 
     /// `None` for a sensor that the chip lacks and that need not be shown.
@@ -53,13 +60,14 @@ impl Sensor {
         let Some(layout) = site.table.and_then(|table| table.layout()) else { return Vec::new() };
         let sensors = layout.fields.iter().filter_map(|field| {
             let view = site.view(field.name)?;
-            let (unit, probe) = (view.unit(), Probe::Field(view));
+            let (unit, accumulates, probe) = (view.unit(), view.accumulates(), Probe::Field(view));
             let colon = if field.note.is_empty() { "" } else { ": " };
             let description = format!("A field of table {}{colon}{}.", layout.version, field.note);
             let name = format!("gpu_metrics.{}", field.name);
             let metric = Metric {
                 dimensions: Vec::from_iter(probe.extent(site.table)),
                 fold: fold_for(unit),
+                accumulates,
                 ..Metric::new(&name, unit, "gpu_metrics", &description, Origin::Sensor)
             };
             Some(Self {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::model::Unit;
+use crate::model::{Fold, Unit};
 
 pub static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
     #[derive(Deserialize)]
@@ -33,6 +33,11 @@ pub struct Spec {
     pub slow: bool,
     #[serde(default)]
     pub harmless: bool,
+    #[serde(default)]
+    pub accumulates: bool,
+    #[serde(default)]
+    pub flows: bool,
+    pub fold: Option<Fold>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -56,6 +61,11 @@ pub enum Place {
     Topology(Fact),
     /// The capacity of all links that are up, from the fields of their status, width and speed.
     Links([String; 3]),
+    /// The state of each link, from the field of their status.
+    States(String),
+    Product([String; 2]),
+    /// A file like `16.0 GT/s PCIe`.
+    Transfers(String),
 }
 
 #[derive(Debug, Deserialize)]
@@ -67,6 +77,14 @@ pub enum Fact {
 
 impl Place {
     pub fn is_in_table(&self) -> bool {
-        matches!(self, Self::Field(_) | Self::Rate(_) | Self::Flags(_) | Self::Rising(_))
+        matches!(
+            self,
+            Self::Field(_)
+                | Self::Rate(_)
+                | Self::Flags(_)
+                | Self::Rising(_)
+                | Self::States(_)
+                | Self::Product(_)
+        )
     }
 }

@@ -1,0 +1,33 @@
+//! The JSON format. Scripts depend on it: add fields freely, and never change one.
+
+mod frame;
+mod listing;
+mod readings;
+
+use serde::{Serialize, Serializer};
+
+pub use self::frame::{FrameJson, frame};
+pub use self::listing::listing;
+pub use self::readings::Readings;
+
+pub const SCHEMA: u32 = 1;
+
+pub fn line(value: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(value).expect("every key is a string");
+    line.push(b'\n');
+    line
+}
+
+/// Prints a whole number without a fraction, so that a shell can do arithmetic on it.
+pub struct Number(pub f64);
+
+impl Serialize for Number {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        const EXACT_UP_TO: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+        if self.0.fract() == 0.0 && self.0.abs() <= EXACT_UP_TO {
+            serializer.serialize_i64(self.0 as i64)
+        } else {
+            serializer.serialize_f64(self.0)
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Readings and their instances.
+
+use serde::{Serialize, Serializer};
+
+use super::Number;
+use crate::model::{Instance, Position, Reading, Unit};
+
+/// A map from each metric's name to its reading.
+pub struct Readings<'a>(pub &'a [Reading]);
+
+impl Serialize for Readings<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|r| (&r.metric.name, ReadingJson::from(r))))
+    }
+}
+
+#[derive(Serialize)]
+struct ReadingJson<'a> {
+    value: Option<Number>,
+    unit: Unit,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gap: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stddev: Option<Number>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    instances: Vec<InstanceJson>,
+}
+
+impl<'a> From<&'a Reading> for ReadingJson<'a> {
+    fn from(reading: &'a Reading) -> Self {
+        let gap = reading.value.as_ref().err();
+        Self {
+            value: reading.measured().map(Number),
+            unit: reading.metric.unit,
+            gap: gap.map(|gap| gap.kind.name()),
+            detail: gap.and_then(|gap| gap.detail.as_deref()),
+            coverage: reading.coverage.map(Number),
+            limit: reading.limit.map(Number),
+            stddev: reading.spread.map(Number),
+            instances: reading.instances.iter().map(InstanceJson::from).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct InstanceJson {
+    #[serde(serialize_with = "indices")]
+    at: Position,
+    value: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gap: Option<&'static str>,
+}
+
+impl From<&Instance> for InstanceJson {
+    fn from(&Instance { at, value }: &Instance) -> Self {
+        Self { at, value: value.ok().map(Number), gap: value.err().map(|kind| kind.name()) }
+    }
+}
+
+fn indices<S: Serializer>(at: &Position, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(at.indices().map(|(dimension, index)| (dimension.name(), index)))
+}

@@ -1,0 +1,107 @@
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentFrame, Dimension, GapKind, PciAddress, Reading};
+
+/// Each vendor's links between GPUs. Their metrics are `NAME.tx`, `.rx`, `.up` and `.link_peak`.
+const FABRICS: [Fabric; 2] = [
+    Fabric { title: "XGMI", tx: "xgmi.tx", rx: "xgmi.rx", up: "xgmi.up", peak: "xgmi.link_peak" },
+    Fabric {
+        title: "NVLink",
+        tx: "nvlink.tx",
+        rx: "nvlink.rx",
+        up: "nvlink.up",
+        peak: "nvlink.link_peak",
+    },
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Fabric {
+    pub title: &'static str,
+    pub tx: &'static str,
+    pub rx: &'static str,
+    up: &'static str,
+    peak: &'static str,
+}
+
+/// How a GPU is connected, as against what flows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wiring {
+    /// The same for all GPUs that XGMI joins.
+    pub hive: Option<u64>,
+    pub numa_node: Option<u32>,
+    pub peers: Vec<Peer>,
+}
+
+/// A GPU that is one link away.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Peer {
+    pub pci: PciAddress,
+    /// Bytes per second in one direction, over all links to it.
+    pub capacity: Option<f64>,
+    /// The ports that lead there. Empty where the driver does not say.
+    pub ports: Vec<u16>,
+}
+
+/// One port in one frame.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Link {
+    pub port: u16,
+    pub peer: Option<PciAddress>,
+    pub is_up: Option<bool>,
+    pub tx: Result<f64, GapKind>,
+    pub rx: Result<f64, GapKind>,
+    pub capacity: Option<f64>,
+}
+
+impl AgentFrame {
+    pub fn fabric(&self) -> Fabric {
+        let [xgmi, nvlink] = FABRICS;
+        if self.reading(nvlink.tx).is_some() { nvlink } else { xgmi }
+    }
+
+    pub fn peers(&self) -> &[Peer] {
+        self.wiring.as_ref().map_or(&[], |wiring| &wiring.peers)
+    }
+
+    /// The state of each port that has one.
+    pub fn link_states(&self) -> impl Iterator<Item = (u16, bool)> {
+        let states = self.reading(self.fabric().up).map_or(&[][..], |up| &up.instances);
+        states
+            .iter()
+            .filter_map(|one| Some((one.at.index(Dimension::Link)?, one.value.ok()? > 0.0)))
+    }
+
+    pub fn links(&self) -> Vec<Link> {
+        let fabric = self.fabric();
+        let [tx, rx, up] = [fabric.tx, fabric.rx, fabric.up].map(|name| self.reading(name));
+        // Firmware counts zeros for a disabled port, which only its lack of a state gives away.
+        let lists = [up, tx, rx].into_iter().flatten().map(|reading| &reading.instances);
+        let listed = lists.into_iter().find(|instances| !instances.is_empty());
+        let mut ports: BTreeSet<_> =
+            listed.into_iter().flatten().filter_map(|one| one.at.index(Dimension::Link)).collect();
+        ports.extend(self.peers().iter().flat_map(|peer| &peer.ports));
+        let link = |port| {
+            let peer = self.peers().iter().find(|peer| peer.ports.contains(&port));
+            let share_of_peers = peer.and_then(|p| Some(p.capacity? / p.ports.len() as f64));
+            Link {
+                port,
+                peer: peer.map(|peer| peer.pci),
+                is_up: on_port(up, port).ok().map(|state| state > 0.0),
+                tx: on_port(tx, port),
+                rx: on_port(rx, port),
+                capacity: self.value(fabric.peak).or(share_of_peers).filter(|&peak| peak > 0.0),
+            }
+        };
+        ports.into_iter().map(link).collect()
+    }
+}
+
+fn on_port(reading: Option<&Reading>, port: u16) -> Result<f64, GapKind> {
+    let reading = reading.ok_or(GapKind::Unsupported)?;
+    let own = reading.instances.iter().find(|one| one.at.index(Dimension::Link) == Some(port));
+    let missing = || Err(reading.value.as_ref().err().map_or(GapKind::Unsupported, |gap| gap.kind));
+    own.map_or_else(missing, |instance| instance.value)
+}

@@ -1,0 +1,68 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Gap, Reading};
+
+/// One process's use of one agent.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Process {
+    pub task: Arc<Task>,
+    pub readings: Vec<Reading>,
+}
+
+impl Process {
+    pub fn reading(&self, name: &str) -> Option<&Reading> {
+        self.readings.iter().find(|reading| reading.metric.name == name)
+    }
+
+    pub fn value(&self, name: &str) -> Option<f64> {
+        self.reading(name)?.measured()
+    }
+}
+
+/// Who a process is. Only the pid is known of one that may belong to another namespace.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    pub pid: u32,
+    pub name: Option<String>,
+    pub command: Option<String>,
+    pub uid: Option<u32>,
+    pub user: Option<String>,
+    /// Slurm's job id.
+    pub job: Option<String>,
+    pub container: Option<String>,
+    /// Kubernetes's uid of the pod.
+    pub pod: Option<String>,
+    /// Clock ticks from boot to its start, known only where this pid can be signalled from here.
+    #[serde(skip)]
+    pub started: Option<u64>,
+}
+
+impl Task {
+    pub fn unknown(pid: u32) -> Self {
+        Self { pid, ..Self::default() }
+    }
+
+    /// Its user's name, or number.
+    pub fn owner(&self) -> Option<String> {
+        self.user.clone().or_else(|| Some(self.uid?.to_string()))
+    }
+
+    /// `python3 (4101)`
+    pub fn title(&self) -> String {
+        match &self.name {
+            Some(name) => format!("{name} ({})", self.pid),
+            None => format!("pid {}", self.pid),
+        }
+    }
+}
+
+/// The processes on one agent.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Processes {
+    pub list: Vec<Process>,
+    /// Why the list may lack some.
+    pub gap: Option<Gap>,
+}
