@@ -4,19 +4,14 @@
 
 mod timing;
 
-use std::path::PathBuf;
+use std::fs;
 use std::time::Duration;
-use std::{env, fs};
 
 use rocount_top::bench;
 use timing::report;
 
 fn main() {
-    let Some(root) =
-        env::args().skip(1).find(|argument| !argument.starts_with('-')).map(PathBuf::from)
-    else {
-        return eprintln!("give the directory of a machine tree, such as an unpacked mi300x-8");
-    };
+    let root = timing::machine_tree();
     let mut sample = bench::sensor_sample(&root, false);
     println!("readings in a sample: {}", sample());
     println!("reads in a sample:    {}", reads_by(&mut sample));

@@ -38,6 +38,17 @@ pub fn sampler_tick(root: &Path, interval: Duration) -> impl FnMut() -> usize + 
     }
 }
 
+/// Each call is the census of the next second, and counts the processes on GPUs.
+pub fn census(root: &Path) -> impl FnMut() -> usize + use<> {
+    let (mut provider, mut seconds) = (amd(root), 0..);
+    let mut census = provider.census().expect("AMD has a census");
+    provider.scan();
+    move || {
+        let seats = census.take(Duration::from_secs(seconds.next().unwrap_or(0)));
+        seats.iter().map(|(_, processes)| processes.list.len()).sum()
+    }
+}
+
 /// Each call differences and derives one pass on `gpus` MI300X, and counts its raw instances.
 pub fn counter_pass(gpus: u32) -> impl FnMut() -> usize {
     const METRICS: &str = "cu.busy occupancy matrix.busy vector.busy scalar.busy lanes.active mem.read \

@@ -145,7 +145,10 @@ fn csv_and_text_carry_the_verdict_and_the_odd_one() {
         (",cpu,", ",,,,,,,,,"),
     ] {
         let rows: Vec<_> = csv.lines().filter(|line| line.contains(row)).collect();
-        assert!(!rows.is_empty() && rows.iter().all(|line| line.contains(&format!("{ending},"))), "{rows:#?}");
+        assert!(
+            !rows.is_empty() && rows.iter().all(|line| line.contains(&format!("{ending},"))),
+            "{rows:#?}"
+        );
     }
 
     let text = nvidia.run(&format!("{SNAPSHOT} --format text")).text();

@@ -39,12 +39,8 @@ pub fn of(root: &Path, gpus: &[Gpu]) -> Vec<Wiring> {
             })
         };
         let mut peers: Vec<_> = gpus.iter().enumerate().filter_map(peer).collect();
-peers.sort_by_key(|peer| peer.pci);
-        Wiring {
-            hive: hives[own],
-            numa_node: numa_node(&gpu.directory),
-            peers,
-        }
+        peers.sort_by_key(|peer| peer.pci);
+        Wiring { hive: hives[own], numa_node: numa_node(&gpu.directory), peers }
     };
     gpus.iter().enumerate().map(wiring).collect()
 }

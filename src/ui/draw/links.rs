@@ -2,12 +2,11 @@
 
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
-use ratatui::text::Span;
 
 use super::canvas::{Canvas, List, row, take_left, take_top};
 use super::spark::{gap_tone, gap_word, level};
 use super::{attachment, overview};
-use crate::model::{AgentFrame, GapKind, Kind, Link};
+use crate::model::{AgentFrame, GapKind, Kind, Link, State};
 use crate::ui::keymap::Action;
 use crate::ui::state::{Target, is_unsupported};
 use crate::ui::theme::Tone;
@@ -56,7 +55,9 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, selected: &AgentFrame) {
         let table = match (map.titles.is_empty(), area.width >= map_width + attachment::WIDTH) {
             (true, _) => take_top(&mut area, height),
             (_, true) => {
-                let mut both = take_top(&mut area, height);
+                let tall = 3 * height - 2;
+                let is_tall = tall + 20 <= area.height;
+                let mut both = take_top(&mut area, if is_tall { tall } else { height });
                 map.draw(canvas, take_left(&mut both, map_width), &gpus, cursor);
                 both
             }
@@ -174,10 +175,11 @@ impl Map {
                 canvas.span(format!("{title} "), Tone::Muted),
             );
         }
-        for (nth, at) in canvas.scroll(List::Links, area, cursor, gpus.len()).enumerate() {
-            let mut line = row(area, nth);
+        let height = if usize::from(area.height) >= 3 * gpus.len() { 3 } else { 1 };
+        for at in canvas.scroll(List::Links, area, cursor, gpus.len()) {
+            let mut line = take_top(&mut area, height);
             canvas.target(line, Target::Agent(gpus[at].id()));
-            let id = take_left(&mut line, ID_WIDTH);
+            let id = middle(take_left(&mut line, ID_WIDTH));
             canvas.line(id, canvas.bold(format!(" {}", gpus[at].id()), Tone::Text));
             if at == cursor {
                 canvas.highlight(id);
@@ -185,12 +187,19 @@ impl Map {
             for square in &self.squares[at] {
                 let place = take_left(&mut line, width);
                 match square {
+                    Some(_) if gpus[at].state == State::Gone => {
+                        canvas.right(middle(place), canvas.span("gone ", Tone::Danger))
+                    }
                     Some(square) => square.draw(canvas, place, busiest),
-                    None => canvas.right(place, canvas.span("· ", Tone::Faint)),
+                    None => canvas.right(middle(place), canvas.span("· ", Tone::Faint)),
                 }
             }
         }
     }
+}
+
+fn middle(area: Rect) -> Rect {
+    row(area, usize::from(area.height / 2))
 }
 
 impl Square {
@@ -207,17 +216,20 @@ impl Square {
                 let share = Some(rate / self.capacity.unwrap_or(busiest))
                     .filter(|share| share.is_finite())
                     .unwrap_or(0.0);
-                let (ground, heat) = (
-                    canvas.app.theme.tint(Tone::Link, 0.04 + 0.5 * share.min(1.0)),
-                    canvas.style(Tone::Link),
-                );
+                let ground = canvas.app.theme.tint(Tone::Link, 0.04 + 0.5 * share.min(1.0));
                 ground
                     .into_iter()
                     .for_each(|tint| canvas.buffer.set_style(area, Style::new().bg(tint)));
-                if room >= 7 {
+                if room >= 7 && ground.is_none() {
                     canvas.line(
-                        area.inner(Margin::new(1, 0)),
-                        Span::styled(level(share).to_string(), heat),
+                        middle(area).inner(Margin::new(1, 0)),
+                        canvas.span(level(share).to_string(), Tone::Link),
+                    );
+                }
+                if self.capacity.is_some() && area.height > 2 {
+                    canvas.right(
+                        row(area, 2),
+                        canvas.span(format!("{:.0}% ", 100.0 * share), Tone::Text),
                     );
                 }
                 let places = usize::from(room >= 5 && rate < 99.95 * GIGA);
@@ -227,6 +239,6 @@ impl Square {
                 )
             }
         };
-        canvas.right(Rect { width: room, ..area }, text);
+        canvas.right(Rect { width: room, ..middle(area) }, text);
     }
 }

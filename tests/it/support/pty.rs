@@ -60,8 +60,8 @@ impl Pty {
     }
 
     pub fn press(&mut self, keys: &str) {
-// Until then the line discipline would change the keys.
-wait_until("it has the terminal", || self.screen().alternate_screen());
+        // Until then the line discipline would change the keys.
+        wait_until("it has the terminal", || self.screen().alternate_screen());
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
