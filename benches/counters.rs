@@ -1,6 +1,6 @@
 //! The CPU time of differencing and deriving one full pass on eight MI300X, the SDK's time aside.
 //!
-//!     cargo bench --features bench --bench counters
+//!     cargo bench --features internals --bench counters
 
 mod timing;
 

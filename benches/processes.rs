@@ -1,6 +1,6 @@
 //! The CPU time of the census of processes in the steady state, among 5,000 real ones.
 //!
-//!     cargo bench --features bench --bench processes -- MACHINE_TREE
+//!     cargo bench --features internals --bench processes -- MACHINE_TREE
 
 mod timing;
 

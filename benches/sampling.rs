@@ -1,6 +1,6 @@
 //! The CPU time that sampling costs.
 //!
-//!     cargo bench --features bench --bench sampling -- MACHINE_TREE
+//!     cargo bench --features internals --bench sampling -- MACHINE_TREE
 
 mod timing;
 

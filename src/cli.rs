@@ -1,12 +1,16 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::export::prometheus::MetricNames;
 use crate::owner::Mine;
+use crate::recording::Moment;
+use crate::serve::parse_address;
 use crate::sources::demo::Scenario;
 use crate::sources::smi::Route;
 use crate::text::{parse_duration, parse_interval};
@@ -20,6 +24,12 @@ Examples:
   rocount-top --preset roofline                Hardware counters of a job that is running
   rocount-top stat --expect 'SQ_WAVES > 0' -- ./job
   rocount-top list 'temp.*'                    Which temperatures there are
+  rocount-top --events --alert 'temp.junction > 95 for 10s'
+  rocount-top record night.rec                 Keep frames, for `replay` and `export`
+  rocount-top replay night.rec --from 03:10
+  rocount-top --host 'node[01-16]'             Several machines, through ssh
+  rocount-top serve --listen :9942             For Prometheus to scrape
+  rocount-top --prometheus localhost:9090      The whole fleet that it scrapes
 
 Exit status: 0 fine, 1 a check failed, 2 bad usage or a bad input file, 3 any other failure.";
 
@@ -44,13 +54,38 @@ pub enum Command {
         window: Duration,
     },
     /// Print a frame every interval
-    Stream {
-        /// Stop after this many frames
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-        count: Option<u64>,
-        /// Stop after this long
-        #[arg(long, value_name = "T", value_parser = parse_duration)]
-        duration: Option<Duration>,
+    Stream(Extent),
+    /// Write frames to a recording; with --format or --output, print them too
+    Record {
+        file: PathBuf,
+        /// Add to the file if it exists
+        #[arg(long, conflicts_with = "force")]
+        append: bool,
+        #[command(flatten)]
+        extent: Extent,
+    },
+    /// Show a recording in the live view
+    Replay {
+        file: PathBuf,
+        /// Begin paused, at this time: 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
+        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+        from: Option<Moment>,
+    },
+    /// Print the frames of a recording
+    Export {
+        file: PathBuf,
+        /// 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
+        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+        from: Option<Moment>,
+        /// The last time to print, in the same forms
+        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+        to: Option<Moment>,
+    },
+    /// Offer the latest frame to Prometheus, at /metrics
+    Serve {
+        /// :PORT listens on every interface
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9942", value_parser = parse_address)]
+        listen: SocketAddr,
     },
     /// Print the metrics that each agent offers
     List {
@@ -73,6 +108,18 @@ pub enum Command {
     Doctor,
     #[command(name = crate::worker::COMMAND, hide = true)]
     Worker { vendor: String, arguments: Vec<String> },
+    #[command(name = crate::feed::ssh::COMMAND, hide = true)]
+    Remote,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Extent {
+    /// Stop after this many frames
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    /// Stop after this long
+    #[arg(long, value_name = "T", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
 }
 
 #[derive(Debug, Args)]
@@ -125,6 +172,11 @@ pub enum OutputFormat {
     Json,
     Csv,
     Text,
+    /// Prometheus's text format
+    Prometheus,
+    /// A trace of counter tracks, for ui.perfetto.dev
+    #[value(alias = "trace")]
+    Perfetto,
     /// JUnit XML, for stat, selftest and doctor
     Junit,
 }
@@ -156,6 +208,20 @@ pub struct Options {
     #[arg(long, global = true, value_name = "BY", help_heading = "Agents", num_args = 0..=1,
           require_equals = true, default_missing_value = "user", ignore_case = true)]
     pub mine: Option<Mine>,
+
+    /// Watch these hosts through ssh, such as a,b or node[01-16]
+    #[arg(long, global = true, value_name = "LIST", help_heading = "Several machines")]
+    pub host: Vec<String>,
+    /// What to run in place of ssh, with any options
+    #[arg(long, global = true, value_name = "COMMAND", help_heading = "Several machines")]
+    pub ssh: Option<String>,
+    /// How the hosts' shells run rocount-top, if it is not on their PATH
+    #[arg(long, global = true, value_name = "COMMAND", help_heading = "Several machines")]
+    pub remote_command: Option<String>,
+    /// Watch every host that this Prometheus server scrapes
+    #[arg(long, global = true, value_name = "URL", help_heading = "Several machines",
+          conflicts_with_all = ["host", "root", "demo", "agent", "pmc", "preset", "pmc_file", "define", "all", "events", "alert"])]
+    pub prometheus: Option<String>,
 
     /// The time between frames, from 10ms [default: 1s]
     #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]
@@ -198,13 +264,16 @@ pub struct Options {
     #[arg(long, global = true, value_name = "CONDITION", help_heading = "Events")]
     pub alert: Vec<String>,
 
-    /// [default: json for snapshot, stream and eval, else text]
+    /// [default: json for snapshot, stream, export and eval, else text]
     #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true)]
     pub format: Option<OutputFormat>,
+    /// The names that Prometheus gets [default: rocount]
+    #[arg(long, global = true, value_name = "WHOSE", help_heading = "Output", ignore_case = true)]
+    pub metric_names: Option<MetricNames>,
     /// Write to FILE, which must not exist yet
     #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
-    /// Let --output replace an existing file, and selftest use a GPU that is busy
+    /// Let --output and record replace an existing file, and selftest use a GPU that is busy
     #[arg(long, global = true, help_heading = "Output")]
     pub force: bool,
 
@@ -217,4 +286,10 @@ pub struct Options {
     /// Read FILE in place of $XDG_CONFIG_HOME/rocount-top/config.toml
     #[arg(long, global = true, value_name = "FILE", help_heading = "Appearance")]
     pub config: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn is_remote(&self) -> bool {
+        !self.host.is_empty() || self.prometheus.is_some()
+    }
 }

@@ -21,7 +21,7 @@
 #![warn(missing_docs)]
 
 mod api;
-#[cfg(feature = "bench")]
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod bench;
 mod cli;
@@ -34,14 +34,18 @@ mod error;
 mod eval;
 mod events;
 mod export;
+mod feed;
 mod formula;
 mod history;
 mod hsa;
 mod measure;
 mod model;
 mod owner;
+mod plan;
+mod recording;
 mod sampler;
 mod selftest;
+mod serve;
 mod signals;
 mod sources;
 #[cfg(test)]

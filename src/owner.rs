@@ -2,8 +2,6 @@
 
 use std::env;
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::{Agent, AgentFrame, AgentId, Frame, Task};
 
 /// Each narrows the list that those before it leave.
@@ -11,7 +9,7 @@ const AMD_VARIABLES: [&[&str]; 2] =
     [&["ROCR_VISIBLE_DEVICES"], &["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]];
 const NVIDIA_VARIABLES: [&[&str]; 1] = [&["CUDA_VISIBLE_DEVICES"]];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mine {
     /// Those on which this user has a process
     User,
@@ -79,12 +77,11 @@ impl Owner {
 
     pub fn narrow(&self, mine: Mine, mut frame: Frame) -> Frame {
         let own = self.agents(mine, &frame);
-        frame.agents.retain(|agent| own.contains(&agent.id()));
+        frame.retain_agents(|agent| own.contains(&agent.id()));
         frame
             .agents
             .iter_mut()
             .for_each(|agent| agent.processes.list.retain(|p| self.runs(mine, &p.task)));
-        frame.events.retain(|event| event.agent.is_none_or(|id| own.contains(&id)));
         frame
     }
 

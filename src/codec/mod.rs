@@ -31,7 +31,7 @@ const DEEPEST: usize = 16;
 pub struct Damage(String);
 
 impl Damage {
-    fn new(cause: impl ToString) -> Self {
+    pub fn new(cause: impl ToString) -> Self {
         Self(cause.to_string())
     }
 }

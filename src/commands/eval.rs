@@ -26,7 +26,7 @@ pub fn run(setup: &Setup, options: &EvalOptions) -> Result<(), Failure> {
     let is_shown = |reading: &Reading| {
         let agent = AgentId::Gpu { index: 0, partition: None };
         let is_of_note = reading.value.is_ok() || is_ours(&arch, &reading.metric.name);
-        setup.selection.includes(agent, Some(&arch), &reading.metric)
+        setup.plan.selection.includes(agent, Some(&arch), &reading.metric)
             || (!is_narrowed && is_of_note)
     };
     let records = profile.dispatches.iter().enumerate().map(|(nth, dispatch)| {

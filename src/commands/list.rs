@@ -27,7 +27,7 @@ pub fn run(
 }
 
 fn of_machine(setup: &mut Setup) -> Result<Listing, Failure> {
-    let survey = setup.open_sampler(setup.interval)?.browse();
+    let survey = setup.plan.open_sampler()?.browse();
     let listed = |agent: &AgentFrame| ListedAgent {
         id: agent.id().to_string(),
         name: agent.agent.identity.name.clone(),

@@ -2,9 +2,12 @@
 
 mod doctor;
 mod eval;
+mod export;
+mod feed;
 mod list;
 mod live;
 mod selftest;
+mod serve;
 mod setup;
 mod snapshot;
 mod stat;
@@ -18,6 +21,7 @@ use self::setup::Setup;
 use crate::cli::{Cli, Command};
 use crate::error::Failure;
 use crate::export::Format;
+use crate::feed::ssh;
 use crate::model::GapKind;
 use crate::sources::nvidia::cupti;
 use crate::sources::{amd, pmc, smi};
@@ -26,18 +30,34 @@ use crate::{hsa, signals, worker};
 const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
 
 pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
-    if let Some(Command::Worker { vendor, arguments }) = &command {
-        return serve(vendor, arguments).map(|()| ExitCode::SUCCESS);
+    match &command {
+        Some(Command::Worker { vendor, arguments }) => {
+            return work(vendor, arguments).map(|()| ExitCode::SUCCESS);
+        }
+        Some(Command::Remote) => return ssh::serve().map(|()| ExitCode::SUCCESS),
+        None | Some(Command::Snapshot { .. } | Command::Stream(_) | Command::Record { .. }) => {}
+        _ if options.is_remote() => {
+            return Err(Failure::Usage(
+                "--host and --prometheus are only for the live view, snapshot, stream and record"
+                    .into(),
+            ));
+        }
+        _ => {}
     }
     signals::survive_file_size_limit();
     let wants_export = options.format.is_some() || options.output.is_some();
     let mut setup = Setup::new(options)?;
-    setup.confine_to_visible()?;
     match command {
         None if io::stdout().is_terminal() && !wants_export => live::run(setup)?,
         None => snapshot::run(&mut setup, DEFAULT_WINDOW, Format::Text)?,
         Some(Command::Snapshot { window }) => snapshot::run(&mut setup, window, Format::Json)?,
-        Some(Command::Stream { count, duration }) => stream::run(&mut setup, count, duration)?,
+        Some(Command::Stream(extent)) => stream::stream(&mut setup, extent)?,
+        Some(Command::Record { file, append, extent }) => {
+            stream::record(&mut setup, &file, extent, append)?
+        }
+        Some(Command::Replay { file, from }) => live::replay(setup, &file, from)?,
+        Some(Command::Export { file, from, to }) => export::run(&setup, &file, from, to)?,
+        Some(Command::Serve { listen }) => serve::run(&mut setup, listen)?,
         Some(Command::List { pattern, defs, arch }) => {
             list::run(&mut setup, pattern.as_deref(), defs.as_deref(), arch.as_deref())?;
         }
@@ -47,7 +67,7 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
         }
         Some(Command::Eval(options)) => eval::run(&setup, &options)?,
         Some(Command::Doctor) => return doctor::run(&mut setup).map(status_of_check),
-        Some(Command::Worker { .. }) => {}
+        Some(Command::Worker { .. } | Command::Remote) => {}
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -56,7 +76,7 @@ fn status_of_check(has_passed: bool) -> ExitCode {
     ExitCode::from(u8::from(!has_passed))
 }
 
-fn serve(vendor: &str, arguments: &[String]) -> Result<(), Failure> {
+fn work(vendor: &str, arguments: &[String]) -> Result<(), Failure> {
     let load = || match vendor {
         smi::WORKER => smi::load_library(),
         hsa::WORKER => hsa::load(arguments),

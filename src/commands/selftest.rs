@@ -1,15 +1,17 @@
 use super::Setup;
 use crate::cli::SelftestOptions;
 use crate::error::Failure;
+use crate::export::Format;
 use crate::selftest::{OwnKernel, examine};
 
 /// Returns whether something passed and nothing failed.
 pub fn run(setup: &mut Setup, options: &SelftestOptions) -> Result<bool, Failure> {
     setup.refuse_demo("selftest")?;
+    setup.check_format(Format::Text)?;
     let destination = setup.destination()?;
     let own = options.code_object.clone().zip(options.kernel.clone());
     let own = own.map(|(source, name)| OwnKernel { source, name });
-    let survey = setup.open_sampler(setup.interval)?.survey();
-    let checks = examine(&setup.world(), &survey, own.as_ref(), setup.options.force)?;
+    let survey = setup.plan.open_sampler()?.survey();
+    let checks = examine(&setup.plan.world, &survey, own.as_ref(), setup.options.force)?;
     setup.report("selftest", checks, &destination)
 }

@@ -1,100 +1,107 @@
-//! Merges flags over the config file, and opens the sampler that they describe.
+//! Merges flags over the config file.
 
 use std::sync::Arc;
 use std::time::Duration;
-
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cli::{Options, OutputFormat};
 use crate::config::{self, Config, Presets, read_pmc_file};
 use crate::error::Failure;
 use crate::events::Alerts;
-use crate::export::{Check, Checklist, Destination, Format, Overwrite, junit};
-use crate::formula::{Defines, check_names, check_survey};
-use crate::model::{AgentId, Catalogue, Frame, Pattern, Selection};
+use crate::export::{Check, Checklist, Destination, Format, FrameFormat, Overwrite, junit};
+use crate::formula::{Defines, check_names};
+use crate::model::{Catalogue, Frame, Pattern, Selection};
 use crate::owner::{Mine, Owner};
-use crate::sampler::{Sampler, Settings};
+use crate::plan::Plan;
 use crate::sources::World;
 use crate::sources::demo::DemoProvider;
 use crate::text::warn;
 use crate::ui::{Keymap, Theme, Themes};
 
+/// Prometheus seldom scrapes more often, and each query costs it something.
+const FLEET_INTERVAL: Duration = Duration::from_secs(5);
+
 pub struct Setup {
     pub options: Options,
     pub config: Config,
-    pub interval: Duration,
-    pub selection: Selection,
+    pub plan: Plan,
     pub defines: Defines,
-    /// Those of the command line, then those of the config.
-    pub alerts: Alerts,
     pub owner: Owner,
     /// Checked by every command, so that a mistake in them shows at once.
     pub theme: Theme,
     pub keymap: Keymap,
-    /// Names that the user typed, each of which must match some metric.
-    pub asked_for: Vec<Pattern>,
 }
 
 impl Setup {
     pub fn new(options: Options) -> Result<Self, Failure> {
-        Self::resolve(options).map_err(Failure::Usage)
+        let mut setup = Self::resolve(options).map_err(Failure::Usage)?;
+        if setup.options.mine.take_if(|mine| *mine == Mine::Visible).is_some() {
+            if setup.options.is_remote() {
+                return Err(Failure::Usage("--mine=visible speaks of this machine alone".into()));
+            }
+            setup.plan.confine_to_visible(&setup.owner)?;
+        }
+        if !setup.plan.agents.is_empty() || setup.options.is_remote() {
+            // Their indices count all GPUs of this machine, which a frame will not have.
+            setup.owner.variables.clear();
+        }
+        Ok(setup)
     }
 
     fn resolve(mut options: Options) -> Result<Self, String> {
-        if let Some(root) = options.root.as_ref().filter(|root| !root.is_dir()) {
+        if let Some(root) =
+            options.root.as_ref().filter(|root| !root.is_dir() && !options.is_remote())
+        {
             return Err(format!("--root: {} is not a directory", root.display()));
         }
-        let config = Config::load(options.config.as_deref())?;
-        if let Some(file) = &options.pmc_file {
-            options.pmc.extend(read_pmc_file(file)?);
-        }
-        if options.pmc.is_empty() && options.preset.is_empty() {
-            options.pmc.clone_from(&config.metrics);
-            options.preset.extend(config.preset.clone());
-        }
-        let mut asked_for: Vec<_> = names(&options.pmc).map(Pattern::new).collect();
-        let mut named = asked_for.clone();
-        for name in names(&options.preset) {
-            let preset = Presets::under(config::directory()).load(name)?;
-            named.extend(preset.patterns());
-            asked_for.extend(preset.patterns().into_iter().filter(|_| !preset.is_built_in));
-        }
-        let replaces_defaults = !options.pmc.is_empty() || !options.preset.is_empty();
-
+        let (config, owner) = (Config::load(options.config.as_deref())?, Owner::of_this_process());
+        options
+            .mine
+            .map_or(Ok(()), |mine| owner.check(mine))
+            .map_err(|cause| format!("--mine: {cause}"))?;
+        let (named, mut asked_for) = named_metrics(&mut options, &config)?;
         let given: Vec<_> =
             options.define.iter().map(|text| split_define(text)).collect::<Result<_, _>>()?;
-        let defines = Defines::new(config.defines.iter().chain(&given).cloned())?;
-        let mut selection = Selection::new(options.all, replaces_defaults.then_some(named))
-            .with_needs(defines.needs()?);
+        let definitions = [&config.defines[..], &given].concat();
+        let defines = Defines::new(definitions.clone())?;
+        let alerts = Alerts::new(&[&options.alert[..], &config.alerts].concat(), &defines)?;
+
+        let mut selection = Selection::new(options.all, named)
+            .with_needs(defines.needs()?)
+            .keeping(alerts.inputs());
+        // Simulated events cost nothing.
+        selection.is_listening = options.events || options.demo.is_some();
         // Those of the config wait to be selected, so that they start no counter unasked.
         for (name, _) in &given {
             selection.set(None, name, true);
             asked_for.push(Pattern::new(name));
         }
-        let alerts = Alerts::new(&[&options.alert[..], &config.alerts].concat(), &defines)?;
-        let mut selection = selection.keeping(alerts.inputs());
-        // Simulated events cost nothing.
-        selection.is_listening = options.events || options.demo.is_some();
-        let mut owner = Owner::of_this_process();
-        if !options.agent.is_empty() && options.mine != Some(Mine::Visible) {
-            // Their indices count all GPUs, and a frame will have only some.
-            owner.variables.clear();
-        }
-        options
-            .mine
-            .map_or(Ok(()), |mine| owner.check(mine))
-            .map_err(|cause| format!("--mine: {cause}"))?;
+        let demo =
+            options.demo.map(|scenario| DemoProvider { scenario, seed: options.seed.unwrap_or(0) });
+        let usual_interval =
+            if options.prometheus.is_some() { FLEET_INTERVAL } else { config.interval };
+        let plan = Plan {
+            world: World {
+                root: options.root.clone().unwrap_or("/".into()),
+                smi: options.smi.unwrap_or(config.smi),
+                demo,
+            },
+            agents: names(&options.agent).map(String::from).collect(),
+            interval: options.interval.unwrap_or(usual_interval),
+            selection,
+            asked_for,
+            defines: definitions,
+            typed_alerts: options.alert.clone(),
+            configured_alerts: config.alerts.clone(),
+            thresholds: config.thresholds.clone(),
+        };
         let theme = options.theme.as_deref().or(config.theme.as_deref());
         Ok(Self {
-            interval: options.interval.unwrap_or(config.interval),
-            selection,
-            defines,
-            alerts,
-            owner,
             theme: Themes::under(config::directory()).chosen(theme)?,
             keymap: Keymap::with(&config.keys)
                 .map_err(|cause| format!("config: [keys]: {cause}"))?,
-            asked_for,
+            plan,
+            defines,
+            owner,
             options,
             config,
         })
@@ -108,19 +115,39 @@ impl Setup {
     }
 
     /// `None` stands for JUnit, which only a command that checks something can give.
-    pub fn check_format(&self, default: Format) -> Option<Format> {
-        self.options.format.map_or(Some(default), |format| match format {
-            OutputFormat::Json => Some(Format::Json),
-            OutputFormat::Csv => Some(Format::Csv),
-            OutputFormat::Text => Some(Format::Text),
-            OutputFormat::Junit => None,
+    pub fn check_format(&self, default: Format) -> Result<Option<Format>, Failure> {
+        Ok(match self.options.format {
+            None => Some(default),
+            Some(OutputFormat::Json) => Some(Format::Json),
+            Some(OutputFormat::Csv) => Some(Format::Csv),
+            Some(OutputFormat::Text) => Some(Format::Text),
+            Some(OutputFormat::Junit) => None,
+            Some(OutputFormat::Prometheus | OutputFormat::Perfetto) => {
+                return Err(Failure::Usage(
+                    "this --format is only for snapshot, stream, record and export".into(),
+                ));
+            }
         })
     }
 
     pub fn format(&self, default: Format) -> Result<Format, Failure> {
         let refusal =
             || Failure::Usage("--format junit is only for stat, selftest and doctor".into());
-        self.check_format(default).ok_or_else(refusal)
+        self.check_format(default)?.ok_or_else(refusal)
+    }
+
+    pub fn frame_format(&self, default: Format) -> Result<FrameFormat, Failure> {
+        Ok(match self.options.format {
+            Some(OutputFormat::Prometheus | OutputFormat::Perfetto) if self.options.is_remote() => {
+                return Err(Failure::Usage("this --format takes the frames of one machine".into()));
+            }
+            Some(OutputFormat::Prometheus) => FrameFormat::Prometheus(
+                self.options.metric_names.unwrap_or_default(),
+                Default::default(),
+            ),
+            Some(OutputFormat::Perfetto) => FrameFormat::Trace(Default::default()),
+            _ => FrameFormat::Plain { format: self.format(default)?, has_begun: false },
+        })
     }
 
     /// Writes the results of checks, and returns whether they passed.
@@ -131,93 +158,56 @@ impl Setup {
         destination: &Destination,
     ) -> Result<bool, Failure> {
         let checklist = Checklist::new(checks);
-        let bytes = match self.check_format(Format::Text) {
+        let bytes = match self.check_format(Format::Text)? {
             Some(format) => checklist.render(format),
             None => junit(suite, &checklist.checks),
         };
         destination.write(&bytes).map(|()| checklist.passed)
     }
 
+    pub fn overwrite(&self) -> Overwrite {
+        if self.options.force { Overwrite::Allowed } else { Overwrite::Never }
+    }
+
     pub fn destination(&self) -> Result<Destination, Failure> {
-        let overwrite = if self.options.force { Overwrite::Allowed } else { Overwrite::Never };
-        Destination::new(self.options.output.as_deref(), overwrite)
-    }
-
-    pub fn settings(&self, interval: Duration) -> Settings {
-        Settings {
-            interval,
-            selection: self.selection.clone(),
-            defines: self.defines.clone(),
-            alerts: self.alerts.clone(),
-            thresholds: self.config.thresholds.clone(),
-            agents: names(&self.options.agent).map(String::from).collect(),
-        }
-    }
-
-    /// Turns `--mine=visible` into `--agent`, so that no counter starts on another's GPU.
-    pub fn confine_to_visible(&mut self) -> Result<(), Failure> {
-        if self.options.mine.take_if(|mine| *mine == Mine::Visible).is_some() {
-            let survey = Sampler::open(self.world().providers(None), Settings::default())?.survey();
-            let mut own = self.owner.agents(Mine::Visible, &survey);
-            let named = |id| {
-                self.options.agent.is_empty()
-                    || names(&self.options.agent)
-                        .any(|name| survey.agent(id).is_some_and(|a| a.agent.answers_to(name)))
-            };
-            // A GPU's name would bring all its partitions.
-            own.retain(|&id| {
-                named(id) && survey.agents.iter().all(|other| other.id().parent() != Some(id))
-            });
-            if own.iter().all(|&id| id == AgentId::Cpu) {
-                return Err(Failure::Usage(
-                    "--mine: the visible-devices variables leave no GPU".into(),
-                ));
-            }
-            self.options.agent = own.iter().map(ToString::to_string).collect();
-            self.owner.variables.clear();
-        }
-        Ok(())
+        Destination::new(self.options.output.as_deref(), self.overwrite())
     }
 
     /// Leaves only the user's own agents, processes and events, if `--mine` asks for that.
-    pub fn narrowed(&self, frame: Frame) -> Frame {
-        match self.options.mine {
-            Some(mine) => self.owner.narrow(mine, frame),
+    pub fn narrowing(&self) -> impl Fn(Frame) -> Frame + Send + use<> {
+        let (mine, owner) = (self.options.mine, self.owner.clone());
+        move |frame| match mine {
+            Some(mine) => owner.narrow(mine, frame),
             None => frame,
         }
     }
 
-    /// Fails on an unknown agent or metric before anything is started.
-    pub fn open_sampler(&mut self, interval: Duration) -> Result<Sampler, Failure> {
-        raise_file_limit();
-        let mut sampler = Sampler::open(self.world().providers(None), self.settings(interval))?;
-        if !self.asked_for.is_empty() {
-            check_survey(&sampler.browse(), &self.asked_for, &self.defines)?;
-        }
-        if !self.options.alert.is_empty() {
-            let typed = Alerts::new(&self.options.alert, &self.defines).map_err(Failure::Usage)?;
-            // A vendor's library is loaded only for a name that is not known without it.
-            let counters = typed
-                .counters_needed(&sampler.survey())
-                .or_else(|_| typed.counters_needed(&sampler.browse()));
-            self.selection = self.selection.extended_by(counters.map_err(Failure::Usage)?);
-            sampler.select(self.selection.clone());
-        }
-        Ok(sampler)
-    }
-
     pub fn check_names(&self, catalogue: &Arc<Catalogue>) -> Result<(), String> {
-        check_names(&[vec![catalogue.clone()]], &self.asked_for, &self.defines)
+        check_names(&[vec![catalogue.clone()]], &self.plan.asked_for, &self.defines)
     }
+}
 
-    pub fn world(&self) -> World {
-        let demo = self
-            .options
-            .demo
-            .map(|scenario| DemoProvider { scenario, seed: self.options.seed.unwrap_or(0) });
-        let root = self.options.root.clone().unwrap_or_else(|| "/".into());
-        World { root, smi: self.options.smi.unwrap_or(self.config.smi), demo }
+/// What takes the place of the default counters, if anything does, and which of that must exist.
+fn named_metrics(
+    options: &mut Options,
+    config: &Config,
+) -> Result<(Option<Vec<Pattern>>, Vec<Pattern>), String> {
+    if let Some(file) = &options.pmc_file {
+        options.pmc.extend(read_pmc_file(file)?);
     }
+    if options.pmc.is_empty() && options.preset.is_empty() {
+        options.pmc.clone_from(&config.metrics);
+        options.preset.extend(config.preset.clone());
+    }
+    let mut asked_for: Vec<_> = names(&options.pmc).map(Pattern::new).collect();
+    let mut named = asked_for.clone();
+    for name in names(&options.preset) {
+        let preset = Presets::under(config::directory()).load(name)?;
+        named.extend(preset.patterns());
+        asked_for.extend(preset.patterns().into_iter().filter(|_| !preset.is_built_in));
+    }
+    let replaces_defaults = !options.pmc.is_empty() || !options.preset.is_empty();
+    Ok((replaces_defaults.then_some(named), asked_for))
 }
 
 /// The entries of a list, without the blanks that people leave in one.
@@ -234,10 +224,4 @@ fn split_define(text: &str) -> Result<(String, String), String> {
 /// Says once what the counters in `frame` may cost the job.
 pub fn state_cost(frame: &Frame) {
     frame.caution().into_iter().for_each(|caution| warn(&format!("note: {caution}")));
-}
-
-/// Each perf event takes a descriptor on every core, which passes the usual 1024 on a big node.
-fn raise_file_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

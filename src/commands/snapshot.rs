@@ -1,27 +1,61 @@
+use std::collections::BTreeMap;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use super::feed::{self, Origin};
 use super::setup::{Setup, state_cost};
 use crate::error::Failure;
 use crate::export::Format;
+use crate::feed::Update;
 use crate::model::Frame;
 use crate::sampler::Run;
+use crate::text::{SHORTEST_INTERVAL, counted, warn};
 
 pub fn run(setup: &mut Setup, window: Duration, default_format: Format) -> Result<(), Failure> {
-    let (destination, format) = (setup.destination()?, setup.format(default_format)?);
-    let frame = measure(setup, window)?;
-    let frame = setup.narrowed(frame);
-    state_cost(&frame);
-    destination.write(&format.frame(&frame, true))
+    let (destination, format) = (setup.destination()?, setup.frame_format(default_format)?);
+    let (frames, lost) = measure(setup, window)?;
+    frames.first().into_iter().for_each(state_cost);
+    destination
+        .write(&format.moment(&Vec::from_iter(frames.into_iter().map(setup.narrowing()))))?;
+    if lost == 0 {
+        Ok(())
+    } else {
+        Err(Failure::Other(format!("{} could not be reached", counted(lost, "host", "hosts"))))
+    }
 }
 
-fn measure(setup: &mut Setup, window: Duration) -> Result<Frame, Failure> {
-    let mut sampler = setup.open_sampler(window)?;
-    if window.is_zero() {
-        return Ok(sampler.survey());
+/// A frame for each host, and how many of those hosts are lost.
+fn measure(setup: &mut Setup, window: Duration) -> Result<(Vec<Frame>, usize), Failure> {
+    if window.is_zero() && !setup.options.is_remote() {
+        return Ok((vec![setup.plan.open_sampler()?.survey()], 0));
     }
-    let (sender, frames) = mpsc::channel();
-    let _running =
-        sampler.start(Run::Measured { windows: Some(1) }, move |f| drop(sender.send(f)))?;
-    frames.iter().nth(1).ok_or_else(|| Failure::Other("the sampler stopped unexpectedly".into()))
+    setup.plan.interval =
+        if setup.options.is_remote() { window.max(SHORTEST_INTERVAL) } else { window };
+    let (sender, updates) = mpsc::sync_channel(2);
+    let (_feed, origin) =
+        feed::start(setup, Run::Measured { windows: Some(1) }, sender, |update| update)?;
+    let (mut frames, mut lost) = (BTreeMap::new(), 0);
+    let hosts = match origin {
+        Origin::Here => 1,
+        Origin::Hosts(hosts) => hosts.len(),
+        Origin::Prometheus => usize::MAX,
+    };
+    while frames.len() < hosts {
+        match updates
+            .recv()
+            .map_err(|_| Failure::Other("the sampler stopped unexpectedly".into()))?
+        {
+            Update::Frame(frame) if frame.window.is_zero() && !window.is_zero() => {}
+            Update::Frame(frame) => drop(frames.entry(frame.host.clone()).or_insert(frame)),
+            Update::Lost(frame, cause) if !frames.contains_key(&frame.host) => {
+                warn(&format!("{}: {cause}", frame.host));
+                lost += 1;
+                frames.insert(frame.host.clone(), frame);
+            }
+            Update::Round(Some(complaint)) => return Err(Failure::Other(complaint)),
+            Update::Round(None) => break,
+            _ => {}
+        }
+    }
+    Ok((frames.into_values().collect(), lost))
 }

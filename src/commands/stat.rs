@@ -41,7 +41,7 @@ struct OutcomeJson<'a> {
 }
 
 pub fn run(setup: &Setup, options: &StatOptions) -> Result<ExitCode, Failure> {
-    let (destination, format) = (setup.destination()?, setup.check_format(Format::Text));
+    let (destination, format) = (setup.destination()?, setup.check_format(Format::Text)?);
     let expectations = expectations(options).map_err(Failure::Usage)?;
     let task = TaskProvider::new(Task::programs_of_this_thread(), options.rerun);
     let mut session = open_session(setup, &expectations, task)?;
@@ -96,17 +96,17 @@ fn open_session(
     expectations: &Expectations,
     task: TaskProvider,
 ) -> Result<Session, Failure> {
-    let (sides, mut settings) =
-        (expectations.sides(), setup.settings(setup.options.interval.unwrap_or(INTERVAL)));
+    let (sides, mut settings) = (expectations.sides(), setup.plan.settings()?);
+    settings.interval = setup.options.interval.unwrap_or(INTERVAL);
     let names = sides.iter().map(|(name, _)| name).chain(&expectations.reported);
     let patterns: Vec<_> = names.map(|name| Pattern::new(name)).collect();
     settings.defines = settings.defines.with(sides).map_err(Failure::Usage)?;
     let needs = settings.defines.needs().map_err(Failure::Usage)?;
     settings.selection = settings.selection.extended_by(patterns.clone()).with_needs(needs);
     Session::open(
-        setup.world().providers(Some(task)),
+        setup.plan.world.providers(Some(task)),
         settings,
-        &[&setup.asked_for[..], &patterns].concat(),
+        &[&setup.plan.asked_for[..], &patterns].concat(),
     )
 }
 

@@ -1,17 +1,21 @@
-//! Frames and catalogues as JSON, CSV and text, and the files that they go to.
+//! Frames and catalogues in each format, and the files that they go to.
 
 mod checks;
 pub mod csv;
+mod frames;
 pub mod json;
 mod junit;
 mod output;
+pub mod prometheus;
 pub mod text;
+mod trace;
 
 use std::sync::Arc;
 
 pub use self::checks::{Check, Checklist, Status};
+pub use self::frames::FrameFormat;
 pub use self::junit::junit;
-pub use self::output::{Destination, Overwrite, write_whole};
+pub use self::output::{Appender, Destination, Overwrite, write_whole};
 
 use crate::model::{Frame, Metric};
 

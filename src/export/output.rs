@@ -75,6 +75,26 @@ pub enum Appender {
 }
 
 impl Appender {
+    pub fn at_the_end_of(path: &Path) -> Result<Self, Failure> {
+        let open = || {
+            let file = OpenOptions::new().append(true).open(path)?;
+            Ok(Self::File { whole_length: file.metadata()?.len(), file, path: path.into() })
+        };
+        open().map_err(|error| failure(path, &error))
+    }
+
+    /// Puts it all on the disk, if it goes to one.
+    pub fn sync(&mut self) -> Result<(), Failure> {
+        match self {
+            Self::File { file, path, .. }
+                if file.metadata().is_ok_and(|status| status.is_file()) =>
+            {
+                file.sync_data().map_err(|error| failure(path, &error))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// If the disk fills up, the file ends with the last record that fitted.
     pub fn append(&mut self, record: &[u8]) -> Result<(), Failure> {
         let Self::File { file, path, whole_length } = self else {

@@ -56,8 +56,9 @@ impl History {
         }
     }
 
-    pub fn capacity(&self) -> usize {
-        self.capacity
+    /// A frame without a past, at no cost.
+    pub fn of_only(frame: Arc<Frame>) -> Self {
+        Self { latest: Some(frame), ..Self::new(1) }
     }
 
     pub fn frames_held(&self) -> usize {

@@ -61,6 +61,22 @@ impl AgentId {
     }
 }
 
+impl FromStr for AgentId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let Some(numbers) = text.strip_prefix("gpu") else {
+            return (text == "cpu").then_some(Self::Cpu).ok_or(());
+        };
+        let (index, partition) =
+            numbers.split_once('.').map_or((numbers, None), |(gpu, part)| (gpu, Some(part)));
+        Ok(Self::Gpu {
+            index: index.parse().map_err(drop)?,
+            partition: partition.map(str::parse).transpose().map_err(drop)?,
+        })
+    }
+}
+
 impl fmt::Display for AgentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -88,6 +104,8 @@ pub enum State {
 }
 
 impl State {
+    pub const ALL: [Self; 4] = [Self::Active, Self::Asleep, Self::Unresponsive, Self::Gone];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Active => "active",

@@ -61,6 +61,8 @@ pub enum EventKind {
     Repartition,
     Alert,
     AlertEnd,
+    HostLost,
+    HostBack,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -72,6 +74,17 @@ pub enum Severity {
 }
 
 impl EventKind {
+    /// Those of one GPU that somebody should be told of.
+    pub const GRAVE: [Self; 7] = [
+        Self::VmFault,
+        Self::ResetBegin,
+        Self::EccUncorrected,
+        Self::LinkDown,
+        Self::AgentGone,
+        Self::AgentUnresponsive,
+        Self::Alert,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::VmFault => "vm_fault",
@@ -99,15 +112,16 @@ impl EventKind {
             Self::Repartition => "repartition",
             Self::Alert => "alert",
             Self::AlertEnd => "alert_end",
+            Self::HostLost => "host_lost",
+            Self::HostBack => "host_back",
         }
     }
 
     pub fn severity(self) -> Severity {
         use EventKind::*;
         match self {
-            VmFault | ResetBegin | EccUncorrected | LinkDown | AgentGone | AgentUnresponsive => {
-                Severity::Error
-            }
+            VmFault | ResetBegin | EccUncorrected | LinkDown | AgentGone | AgentUnresponsive
+            | HostLost => Severity::Error,
             ThermalThrottle | QueueEviction | ThrottleBegin | EccCorrected | Repartition
             | Alert => Severity::Warning,
             _ => Severity::Info,

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Agent, AgentId, Catalogue, Event, Kind, Metric, Oddity, PciAddress, Processes, Reading, State,
-    Verdict, Wiring,
+    Agent, AgentId, Catalogue, Event, GapKind, Kind, Metric, Oddity, PciAddress, Processes,
+    Reading, State, Verdict, Wiring,
 };
 
 /// Everything measured at one tick. Screens and exports see nothing else.
@@ -20,6 +20,8 @@ pub struct Frame {
     pub own_cpu: Option<f64>,
     /// Counters were stopped after it.
     pub is_last: bool,
+    /// Frames just before this one that their consumer was too slow to take.
+    pub dropped_before: u32,
     pub agents: Vec<AgentFrame>,
     /// What happened since the frame before, oldest first.
     pub events: Vec<Event>,
@@ -41,9 +43,37 @@ impl Frame {
             has_gpus,
             own_cpu: None,
             is_last: false,
+            dropped_before: 0,
             agents,
             events: Vec::new(),
         }
+    }
+
+    /// What is known `window` later, when nothing has been heard: the same agents, and no value.
+    pub fn gone_stale(&self, window: Duration, cause: &str) -> Self {
+        let gap = GapKind::Stale.because(cause.to_owned());
+        let agents = self.agents.iter().map(|agent| AgentFrame {
+            state: State::Unresponsive,
+            readings: agent
+                .readings
+                .iter()
+                .map(|reading| Reading::new(&reading.metric, Err(gap.clone())))
+                .collect(),
+            catalogues: agent.catalogues.clone(),
+            processes: Processes { list: Vec::new(), gap: Some(gap.clone()) },
+            wiring: agent.wiring.clone(),
+            ..AgentFrame::new(agent.agent.clone())
+        });
+        let frame = Self::new(self.time + window, window, self.host.clone(), agents.collect());
+        Self { simulated: self.simulated, has_gpus: self.has_gpus, ..frame }
+    }
+
+    /// The events of the others go with them.
+    pub fn retain_agents(&mut self, is_kept: impl Fn(&AgentFrame) -> bool) {
+        self.agents.retain(is_kept);
+        self.events.retain(|event| {
+            event.agent.is_none_or(|id| self.agents.iter().any(|agent| agent.id() == id))
+        });
     }
 
     pub fn agent(&self, id: AgentId) -> Option<&AgentFrame> {

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{AgentId, Metric};
@@ -7,7 +8,8 @@ use super::{AgentId, Metric};
 /// A metric name, or a glob with `*` and `?`. Letter case does not matter.
 ///
 /// A prefix such as `gfx90?:` confines it to some architectures.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub struct Pattern {
     text: String,
     arch: Option<WildMatch>,
@@ -35,6 +37,18 @@ impl Pattern {
     }
 }
 
+impl From<String> for Pattern {
+    fn from(text: String) -> Self {
+        Self::new(&text)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(Pattern { text, arch, .. }: Pattern) -> Self {
+        arch.map(|arch| format!("{}:", arch.pattern())).unwrap_or_default() + &text
+    }
+}
+
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
@@ -42,7 +56,7 @@ impl fmt::Display for Pattern {
 }
 
 /// Which metrics to collect. It speaks of names, so it also covers agents that appear later.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     all_sensors: bool,
     named: Vec<Pattern>,
@@ -59,7 +73,7 @@ pub struct Selection {
 }
 
 /// What one of the user's own metrics is computed from. Selecting it selects those.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Need {
     pub metric: String,
     pub inputs: Vec<String>,
@@ -67,7 +81,7 @@ pub struct Need {
     pub is_coupled: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Edit {
     /// `None` stands for every agent.
     agent: Option<AgentId>,

@@ -24,6 +24,16 @@ pub enum VerdictKind {
 }
 
 impl VerdictKind {
+    pub const ALL: [Self; 7] = [
+        Self::ComputeBound,
+        Self::MemoryBound,
+        Self::LinkBound,
+        Self::Mixed,
+        Self::Underused,
+        Self::Throttled,
+        Self::Idle,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Idle => "idle",

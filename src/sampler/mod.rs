@@ -2,10 +2,11 @@
 
 mod engine;
 mod pool;
+mod relay;
 mod rolls;
 mod roster;
 mod slot;
-#[cfg(any(test, feature = "bench"))]
+#[cfg(any(test, feature = "internals"))]
 mod stepper;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,8 @@ use std::time::Duration;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
-#[cfg(any(test, feature = "bench"))]
+pub use self::relay::Relay;
+#[cfg(any(test, feature = "internals"))]
 pub use self::stepper::Stepper;
 
 use self::engine::{Command, Engine};

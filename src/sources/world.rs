@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use super::Provider;
 use super::amd::AmdProvider;
 use super::cpu::{CpuProvider, TaskProvider};
@@ -8,7 +10,7 @@ use super::nvidia::NvidiaProvider;
 use super::smi::{Route, Smi};
 
 /// Which machine is watched, and by which routes.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct World {
     pub root: PathBuf,
     pub smi: Route,

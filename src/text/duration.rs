@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+pub const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
 const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 const UNTIL_YEAR_10000: Duration = Duration::from_secs(253_402_300_799);
@@ -16,7 +16,10 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn parse_interval(text: &str) -> Result<Duration, String> {
-    let interval = parse_duration(text)?;
+    check_interval(parse_duration(text)?)
+}
+
+pub fn check_interval(interval: Duration) -> Result<Duration, String> {
     if !(SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&interval) {
         return Err("the interval must lie between 10ms and 1h".into());
     }

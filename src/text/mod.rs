@@ -2,6 +2,7 @@
 
 mod duration;
 mod file;
+mod progress;
 mod quantity;
 mod suggest;
 mod yaml;
@@ -9,8 +10,12 @@ mod yaml;
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-pub use duration::{clock_time, parse_duration, parse_interval, short_duration, timestamp};
+pub use duration::{
+    SHORTEST_INTERVAL, check_interval, clock_time, parse_duration, parse_interval, short_duration,
+    timestamp,
+};
 pub use file::read_file;
+pub use progress::Progress;
 pub use quantity::{quantity, quantity_of};
 pub use suggest::unknown;
 pub use yaml::parse_yaml;

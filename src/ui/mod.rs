@@ -2,6 +2,8 @@
 
 mod draw;
 mod keymap;
+#[cfg(any(test, feature = "internals"))]
+mod offscreen;
 mod state;
 mod terminal;
 #[cfg(test)]
@@ -9,6 +11,8 @@ mod tests;
 mod theme;
 
 pub use keymap::Keymap;
-pub use state::{App, Effect, Event, Notice};
+#[cfg(any(test, feature = "internals"))]
+pub use offscreen::Offscreen;
+pub use state::{App, Effect, Event, Mode, Notice, Playback};
 pub use terminal::Terminal;
 pub use theme::{Theme, Themes, Tone};

@@ -4,13 +4,11 @@ use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use proptest::prelude::*;
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
 
-use super::draw::draw;
 use super::*;
 use crate::config::Presets;
-use crate::model::{GapKind, Reading, Selection};
+use crate::feed::{Order, Update};
+use crate::model::{Frame, GapKind, Reading, Selection};
 use crate::sampler::Stepper;
 use crate::sources::demo::Scenario;
 
@@ -25,9 +23,9 @@ impl Rig {
     fn new(scenario: Scenario, frames: usize) -> Self {
         let (themes, presets) = (Themes::under(None), Presets::under(None));
         let keymap = Keymap::with(&[]).unwrap();
-        let mut app =
-            App::new(themes.load("dark").unwrap(), keymap, Selection::default(), SECOND, 900);
-        app.selection.is_listening = true;
+        let mut selection = Selection::default();
+        selection.is_listening = true;
+        let mut app = App::new(themes.load("dark").unwrap(), keymap, selection, SECOND, 900);
         app.themes = themes.names().iter().flat_map(|name| themes.load(name)).collect();
         app.presets = presets.names().iter().flat_map(|name| presets.load(name)).collect();
         let mut rig = Self { app, sampler: Stepper::demo(scenario, SECOND) };
@@ -38,7 +36,7 @@ impl Rig {
     fn advance(&mut self, frames: usize) {
         for _ in 0..frames {
             let frame = self.sampler.step();
-            self.app.handle(Event::Frame(frame));
+            self.app.handle(Event::Update(Update::Frame(frame)));
         }
     }
 
@@ -51,8 +49,8 @@ impl Rig {
                 '\x1b' => KeyCode::Esc,
                 key => KeyCode::Char(key),
             };
-            if let Some(Effect::Select(selection)) =
-                self.app.handle(Event::Key(KeyEvent::from(code)))
+            if let Some(Effect::Orders(orders)) = self.app.handle(Event::Key(KeyEvent::from(code)))
+                && let Some(Order::Select(_, selection)) = orders.into_iter().next()
             {
                 self.sampler.select(selection);
             }
@@ -71,13 +69,7 @@ impl Rig {
     }
 
     fn screen(&mut self, width: u16, height: u16) -> String {
-        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
-        draw(&mut self.app, &mut buffer);
-        let lines = buffer.content.chunks(width.max(1).into());
-        let text = |line: &[ratatui::buffer::Cell]| {
-            line.iter().map(|cell| cell.symbol()).collect::<String>()
-        };
-        lines.map(|line| text(line).trim_end().to_owned() + "\n").collect()
+        Offscreen::new(width, height).draw(&mut self.app)
     }
 }
 
@@ -214,6 +206,69 @@ fn an_event_leads_to_its_moment_in_every_view() {
     assert!(rig.press(",,.").screen(80, 24).contains("paused 00:00:50 -9s"));
 }
 
+/// Of four hosts, the third has been lost and the last has yet to answer.
+fn fleet() -> Rig {
+    let mut rig = Rig::new(Scenario::Training, 0);
+    rig.app.watch(Mode::Hosts, &["node1", "node2", "node3", "node4"].map(String::from));
+    for (host, scenario) in
+        [("node1", Scenario::Training), ("node2", Scenario::Faults), ("node3", Scenario::Inference)]
+    {
+        for frame in crate::codec::tests::demo_frames(scenario, 5) {
+            let frame = Frame { host: host.into(), ..Frame::clone(&frame) };
+            let lost = Update::Lost(
+                frame.gone_stale(SECOND, "it does not answer"),
+                "it does not answer".into(),
+            );
+            rig.app.handle(Event::Update(Update::Frame(frame)));
+            (host == "node3").then(|| rig.app.handle(Event::Update(lost)));
+        }
+    }
+    rig
+}
+
+#[test]
+fn the_fleet_shows_verdicts_odd_ones_and_lost_hosts() {
+    let mut rig = fleet();
+    insta::assert_snapshot!("fleet_80x24", rig.screen(80, 24));
+    insta::assert_snapshot!("fleet_worst_first", rig.press("og").screen(150, 20));
+    assert!(rig.press("/lost\n\n").screen(80, 24).contains("node3 is lost: it does not answer"));
+}
+
+#[test]
+fn a_choice_for_one_agent_goes_to_its_host_alone() {
+    let mut rig = fleet();
+    let mut told = |keys| {
+        let Some(Effect::Orders(orders)) =
+            rig.press(keys).app.handle(Event::Key(KeyCode::Char(' ').into()))
+        else {
+            panic!()
+        };
+        orders.len()
+    };
+    assert_eq!([told("j\nc/l2.hit"), told("a")], [4, 1]);
+}
+
+/// Outside text can come from a recording or another host, which nothing has cleaned.
+#[test]
+fn no_control_character_reaches_the_screen() {
+    let mut rig = Rig::new(Scenario::Training, 1);
+    let (mut frame, text) = (rig.sampler.step(), "a\x1b[2J\u{9b}\u{202e}b");
+    frame.host = text.into();
+    std::sync::Arc::make_mut(&mut frame.agents[0].processes.list[0].task).command =
+        Some(text.into());
+    frame.events[0].message = text.into();
+    frame.agents[0].notes.push(text.into());
+    rig.app.handle(Event::Update(Update::Frame(frame)));
+    for view in ["1", "2", "4", "5"] {
+        let screen = rig.press(view).screen(200, 40);
+        assert!(
+            screen.contains("[2J")
+                && screen.lines().all(|line| crate::text::printable(line) == line),
+            "{screen}"
+        );
+    }
+}
+
 /// Field case 19.
 #[test]
 fn an_apu_leads_with_gtt() {
@@ -221,7 +276,7 @@ fn an_apu_leads_with_gtt() {
     let mut frame = rig.sampler.step();
     frame.agents.truncate(1);
     std::sync::Arc::make_mut(&mut frame.agents[0].agent).identity.integrated = true;
-    rig.app.handle(Event::Frame(frame));
+    rig.app.handle(Event::Update(Update::Frame(frame)));
     let screen = rig.screen(80, 24);
     assert!(screen.contains("GTT GiB") && screen.contains("/512"), "{screen}");
 }
@@ -244,7 +299,7 @@ proptest! {
             let value = if nth % 5 == 4 { Err(GapKind::Denied.into()) } else { Ok(extreme) };
             *reading = Reading { value, limit: reading.limit.map(|_| extreme), ..reading.clone() };
         }
-        rig.app.handle(Event::Frame(frame));
+        rig.app.handle(Event::Update(Update::Frame(frame)));
         rig.app.ascii = true;
         for (keys, width, height, clicks) in steps {
             let screen = rig.press(&keys).screen(width, height);

@@ -11,7 +11,15 @@ use std::time::Duration;
 pub use self::rules::Thresholds;
 
 use self::rules::Facts;
-use crate::model::{AgentId, Frame, Verdict, VerdictKind};
+use crate::model::{AgentFrame, AgentId, Frame, Verdict, VerdictKind};
+
+/// A verdict that was reached elsewhere, with the evidence that `agent` has for it.
+pub fn restated(kind: VerdictKind, agent: &AgentFrame) -> Verdict {
+    Verdict {
+        kind,
+        evidence: Facts::of(agent).map(|facts| facts.evidence(kind)).unwrap_or_default(),
+    }
+}
 
 #[derive(Default)]
 pub struct Judge {

@@ -9,6 +9,7 @@ pub mod loader;
 mod process;
 mod protocol;
 mod supervisor;
+mod tether;
 mod usage;
 
 pub use child::{Vendor, serve};
@@ -16,6 +17,7 @@ pub use counters::WorkerCounters;
 pub use process::{Launch, serve_from_this_program};
 pub use protocol::{About, Definition, Target};
 pub use supervisor::Worker;
+pub use tether::tether;
 pub use usage::{is_own_process, own_cpu_time};
 
 /// The hidden command that makes this program a worker.

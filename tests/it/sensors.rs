@@ -3,7 +3,6 @@
 use std::fs;
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::{Value, json};
 
 use crate::support::{Machine, agent, gap, table, value};
@@ -143,7 +142,7 @@ fn a_sleeping_gpu_is_not_touched_and_is_read_once_it_wakes() {
 #[test]
 fn a_read_that_never_returns_costs_only_its_own_gpu() {
     let machine = machine_with(NAVI_31, &[3, 4]);
-    mkfifoat(CWD, machine.device(3).join("gpu_metrics"), Mode::RWXU).unwrap();
+    machine.block(3, "gpu_metrics");
     let frame = machine.run("snapshot").json();
     assert_eq!(agent(&frame, "gpu0")["state"], "unresponsive");
     assert_eq!(["gpu0", "gpu1"].map(|id| gap(&frame, id, "gpu.busy")), [Some("stale"), None]);

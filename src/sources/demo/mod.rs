@@ -10,6 +10,8 @@ mod sensors;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::scenario::Scenario;
 
 use self::counters::SimulatedCounters;
@@ -23,7 +25,7 @@ const BUSES: [u16; 8] = [0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5];
 const XCCS: usize = 8;
 const UNITS_PER_XCC: usize = 38;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct DemoProvider {
     pub scenario: Scenario,
     pub seed: u64,

@@ -3,11 +3,13 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::jobs::VISITED;
 use super::load::Load;
 use crate::model::{Gap, GapKind, State};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Scenario {
     /// Data-parallel training, held up by one overheating GPU
     Training,

@@ -18,7 +18,7 @@ pub enum Usage {
 }
 
 /// In the order of [`Usage`].
-static METRICS: LazyLock<[Arc<Metric>; 9]> = LazyLock::new(|| {
+pub static USAGES: LazyLock<[Arc<Metric>; 9]> = LazyLock::new(|| {
     let metrics = [
         ("vram.used", Unit::Bytes, "Video memory that the process holds."),
         ("gtt.used", Unit::Bytes, "System memory that it has mapped for the GPU."),
@@ -37,5 +37,5 @@ static METRICS: LazyLock<[Arc<Metric>; 9]> = LazyLock::new(|| {
 });
 
 pub fn usage(of: Usage, value: Result<f64, Gap>) -> Reading {
-    Reading::new(&METRICS[of as usize], value)
+    Reading::new(&USAGES[of as usize], value)
 }

@@ -7,7 +7,7 @@ mod signal;
 
 use std::time::Duration;
 
-pub use self::metrics::{Usage, usage};
+pub use self::metrics::{USAGES, Usage, usage};
 pub use self::procfs::{Described, Procfs};
 pub use self::signal::{SIGNALS, send_signal};
 

@@ -27,6 +27,7 @@ const DESCRIPTION_PACE: Duration = Duration::from_secs(10);
 
 pub struct Procfs {
     root: PathBuf,
+    is_live: bool,
     /// Its pids are those that drivers report.
     is_of_host: bool,
     /// Its pids are those that our own system calls mean.
@@ -47,6 +48,7 @@ impl Procfs {
             .and_then(|status| Some(value_of(&status, "NSpid", ':')?.split_whitespace().count()));
         Self {
             root: root.into(),
+            is_live,
             is_of_host: is_first.unwrap_or(!is_live) || has_kernel(),
             is_ours: is_live && proc.join("self").exists() && own_pids.is_none_or(|n| n == 1),
             users: HashMap::new(),
@@ -59,6 +61,12 @@ impl Procfs {
 
     pub fn pids(&self) -> Vec<u32> {
         numbers(&self.root.join("proc"))
+    }
+
+    /// `None` before Linux 6.2, and in a copied tree.
+    pub fn descriptor_count(&self, pid: u32) -> Option<u64> {
+        let size = self.is_live.then(|| self.directory(pid).join("fd").metadata())?.ok()?.len();
+        (size > 0).then_some(size)
     }
 
     /// Calls `visit` with each descriptor of a process, and what it is open on.

@@ -9,6 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::library::load as load_library;
 
 pub use self::events::{BYTES_PER_BEAT, Event};
@@ -28,7 +30,7 @@ pub const WORKER: &str = "smi";
 /// Longer than the 5 s for which the library waits on its own lock.
 const START_LIMIT: Duration = Duration::from_secs(8);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Route {
     /// The kernel where its PMUs are visible, else the library
     #[default]

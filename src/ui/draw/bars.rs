@@ -6,9 +6,9 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, take_left, take_right, take_top};
 use super::dialogs::text_field;
 use crate::model::Frame;
-use crate::text::{clock_time, printable, short_duration};
+use crate::text::{clock_time, short_duration};
 use crate::ui::keymap::Action;
-use crate::ui::state::{Filter, Target, VIEWS, View};
+use crate::ui::state::{App, Filter, Mode, Target, View};
 use crate::ui::theme::Tone;
 
 /// From these widths on, the top line has the views' keys, and their names too.
@@ -18,8 +18,9 @@ const WITH_NAMES: u16 = 80;
 fn tabs(canvas: &mut Canvas, area: &mut Rect) {
     let (app, width) = (canvas.app, area.width);
     // A time on the left matters more than the names of other views.
-    let has_names = width >= WITH_NAMES + if app.is_in_the_past() { 30 } else { 0 };
-    for &(view, action, name) in VIEWS.iter().rev() {
+    let has_names =
+        width >= WITH_NAMES + if app.is_in_the_past() || app.has_several_hosts() { 30 } else { 0 };
+    for &(view, action, name) in app.views().iter().rev() {
         let key = app.keymap.label(action).unwrap_or_default();
         let mut tab = Line::from(canvas.span(format!(" {key}"), Tone::Accent));
         match view == app.view {
@@ -57,30 +58,21 @@ pub fn header(canvas: &mut Canvas, mut area: Rect) {
     }
 
     // Each part comes with its rank: the highest are dropped first when room is short.
-    let interval = short_duration(app.interval);
     let mut parts = vec![(4, canvas.bold("rocount-top", Tone::Accent))];
-    if let Some(frame) = app.frame() {
-        let badge = canvas.style(Tone::Warning).bold().reversed();
-        parts.extend(frame.simulated.then(|| (0, Span::styled(" SIMULATED ", badge))));
-        parts.push((2, canvas.span(&*frame.host, Tone::Text)));
+    let badge = canvas.style(Tone::Warning).bold().reversed();
+    parts.extend(app.shows_simulation().then(|| (0, Span::styled(" SIMULATED ", badge))));
+    let frame = app.frame().filter(|_| app.view != View::Fleet);
+    if let Some(frame) = frame {
+        parts.push((
+            if app.has_several_hosts() { 1 } else { 2 },
+            canvas.span(&*frame.host, Tone::Text),
+        ));
         parts.extend(hardware(frame).map(|summary| (5, canvas.span(summary, Tone::Muted))));
     }
-    parts.push(match app.frozen {
-        Some(_) if let Some(frame) = app.frame().filter(|_| app.is_in_the_past()) => {
-            let ago = short_duration(app.history().duration(app.history().cursor(), app.interval));
-            (
-                1,
-                canvas.bold(
-                    format!("■ paused {} -{ago}", clock_time(frame.time, false)),
-                    Tone::Warning,
-                ),
-            )
-        }
-        Some(_) => (1, canvas.bold(format!("■ paused {interval}"), Tone::Warning)),
-        None => (1, canvas.span(format!("● live {interval}"), Tone::Good)),
-    });
+    parts.push((1, liveness(canvas)));
+    parts.extend(app.is_recording().then(|| (1, canvas.bold("● REC", Tone::Danger))));
     parts.extend(app.mine.map(|_| (1, canvas.bold("mine", Tone::Accent))));
-    parts.extend(app.frame().and_then(|frame| frame.own_cpu).map(|percent| {
+    parts.extend(frame.and_then(|frame| frame.own_cpu).map(|percent| {
         let (text, tone) = match percent {
             ..1.0 => ("<1%".into(), Tone::Muted),
             _ => {
@@ -96,6 +88,31 @@ pub fn header(canvas: &mut Canvas, mut area: Rect) {
     }
     let spans = parts.into_iter().flat_map(|(_, part)| [Span::raw(" "), part, Span::raw(" ")]);
     canvas.line(area, Line::from_iter(spans));
+}
+
+/// Whether the screen is live, paused or a replay.
+fn liveness(canvas: &Canvas) -> Span<'static> {
+    let app = canvas.app;
+    let (interval, time) = (
+        short_duration(app.interval),
+        app.frame().map(|frame| clock_time(frame.time, false)).unwrap_or_default(),
+    );
+    match app.mode {
+        Mode::Replay(playback) => {
+            let symbol = if playback.is_playing { '►' } else { '■' };
+            canvas.bold(format!("{symbol} replay {time} ×{}", playback.speed), Tone::Accent)
+        }
+        _ if app.is_in_the_past() => {
+            let ago = short_duration(app.history().duration(app.history().cursor(), app.interval));
+            canvas.bold(format!("■ paused {time} -{ago}"), Tone::Warning)
+        }
+        _ if app.frozen.is_some() => canvas.bold(format!("■ paused {interval}"), Tone::Warning),
+        Mode::Fleet => canvas.span(
+            format!("● prometheus {interval}"),
+            if app.complaint.is_none() { Tone::Good } else { Tone::Danger },
+        ),
+        _ => canvas.span(format!("● live {interval}"), Tone::Good),
+    }
 }
 
 /// `8 × MI300X`
@@ -131,47 +148,61 @@ pub fn footer(canvas: &mut Canvas, area: Rect) {
     if let Some(notice) = &app.notice {
         return canvas.paragraph(
             area.inner(Margin::new(1, 0)),
-            vec![canvas.span(printable(&notice.text), notice.tone).into()],
+            vec![canvas.span(notice.text.as_str(), notice.tone).into()],
         );
     }
-    let mut hints = Vec::new();
-    if app.picker.is_none() && app.dialog.is_none() {
-        let pause = if app.frozen.is_some() { "resume" } else { "pause" };
-        if app.frozen.is_some() {
-            hints.extend([
-                (Action::Earlier, "back"),
-                (Action::Later, "on"),
-                (Action::PreviousEvent, "event"),
-            ]);
-        }
-        hints.extend_from_slice(match app.view {
-            View::Overview => &[
-                (Action::Counters, "counters"),
-                (Action::Presets, "presets"),
-                (Action::Open, "open"),
-            ],
-            View::Agent => &[
-                (Action::Counters, "counters"),
-                (Action::Presets, "presets"),
-                (Action::Sort, "sort"),
-            ],
-            View::Links => &[(Action::Open, "open")],
-            View::Processes => &[
-                (Action::Sort, "sort"),
-                (Action::Search, "filter"),
-                (Action::Mine, "mine"),
-                (Action::Signal, "signal"),
-            ],
-            View::Events => &[(Action::Open, "go there"), (Action::Search, "filter")],
-        });
-        let holds = app.selection.is_listening
-            || app.frame().is_some_and(|frame| frame.caution().is_some());
-        hints.extend(holds.then_some((Action::Release, "release")));
-        hints.extend([(Action::Pause, pause), (Action::Snapshot, "snapshot")]);
-        hints.extend([(Action::Slower, "slower"), (Action::Faster, "faster")]);
-        hints.extend([(Action::ZoomOut, "more history"), (Action::ZoomIn, "less")]);
-        hints.extend([(Action::Maximise, "charts"), (Action::Theme, "theme")]);
-    }
+    let mut hints =
+        if app.picker.is_none() && app.dialog.is_none() { hints(app) } else { Vec::new() };
     hints.extend([(Action::Help, "help"), (Action::Quit, "quit")]);
     canvas.hints(area, &hints);
+}
+
+/// The most useful first.
+fn hints(app: &App) -> Vec<(Action, &'static str)> {
+    use Action::*;
+    let mut hints = match app.mode {
+        Mode::Replay(playback) => vec![
+            (Pause, if playback.is_playing { "pause" } else { "play" }),
+            (Later, "step"),
+            (FarLater, "leap"),
+            (NextEvent, "event"),
+            (Slower, "faster"),
+        ],
+        _ if app.frozen.is_some() => {
+            vec![(Pause, "resume"), (Earlier, "back"), (Later, "on"), (PreviousEvent, "event")]
+        }
+        _ => Vec::new(),
+    };
+    let is_live = hints.is_empty();
+    if app.can_choose() && matches!(app.view, View::Overview | View::Agent) {
+        hints.extend([(Counters, "counters"), (Presets, "presets")]);
+    }
+    hints.extend_from_slice(match app.view {
+        View::Fleet => &[(Open, "open"), (Sort, "sort"), (Search, "filter")],
+        View::Overview | View::Links => &[(Open, "open")],
+        View::Agent => &[(Sort, "sort")],
+        View::Processes => {
+            &[(Sort, "sort"), (Search, "filter"), (Mine, "mine"), (Signal, "signal")]
+        }
+        View::Events => &[(Open, "go there"), (Search, "filter")],
+    });
+    let holds =
+        app.selection().is_listening || app.frame().is_some_and(|frame| frame.caution().is_some());
+    hints.extend((holds && app.can_choose()).then_some((Release, "release")));
+    hints.extend(is_live.then_some((Pause, "pause")));
+    hints.push((Snapshot, "snapshot"));
+    if is_live {
+        hints.extend([
+            (Record, if app.is_recording() { "stop recording" } else { "record" }),
+            (Slower, "slower"),
+            (Faster, "faster"),
+        ]);
+    }
+    hints.extend([
+        (ZoomOut, "more history"),
+        (ZoomIn, "less"),
+        (Maximise, "charts"),
+        (Theme, "theme"),
+    ]);
+    hints
 }

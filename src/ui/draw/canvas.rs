@@ -9,6 +9,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Paragraph, Widget, Wrap};
 
+use crate::text::printable;
 use crate::ui::keymap::Action;
 use crate::ui::state::{App, Geometry, Target};
 use crate::ui::theme::Tone;
@@ -24,6 +25,7 @@ pub enum List {
     Attachments,
     Processes,
     Events,
+    Hosts,
 }
 
 pub struct Canvas<'a, 'b> {
@@ -59,6 +61,16 @@ pub fn take_top(area: &mut Rect, height: u16) -> Rect {
 pub fn take_bottom(area: &mut Rect, height: u16) -> Rect {
     let top = take_top(area, area.height.saturating_sub(height));
     std::mem::replace(area, top)
+}
+
+/// Every text passes here, so none from outside can steer the terminal.
+fn disarmed(mut line: Line) -> Line {
+    for span in &mut line.spans {
+        if let Cow::Owned(safe) = printable(&span.content) {
+            span.content = safe.into();
+        }
+    }
+    line
 }
 
 impl Canvas<'_, '_> {
@@ -102,7 +114,7 @@ impl Canvas<'_, '_> {
 
     /// A line that is too long ends in an ellipsis.
     pub fn line<'t>(&mut self, area: Rect, line: impl Into<Line<'t>>) {
-        let line = line.into();
+        let line = disarmed(line.into());
         let is_cut = line.width() > area.width.into() && !area.is_empty();
         if is_cut {
             line.left_aligned().render(area, self.buffer);
@@ -117,7 +129,9 @@ impl Canvas<'_, '_> {
     }
 
     pub fn paragraph(&mut self, area: Rect, lines: Vec<Line>) {
-        Paragraph::new(lines).wrap(Wrap { trim: false }).render(area, self.buffer);
+        Paragraph::new(Vec::from_iter(lines.into_iter().map(disarmed)))
+            .wrap(Wrap { trim: false })
+            .render(area, self.buffer);
     }
 
     /// A thin border with a title at each top corner. Returns the room inside.

@@ -63,7 +63,8 @@ fn status(canvas: &mut Canvas, area: &mut Rect) {
         agents().flat_map(|agent| &agent.notes).find(|note| note.contains("driver events"))
     {
         canvas.line(take_bottom(area, 1), canvas.span(format!(" {note}"), Tone::Warning));
-    } else if !app.selection.is_listening
+    } else if app.can_choose()
+        && !app.selection().is_listening
         && agents().any(|agent| agent.agent.identity.hip_index.is_some())
     {
         let (line, mut words) =
@@ -77,7 +78,7 @@ fn status(canvas: &mut Canvas, area: &mut Rect) {
 fn entry(canvas: &mut Canvas, line: Rect, event: &Event) {
     let (mut line, is_wide) = (line.inner(Margin::new(1, 0)), line.width >= WIDE);
     let is_to_come = canvas.app.is_in_the_past()
-        && canvas.app.history().time_at(canvas.app.history().cursor()) < Some(event.time);
+        && canvas.app.frame().map(|frame| frame.time) < Some(event.time);
     let (tone, text) =
         if is_to_come { (Tone::Muted, Tone::Muted) } else { (Tone::of_event(event), Tone::Text) };
     let time = clock_time(event.time, is_wide);

@@ -10,20 +10,22 @@ mod columns;
 mod dialogs;
 mod events;
 mod explanation;
+mod fleet;
 mod heat;
 mod links;
 mod overview;
 mod picker;
 mod processes;
 mod roofline;
+mod seek;
 mod spark;
 mod status;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout};
 
-use self::canvas::Canvas;
-use super::state::{App, Geometry, View};
+use self::canvas::{Canvas, take_bottom, take_top};
+use super::state::{App, Geometry, Mode, View};
 use super::theme::Tone;
 
 const SMALLEST: (u16, u16) = (36, 8);
@@ -41,30 +43,41 @@ fn paint(canvas: &mut Canvas) {
     let (app, area) = (canvas.app, canvas.buffer.area);
     canvas.clear(area);
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
-        let label =
-            if app.frame().is_some_and(|frame| frame.simulated) { "SIMULATED. " } else { "" };
+        let label = if app.shows_simulation() { "SIMULATED. " } else { "" };
         let text = format!("{label}Too small: needs {}x{}", SMALLEST.0, SMALLEST.1);
         return canvas.paragraph(area, vec![canvas.span(text, Tone::Muted).into()]);
     }
     let footer = bars::footer_height(canvas, area);
-    let [top, body, bottom] =
+    let [top, mut body, bottom] =
         Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(footer)])
             .areas(area);
     bars::header(canvas, top);
     bars::footer(canvas, bottom);
-    let Some(agent) = app.agent() else {
-        let text =
-            if app.frame().is_some() { " No GPU is yours." } else { " Reading the first frame…" };
-        return canvas.line(body, canvas.span(text, Tone::Muted));
-    };
-    match app.view {
-        View::Overview => overview::draw(canvas, body, agent),
-        View::Agent => agent::draw(canvas, body, agent),
-        View::Links => links::draw(canvas, body, agent),
-        View::Processes => processes::draw(canvas, body),
-        View::Events => events::draw(canvas, body, agent),
+    if let Mode::Replay(playback) = app.mode {
+        seek::draw(canvas, take_bottom(&mut body, 1), playback);
     }
-    if let Some(picker) = &app.picker {
+    if let Some(cause) =
+        app.host().trouble.as_ref().filter(|_| app.view != View::Fleet && app.frozen.is_none())
+    {
+        canvas.line(
+            take_top(&mut body, 1),
+            canvas.span(format!(" ! {} is lost: {cause}", app.host().name), Tone::Danger),
+        );
+    }
+    match (app.view, app.agent()) {
+        (View::Fleet, _) => fleet::draw(canvas, body),
+        (_, None) if app.host().trouble.is_some() => {}
+        (_, None) if app.frame().is_some() => {
+            canvas.line(body, canvas.span(" No GPU is yours.", Tone::Muted))
+        }
+        (_, None) => canvas.line(body, canvas.span(" Reading the first frame…", Tone::Muted)),
+        (View::Overview, Some(agent)) => overview::draw(canvas, body, agent),
+        (View::Agent, Some(agent)) => agent::draw(canvas, body, agent),
+        (View::Links, Some(agent)) => links::draw(canvas, body, agent),
+        (View::Processes, _) => processes::draw(canvas, body),
+        (View::Events, Some(agent)) => events::draw(canvas, body, agent),
+    }
+    if let Some((picker, agent)) = app.picker.as_ref().zip(app.agent()) {
         picker::draw(canvas, body, picker, agent);
     }
     if let Some(dialog) = &app.dialog {

@@ -79,7 +79,7 @@ fn budget(canvas: &Canvas, agent: &AgentFrame) -> Line<'static> {
     // Where only the hardware knows what fits, the source's own count is the higher.
     let (mut passes, mut pools) = (0, Vec::new());
     for catalogue in agent.catalogues.iter().filter(|catalogue| !catalogue.pools.is_empty()) {
-        let selected = catalogue.choice(agent.id(), &canvas.app.selection);
+        let selected = catalogue.choice(agent.id(), canvas.app.selection());
         let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots).collect();
         let is_told = catalogue.caution.is_some() && capacity == [usize::MAX];
         passes = passes.max(plan(catalogue, &selected, &capacity).len()).max(if is_told {

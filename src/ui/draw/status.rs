@@ -44,7 +44,7 @@ pub fn status(agent: &AgentFrame) -> Option<(String, Tone)> {
     })
 }
 
-fn tone_of(kind: VerdictKind) -> Tone {
+pub fn tone_of(kind: VerdictKind) -> Tone {
     match kind {
         VerdictKind::Idle => Tone::Muted,
         VerdictKind::ComputeBound => Tone::Compute,

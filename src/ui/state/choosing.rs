@@ -11,7 +11,7 @@ use crate::ui::keymap::Action;
 
 impl App {
     pub fn is_selected(&self, agent: &AgentFrame, metric: &Metric) -> bool {
-        self.selection.includes(agent.id(), agent.agent.identity.arch.as_deref(), metric)
+        self.selection().includes(agent.id(), agent.agent.identity.arch.as_deref(), metric)
     }
 
     pub(super) fn act_in_picker(&mut self, action: Action) -> Option<Effect> {
@@ -35,14 +35,16 @@ impl App {
             }
             (Action::Toggle, Some((agent, row))) => {
                 let wanted = !row.metrics().iter().all(|metric| self.is_selected(agent, metric));
-                for metric in row.metrics() {
-                    self.selection.set((!picker.for_all).then(|| agent.id()), &metric.name, wanted);
-                }
+                let only = (!picker.for_all).then(|| agent.id());
+                effect = Some(self.reselect(picker.for_all, |selection| {
+                    row.metrics()
+                        .iter()
+                        .for_each(|metric| selection.set(only, &metric.name, wanted));
+                }));
                 if wanted {
                     self.metric = row.metrics().first().map(|metric| metric.name.clone());
                 }
                 picker.is_typing = false;
-                effect = Some(Effect::Select(self.selection.clone()));
             }
             (Action::Scope, _) => picker.for_all = !picker.for_all,
             (Action::NextView | Action::PreviousView, _) => {
@@ -86,26 +88,25 @@ impl App {
 
     /// Adds the first preset to whatever is selected.
     pub(super) fn start_counters(&mut self) -> Option<Effect> {
-        self.selection = self.selection.extended_by(self.presets.first()?.patterns());
-        Some(Effect::Select(self.selection.clone()))
+        let patterns = self.presets.first()?.patterns();
+        Some(self.reselect(true, |selection| *selection = selection.extended_by(patterns.clone())))
     }
 
     pub(super) fn release_counters(&mut self) -> Effect {
-        self.selection = self.selection.released();
         self.say(Tone::Good, "Counters and driver events are released. Sensors go on.");
-        Effect::Select(self.selection.clone())
+        self.reselect(true, |selection| *selection = selection.released())
     }
 
     pub(super) fn toggle_listening(&mut self) -> Effect {
-        self.selection.is_listening ^= true;
-        match self.selection.is_listening {
+        let listens = !self.selection().is_listening;
+        match listens {
             true => self.say(
                 Tone::Warning,
                 "Listening to the driver. No GPU can be repartitioned meanwhile.",
             ),
             false => self.say(Tone::Good, "Driver events are released."),
         }
-        Effect::Select(self.selection.clone())
+        self.reselect(true, |selection| selection.is_listening = listens)
     }
 
     /// Whether some agent has hardware counters that `Start` would run, and none has them running.
@@ -123,13 +124,13 @@ impl App {
     /// Row 0 stands for the defaults.
     fn load_preset(&mut self, row: usize) -> Effect {
         let preset = row.checked_sub(1).and_then(|at| self.presets.get(at));
-        self.selection = self.selection.replaced_by(preset.map(Preset::patterns));
+        let patterns = preset.map(Preset::patterns);
         self.metric = None;
         self.say(
             Tone::Text,
             format!("Preset: {}", preset.map_or("default", |preset| &preset.name)),
         );
-        Effect::Select(self.selection.clone())
+        self.reselect(true, |selection| *selection = selection.replaced_by(patterns.clone()))
     }
 
     /// On refusal, says whether it is only waiting to be told to replace a preset.

@@ -8,7 +8,8 @@ use crossterm::event::{
 use tui_input::Input;
 use tui_input::backend::crossterm::EventHandler;
 
-use super::{App, Dialog, Effect, Filter, Picker, Target, View};
+use super::{App, Dialog, Effect, Filter, Mode, Picker, Target, View};
+use crate::feed::Order;
 use crate::text::short_duration;
 use crate::ui::Tone;
 use crate::ui::keymap::{Action, Context};
@@ -85,6 +86,13 @@ impl App {
             Target::Agent(id) => self.agent = Some(id),
             Target::Metric(name) => (self.metric, self.view) = (Some(name), View::Agent),
             Target::Sort(column) => self.sort = self.sort.by(column),
+            Target::Host(host, agent) => {
+                if agent.is_some() || host == self.current {
+                    (self.view, self.agent) = (View::Overview, agent.or(self.agent));
+                }
+                self.turn_to(host);
+            }
+            Target::Time(time) => return self.go_to(time),
             Target::Field(field) => self.process_table.sort_by(field),
             Target::Process(key) => self.select_process(key),
             Target::Event(row) if self.events().1 == row => return self.act(Action::Open),
@@ -118,6 +126,26 @@ impl App {
             Action::Suspend => return Some(Effect::Suspend),
             Action::Repaint => return Some(Effect::Repaint),
             Action::Snapshot => return self.frame().cloned().map(Effect::WriteSnapshot),
+            Action::Slower | Action::Faster if matches!(self.mode, Mode::Replay(_)) => {
+                return self.step_speed(action == Action::Slower);
+            }
+            Action::Record if matches!(self.mode, Mode::Replay(_)) => {
+                self.say(Tone::Warning, "This is a recording already; `export` takes parts of it")
+            }
+            Action::Record if self.mode == Mode::Fleet && self.view == View::Fleet => {
+                self.say(Tone::Warning, "Open a host to record it")
+            }
+            Action::Record => return self.toggle_recording(),
+            Action::Counters
+            | Action::Presets
+            | Action::SavePreset
+            | Action::Start
+            | Action::Release
+            | Action::Listen
+                if !self.can_choose() =>
+            {
+                self.say(Tone::Warning, "These metrics were chosen where they were sampled");
+            }
             Action::Slower | Action::Faster => return self.step_interval(action == Action::Slower),
             Action::Start => return self.start_counters(),
             Action::Listen => return Some(self.toggle_listening()),
@@ -138,6 +166,7 @@ impl App {
             Action::Search if let Some(filter) = self.filter() => {
                 *filter = Filter { is_typing: true, ..Filter::default() };
             }
+            Action::Search if !self.can_choose() => {}
             Action::Search => {
                 self.dialog = None;
                 let picker = self.picker.get_or_insert_with(Picker::new);
@@ -148,6 +177,11 @@ impl App {
             _ => return self.act_in_view(action),
         }
         None
+    }
+
+    /// Whether there is a sampler to tell what to collect.
+    pub(in crate::ui) fn can_choose(&self) -> bool {
+        matches!(self.mode, Mode::Local | Mode::Hosts)
     }
 
     fn toggle_dialog(&mut self, dialog: Dialog) {
@@ -163,7 +197,7 @@ impl App {
             steps.rfind(|&step| step < self.interval)?
         };
         self.say(Tone::Text, format!("A frame every {}", short_duration(self.interval)));
-        Some(Effect::SetInterval(self.interval))
+        Some(Effect::Orders(vec![Order::SetInterval(self.interval)]))
     }
 
     fn next_theme(&mut self) {

@@ -2,6 +2,7 @@
 
 mod choosing;
 mod filter;
+mod hosts;
 mod input;
 mod picker;
 mod processes;
@@ -11,13 +12,14 @@ mod views;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crossterm::event::{KeyEvent, MouseEvent};
 use ratatui::layout::Rect;
 use tui_input::Input;
 
 pub use self::filter::Filter;
+pub use self::hosts::{Host, Mode, Playback};
 pub use self::picker::{Picker, Row};
 pub use self::processes::{FIELDS, Field, ProcessRow, ProcessTable};
 pub use self::table::{Column, Sort, is_unsupported};
@@ -26,15 +28,15 @@ use super::keymap::{Action, Keymap};
 use super::theme::{Theme, Tone};
 use crate::config::Preset;
 use crate::export::Overwrite;
+use crate::feed::{Order, Update};
 use crate::history::History;
-use crate::model::{self, AgentFrame, AgentId, Frame, Reading, Selection, Severity, Task};
+use crate::model::{self, AgentFrame, AgentId, Frame, Reading, Selection, Task};
 use crate::owner::{Mine, Owner};
-use crate::text::event_line;
 
 const NOTICE_TIME: Duration = Duration::from_secs(10);
 
 pub enum Event {
-    Frame(Frame),
+    Update(Update),
     Key(KeyEvent),
     Mouse(MouseEvent),
     Notice(Notice),
@@ -47,8 +49,9 @@ pub enum Event {
 /// What the app needs done outside itself.
 #[derive(Debug)]
 pub enum Effect {
-    Select(Selection),
-    SetInterval(Duration),
+    Orders(Vec<Order>),
+    /// Begin to record the host on screen.
+    Record,
     WriteSnapshot(Arc<Frame>),
     SavePreset(Preset, Overwrite),
     /// By its place among the signals on offer.
@@ -73,6 +76,7 @@ impl Notice {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum View {
+    Fleet,
     Overview,
     Agent,
     Links,
@@ -81,7 +85,8 @@ pub enum View {
 }
 
 /// In their order, each with its action and its title.
-pub const VIEWS: [(View, Action, &str); 5] = [
+const VIEWS: [(View, Action, &str); 6] = [
+    (View::Fleet, Action::Fleet, "Hosts"),
     (View::Overview, Action::Overview, "Overview"),
     (View::Agent, Action::AgentView, "Agent"),
     (View::Links, Action::Links, "Links"),
@@ -106,6 +111,9 @@ pub enum Target {
     Field(Field),
     Process((AgentId, u32)),
     Event(usize),
+    /// By its place among the hosts, and perhaps one agent of it.
+    Host(usize, Option<AgentId>),
+    Time(SystemTime),
     /// A row of the picker or of a dialog.
     Row(usize),
     Checkbox(usize),
@@ -118,7 +126,7 @@ pub struct Geometry {
     /// Later ones lie on top.
     pub targets: Vec<(Rect, Target)>,
     /// The first visible row of each list.
-    pub scroll: [usize; 9],
+    pub scroll: [usize; 10],
     /// The height of the list that has the cursor.
     pub page: usize,
     pub last_help_line: usize,
@@ -132,12 +140,22 @@ pub struct App {
     pub ascii: bool,
     pub keymap: Keymap,
     pub notice: Option<Notice>,
-    pub selection: Selection,
     pub owner: Owner,
     pub mine: Option<Mine>,
     pub(super) interval: Duration,
     has_stated_cost: bool,
-    live: History,
+    pub(super) mode: Mode,
+    /// Never empty.
+    pub(super) hosts: Vec<Host>,
+    /// The host on screen, and the one whose past Prometheus has been asked for.
+    pub(super) current: usize,
+    focus: Option<usize>,
+    /// What is wrong with the Prometheus server.
+    pub(super) complaint: Option<String>,
+    pub(super) host_filter: Filter,
+    worst_first: bool,
+    /// Frames of history for each host.
+    capacity: usize,
     /// While paused: the history as it was.
     pub(super) frozen: Option<History>,
     pub(super) view: View,
@@ -175,12 +193,18 @@ impl App {
             ascii: false,
             keymap,
             notice: None,
-            selection,
             owner: Owner::default(),
             mine: None,
             interval,
             has_stated_cost: false,
-            live: History::new(history),
+            mode: Mode::Local,
+            hosts: vec![Host::new("", selection, history)],
+            current: 0,
+            focus: None,
+            complaint: None,
+            host_filter: Filter::default(),
+            worst_first: false,
+            capacity: history,
             frozen: None,
             view: View::Overview,
             picker: None,
@@ -201,13 +225,12 @@ impl App {
     }
 
     pub fn handle(&mut self, event: Event) -> Option<Effect> {
-        let effect = self.react_to(event);
-        if self.selection.is_browsing == self.picker.is_some() {
-            return effect;
+        let (effect, is_browsing) = (self.react_to(event), self.picker.is_some());
+        // Opening or closing the picker and changing the view have no effect of their own.
+        if self.selection().is_browsing != is_browsing {
+            return Some(self.reselect(false, |selection| selection.is_browsing = is_browsing));
         }
-        // Only opening or closing the picker gets here, and neither has an effect of its own.
-        self.selection.is_browsing = self.picker.is_some();
-        Some(Effect::Select(self.selection.clone()))
+        effect.or_else(|| self.refocus())
     }
 
     fn react_to(&mut self, event: Event) -> Option<Effect> {
@@ -219,42 +242,14 @@ impl App {
             Event::Quit => return Some(Effect::Quit),
             Event::Resize => {}
             Event::Notice(notice) => self.notice = Some(notice),
-            Event::Frame(frame) => {
-                self.notice = self.notice.take().and_then(|notice| {
-                    Some(Notice {
-                        time_left: notice.time_left.checked_sub(frame.window)?,
-                        ..notice
-                    })
-                });
-                if let Some(cost) = (!self.has_stated_cost).then(|| frame.caution()).flatten() {
-                    let release = self.keymap.label(Action::Release).unwrap_or_default();
-                    self.say(Tone::Warning, format!("Note: {cost}. {release} releases them."));
-                    self.has_stated_cost = true;
-                }
-                self.announce(&frame.events);
-                self.live.push(Arc::new(frame));
-            }
+            Event::Update(update) => self.receive(update),
         }
         None
     }
 
-    /// What the user asked to be told of, or must not miss, shows in any view.
-    fn announce(&mut self, events: &[model::Event]) {
-        let is_urgent = |event: &&model::Event| {
-            event.kind == model::EventKind::Alert || event.kind.severity() == Severity::Error
-        };
-        if let Some(event) = events
-            .iter()
-            .rfind(is_urgent)
-            .filter(|_| self.view != View::Events && self.frozen.is_none())
-        {
-            self.say(Tone::of_event(event), event_line(event));
-        }
-    }
-
     /// The history on screen.
     pub(super) fn history(&self) -> &History {
-        self.frozen.as_ref().unwrap_or(&self.live)
+        self.frozen.as_ref().unwrap_or(&self.host().live)
     }
 
     pub(super) fn frame(&self) -> Option<&Arc<Frame>> {
@@ -282,10 +277,16 @@ impl App {
             .collect()
     }
 
+    /// The views that there are.
+    pub(super) fn views(&self) -> &'static [(View, Action, &'static str)] {
+        &VIEWS[usize::from(!self.has_several_hosts())..]
+    }
+
     /// The filter of the view on screen.
     fn filter(&mut self) -> Option<&mut Filter> {
         match self.view {
             _ if self.picker.is_some() || self.dialog.is_some() => None,
+            View::Fleet => Some(&mut self.host_filter),
             View::Processes => Some(&mut self.process_filter),
             View::Events => Some(&mut self.event_filter),
             _ => None,

@@ -159,7 +159,7 @@ impl App {
 
     fn offer_signals(&mut self, task: Arc<Task>) {
         let refusal = match task.started {
-            _ if self.history().cursor() > 0 => "this is the past",
+            _ if self.is_in_the_past() => "this is the past",
             None => "it is not a process of this machine and its namespace",
             Some(_) => {
                 return self.dialog =

@@ -2,7 +2,9 @@
 
 use std::time::SystemTime;
 
-use super::{App, Effect};
+use super::{App, Effect, Mode, Playback};
+use crate::feed::Order;
+use crate::feed::replay::Control;
 use crate::model::Event;
 use crate::text::event_line;
 use crate::ui::Tone;
@@ -10,6 +12,7 @@ use crate::ui::keymap::Action;
 
 /// A far move covers this part of the charts.
 const LEAPS_PER_CHART: usize = 4;
+const SPEEDS: [f64; 10] = [0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 100.0, 300.0];
 
 impl App {
     /// The event view's rows, newest first, and which one is selected.
@@ -45,7 +48,7 @@ impl App {
     }
 
     pub(in crate::ui) fn is_in_the_past(&self) -> bool {
-        self.history().cursor() > 0
+        self.history().cursor() > 0 || matches!(self.mode, Mode::Replay(_))
     }
 
     pub(super) fn act_on_events(&mut self, action: Action) -> Option<Effect> {
@@ -67,6 +70,11 @@ impl App {
     pub(super) fn act_on_time(&mut self, action: Action) -> Option<Effect> {
         let (cursor, leap) = (self.history().cursor(), self.chart_span() / LEAPS_PER_CHART);
         self.event = None;
+        if let Mode::Replay(playback) = self.mode
+            && !matches!(action, Action::PreviousEvent | Action::NextEvent)
+        {
+            return self.act_on_playback(playback, action);
+        }
         match action {
             Action::Earlier => self.look_back(cursor + 1),
             Action::Later => self.look_back(cursor.saturating_sub(1)),
@@ -75,13 +83,51 @@ impl App {
             Action::PreviousEvent | Action::NextEvent => {
                 return self.step_event(action == Action::NextEvent);
             }
-            _ => self.frozen = self.frozen.is_none().then(|| self.live.clone()),
+            _ if self.frozen.is_some() => self.resume(),
+            _ => self.look_back(0),
         }
         None
     }
 
     fn look_back(&mut self, age: usize) {
-        self.frozen.get_or_insert_with(|| self.live.clone()).look_back(age);
+        if self.frozen.is_none() {
+            self.hosts.iter_mut().for_each(|host| host.held = host.live.shown().cloned());
+        }
+        self.frozen.get_or_insert_with(|| self.hosts[self.current].live.clone()).look_back(age);
+    }
+
+    pub(super) fn resume(&mut self) {
+        self.frozen = None;
+        self.hosts.iter_mut().for_each(|host| host.held = None);
+    }
+
+    /// A step pauses, and a leap is what the charts cover, so that zooming out makes it longer.
+    fn act_on_playback(&mut self, playback: Playback, action: Action) -> Option<Effect> {
+        let leap = self.span as i64;
+        let (step, is_playing) = match action {
+            Action::Earlier => (-1, false),
+            Action::Later => (1, false),
+            Action::FarEarlier => (-leap, playback.is_playing),
+            Action::FarLater => (leap, playback.is_playing),
+            _ => (0, !playback.is_playing),
+        };
+        Some(self.play(Playback { is_playing, ..playback }, Control::Step(step)))
+    }
+
+    pub(super) fn step_speed(&mut self, faster: bool) -> Option<Effect> {
+        let Mode::Replay(playback) = self.mode else { return None };
+        let mut speeds = SPEEDS.into_iter();
+        let speed = if faster {
+            speeds.find(|&speed| speed > playback.speed)?
+        } else {
+            speeds.rfind(|&speed| speed < playback.speed)?
+        };
+        Some(self.play(Playback { speed, ..playback }, Control::Step(0)))
+    }
+
+    fn play(&mut self, playback: Playback, movement: Control) -> Effect {
+        self.mode = Mode::Replay(playback);
+        Effect::Orders([Control::Play(playback.pace()), movement].map(Order::Replay).into())
     }
 
     /// To the nearest event that belongs to another frame.
@@ -112,7 +158,12 @@ impl App {
         self.go_to(time)
     }
 
-    fn go_to(&mut self, time: SystemTime) -> Option<Effect> {
+    pub(super) fn go_to(&mut self, time: SystemTime) -> Option<Effect> {
+        if let Mode::Replay(playback) = self.mode {
+            return Some(
+                self.play(Playback { is_playing: false, ..playback }, Control::Seek(time)),
+            );
+        }
         match self.history().age_at(time) {
             Some(age) => self.look_back(age),
             None => self.say(

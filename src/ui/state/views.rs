@@ -1,6 +1,6 @@
 //! What actions do in the views.
 
-use super::{App, Effect, Filter, VIEWS, View};
+use super::{App, Effect, Filter, View};
 use crate::model::Kind;
 use crate::owner::Mine;
 use crate::text::short_duration;
@@ -30,22 +30,31 @@ impl App {
         if self.act_on_filter(action) {
             return None;
         }
-        let place = VIEWS.iter().position(|&(view, ..)| view == self.view)?;
+        let views = self.views();
+        let place = views.iter().position(|&(view, ..)| view == self.view)?;
+        if self.view == View::Fleet {
+            // A filter may have left another host under the cursor.
+            let (rows, cursor) = self.listed_hosts();
+            self.turn_to(rows.get(cursor).copied().unwrap_or(self.current));
+        }
         match (action, self.view) {
-            (Overview | AgentView | Links | Processes | Events, _) => {
-                self.view = VIEWS.iter().find(|(_, own, _)| *own == action)?.0;
+            (Fleet | Overview | AgentView | Links | Processes | Events, _) => {
+                self.view = views.iter().find(|(_, own, _)| *own == action)?.0;
             }
-            (NextView, _) => self.view = VIEWS[(place + 1) % VIEWS.len()].0,
-            (PreviousView, _) => self.view = VIEWS[(place + VIEWS.len() - 1) % VIEWS.len()].0,
+            (NextView, _) => self.view = views[(place + 1) % views.len()].0,
+            (PreviousView, _) => self.view = views[(place + views.len() - 1) % views.len()].0,
+            (Open, View::Fleet) => self.view = View::Overview,
             (Open, View::Overview | View::Links) => self.view = View::Agent,
             (Maximise, _) | (Open, View::Agent | View::Processes) => self.maximised ^= true,
             (Back, _) if self.maximised => self.maximised = false,
+            (Back, View::Overview | View::Fleet) => self.view = views[0].0,
             (Back, _) => self.view = View::Overview,
             (Mine, _) => self.next_ownership(),
             (Pause | Earlier | Later | FarEarlier | FarLater | PreviousEvent | NextEvent, _) => {
                 return self.act_on_time(action);
             }
             (ZoomIn | ZoomOut, _) => self.zoom(action == ZoomOut),
+            (_, View::Fleet) => self.act_on_hosts(action),
             (_, View::Processes) => self.act_on_processes(action),
             (_, View::Events) => return self.act_on_events(action),
             (Sort, View::Agent) => self.sort = self.sort.next(),
@@ -120,7 +129,7 @@ impl App {
     }
 
     fn zoom(&mut self, out: bool) {
-        let mut spans = SPANS.into_iter().map(|span| span.min(self.live.capacity()));
+        let mut spans = SPANS.into_iter().map(|span| span.min(self.capacity));
         let next =
             if out { spans.find(|&s| s > self.span) } else { spans.rfind(|&s| s < self.span) };
         self.span = next.unwrap_or(self.span);

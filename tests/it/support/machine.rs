@@ -75,6 +75,13 @@ impl Machine {
         self.write(self.device(bus).join(file), content);
     }
 
+    /// From now on a read of this file never returns.
+    pub fn block(&self, bus: u8, file: &str) {
+        let pipe = self.path().join("pipe");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+        fs::rename(pipe, self.device(bus).join(file)).unwrap();
+    }
+
     /// An amdgpu device whose card number is its bus, and whose render minor is 128 + 8 × that.
     pub fn add_gpu(&self, bus: u8, device_id: u16) {
         let uevent = format!(

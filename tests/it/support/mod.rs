@@ -5,6 +5,7 @@ mod nvidia;
 mod pty;
 mod rocm;
 mod run;
+mod servers;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,8 @@ pub use machine::{Machine, table};
 pub use nvidia::Nvidia;
 pub use pty::Pty;
 pub use rocm::Rocm;
-pub use run::{Run, Stream, agent, gap, value};
+pub use run::{BINARY, Run, Stream, agent, gap, value};
+pub use servers::{Server, free_port};
 
 /// Only a bound on a failing test: no test measures time.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -38,6 +40,12 @@ pub fn repository() -> &'static Path {
 pub fn shared(relative: &str) -> Option<PathBuf> {
     let path = repository().join("../shared").join(relative);
     if path.exists() { Some(path) } else { skip(&format!("../shared/{relative} is missing")) }
+}
+
+pub fn need_program(name: &str) -> Option<PathBuf> {
+    let places = env::var("PATH").unwrap_or_default() + ":/usr/sbin";
+    let found = env::split_paths(&places).map(|place| place.join(name)).find(|path| path.is_file());
+    found.or_else(|| skip(&format!("{name} is not installed")))
 }
 
 pub fn need_root() -> Option<()> {
@@ -71,6 +79,19 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub fn children_of(pid: u32) -> Vec<u32> {
+    let is_child = |other: &u32| {
+        let stat = fs::read_to_string(format!("/proc/{other}/stat")).unwrap_or_default();
+        stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(1)) == Some(&pid.to_string())
+    };
+    fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(is_child)
+        .collect()
 }
 
 pub fn is_running(pid: u32) -> bool {

@@ -3,7 +3,8 @@
 //! That takes a look at every descriptor of the machine. So a new process is looked at often,
 //! since most open the GPU soon or never, and older ones take turns within a budget.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::io::ErrorKind;
 use std::time::Duration;
 
@@ -16,9 +17,11 @@ const YOUTH: Duration = Duration::from_secs(60);
 /// Every older process gets its turn in this time, if the budget allows.
 const ROUND: Duration = Duration::from_secs(30);
 /// Descriptors that one sweep may look at, for new processes and for older ones.
-const BUDGETS: [usize; 2] = [1500, 400];
+const BUDGETS: [usize; 2] = [300, 120];
 /// Opening a process's list costs as much as this many descriptors.
 const COST_OF_A_LIST: usize = 4;
+/// One descriptor may take another's place, so an unchanged count is trusted only this many rounds.
+const ROUNDS_ON_TRUST: u64 = 8;
 
 /// An open DRM node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,7 +43,8 @@ pub struct Sweep {
     pub holders: BTreeMap<u32, Holder>,
     /// Whether some process could not be looked at.
     pub was_denied: bool,
-    known: HashSet<u32>,
+    /// Every process, with how many descriptors it had when it was last looked at.
+    known: HashMap<u32, Option<u64>>,
     young: VecDeque<Young>,
     /// With when each is due.
     old: VecDeque<(u32, Duration)>,
@@ -64,18 +68,23 @@ impl Sweep {
         for _ in 0..self.young.len() {
             let Some(mut one) = self.young.pop_front_if(|_| for_young > 0) else { break };
             let age = now.saturating_sub(one.first_seen);
-            if one.due <= now && self.known.contains(&one.pid) {
-                for_young = for_young.saturating_sub(self.inspect(procfs, one.pid));
-                one.due = now + (age / 2).max(Duration::from_millis(500));
+            if one.due <= now && self.known.contains_key(&one.pid) {
+                for_young = for_young.saturating_sub(self.revisit(procfs, one.pid, true));
+                one.due = now + age.max(Duration::from_millis(500));
             }
-            match self.known.contains(&one.pid) {
+            match self.known.contains_key(&one.pid) {
                 true if age < YOUTH => self.young.push_back(one),
                 true => self.old.push_back((one.pid, now + ROUND)),
                 false => {}
             }
         }
         while let Some((pid, _)) = self.old.pop_front_if(|(_, due)| *due <= now && for_old > 0) {
-            for_old = for_old.saturating_sub(self.inspect(procfs, pid));
+            let round = u64::from(pid) + now.as_secs() / ROUND.as_secs();
+            for_old = for_old.saturating_sub(self.revisit(
+                procfs,
+                pid,
+                !round.is_multiple_of(ROUNDS_ON_TRUST),
+            ));
             self.old.push_back((pid, now + ROUND));
         }
     }
@@ -87,20 +96,21 @@ impl Sweep {
             self.inspect(procfs, pid);
             self.old.push_back((pid, now + ROUND.mul_f64((nth + 1) as f64 / pids.len() as f64)));
         }
-        self.known.extend(pids);
     }
 
     fn admit_new(&mut self, procfs: &Procfs, now: Duration) {
         let pids = self.list(procfs, now);
         for &pid in &pids {
-            if self.known.insert(pid) {
+            if let Entry::Vacant(new) = self.known.entry(pid) {
+                new.insert(None);
                 self.young.push_back(Young { pid, first_seen: now, due: now });
             }
         }
         if self.known.len() > pids.len() {
-            self.known = pids.into_iter().collect();
-            self.old.retain(|(pid, _)| self.known.contains(pid));
-            self.holders.retain(|pid, _| self.known.contains(pid));
+            let present: HashSet<_> = pids.into_iter().collect();
+            self.known.retain(|pid, _| present.contains(pid));
+            self.old.retain(|(pid, _)| self.known.contains_key(pid));
+            self.holders.retain(|pid, _| self.known.contains_key(pid));
         }
     }
 
@@ -109,6 +119,16 @@ impl Sweep {
         let pause = Duration::from_secs((pids.len() / LISTED_PER_SECOND) as u64);
         self.next_listing = Some(now + pause + Duration::from_millis(500));
         pids
+    }
+
+    /// The count of its descriptors costs far less than they do.
+    fn revisit(&mut self, procfs: &Procfs, pid: u32, trusts_count: bool) -> usize {
+        let before = self.known.get(&pid).copied().flatten().filter(|_| trusts_count);
+        if before.is_some() && before == procfs.descriptor_count(pid) {
+            2
+        } else {
+            self.inspect(procfs, pid)
+        }
     }
 
     /// Brings one process up to date, and returns what that cost.
@@ -121,6 +141,7 @@ impl Sweep {
                 .descriptors
                 .extend(drm_node(target).map(|render_minor| Descriptor { number, render_minor }));
         });
+        self.known.insert(pid, Some((cost - COST_OF_A_LIST) as u64));
         self.was_denied |= listed.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
         if found.descriptors.is_empty() {
             self.holders.remove(&pid);

@@ -1,4 +1,4 @@
-//! What `benches/` measures. Not part of the stable interface.
+//! Sources and the sampler, on a machine tree or on made-up counters.
 
 use std::hint::black_box;
 use std::path::Path;

@@ -1,0 +1,64 @@
+# Alerts on the metrics of `rocount-top serve`. Name this file under rule_files.
+groups:
+  - name: rocount-top
+    rules:
+      - alert: GpuMonitorDown
+        expr: last_over_time(rocount_frame_timestamp_seconds[1h]) and on (instance) up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "rocount-top on {{ $labels.host }} cannot be scraped"
+
+      - alert: GpuLost
+        expr: max by (host, agent, pci) (rocount_agent_state{state=~"gone|unresponsive", partition=""})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} is gone or does not answer"
+
+      - alert: GpuUncorrectableErrors
+        expr: max by (host, agent, pci) (rocount_ecc_uncorrected_total) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} has had {{ $value }} uncorrectable errors"
+
+      - alert: GpuFaultOrReset
+        expr: increase(rocount_events_total{kind=~"vm_fault|reset_begin"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }}: {{ $labels.kind }}"
+
+      - alert: GpuLinkDown
+        expr: max by (host, agent, pci, link) (rocount_xgmi_up_instance) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "XGMI port {{ $labels.link }} of {{ $labels.agent }} of {{ $labels.host }} is down"
+
+      - alert: GpuPcieNarrow
+        expr: (rocount_pcie_width < rocount_pcie_width_limit) and rocount_gpu_busy_ratio > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} works with only {{ $value }} PCIe lanes"
+
+      - alert: GpuThrottled
+        expr: rocount_verdict{kind="throttled"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} is held back by heat or power"
+
+      - alert: GpuOddOneOut
+        expr: max by (host, agent, pci, job_id) (rocount_odd_one_out)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} differs from its peers"
+
+      - alert: GpuBusyDoingLittle
+        expr: rocount_verdict{kind="underused"}
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} is busy and does little; its job may be stuck"

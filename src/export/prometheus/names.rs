@@ -1,0 +1,52 @@
+//! The names of our metrics in Prometheus. The fleet view reads them back by the same rules.
+
+use crate::model::{Dimension, Metric, Unit};
+
+pub const PREFIX: &str = "rocount_";
+pub const FRAME_TIME: &str = "rocount_frame_timestamp_seconds";
+pub const METRIC_INFO: &str = "rocount_metric_info";
+pub const AGENT_INFO: &str = "rocount_agent_info";
+pub const AGENT_STATE: &str = "rocount_agent_state";
+pub const PEER_INFO: &str = "rocount_peer_info";
+pub const VERDICT: &str = "rocount_verdict";
+pub const ODD_ONE_OUT: &str = "rocount_odd_one_out";
+
+/// Which of a metric's families.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Value,
+    Limit,
+    Coverage,
+    /// A series for each instance, apart so that a sum over either family counts all once.
+    Instances,
+    OfProcess,
+}
+
+pub fn family(metric: &Metric, part: Part) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    let words = metric.name.split(|c| !is_plain(c)).filter(|word| !word.is_empty());
+    let stem = Vec::from_iter(words).join("_").to_lowercase();
+    let unit = match metric.unit {
+        Unit::Count => String::new(),
+        Unit::Percent => "_ratio".into(),
+        unit => format!("_{}", unit.name()),
+    };
+    let total = if metric.accumulates { "_total" } else { "" };
+    match part {
+        Part::Value => format!("{PREFIX}{stem}{unit}{total}"),
+        Part::Limit => format!("{PREFIX}{stem}_limit{unit}"),
+        Part::Coverage => format!("{PREFIX}{stem}_coverage_ratio"),
+        Part::Instances => format!("{PREFIX}{stem}_instance{unit}{total}"),
+        Part::OfProcess => format!("{PREFIX}process_{stem}{unit}{total}"),
+    }
+}
+
+/// How many of our units make one of Prometheus's.
+pub fn scale(unit: Unit) -> f64 {
+    if unit == Unit::Percent { 100.0 } else { 1.0 }
+}
+
+/// Prometheus keeps `instance` for the target.
+pub fn label(dimension: Dimension) -> &'static str {
+    if dimension == Dimension::Instance { "index" } else { dimension.name() }
+}

@@ -1,0 +1,116 @@
+//! Prometheus's HTTP API, as far as it is used.
+
+use std::collections::BTreeMap;
+use std::io::BufReader;
+use std::time::Duration;
+
+use serde::Deserialize;
+use ureq::Agent;
+use ureq::http::Uri;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::text::printable;
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+const LARGEST_ANSWER: u64 = 256 << 20;
+
+pub struct Server {
+    agent: Agent,
+    url: String,
+    /// Without any password.
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Series {
+    #[serde(rename = "metric")]
+    labels: BTreeMap<String, String>,
+    value: Option<(f64, String)>,
+    #[serde(default)]
+    values: Vec<(f64, String)>,
+}
+
+impl Series {
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(String::as_str)
+    }
+
+    pub fn name(&self) -> &str {
+        self.label("__name__").unwrap_or_default()
+    }
+
+    /// Each time in seconds, with its value.
+    pub fn points(&self) -> impl Iterator<Item = (f64, f64)> {
+        let points = self.value.iter().chain(&self.values);
+        points.filter_map(|(time, value)| {
+            Some((*time, value.parse().ok().filter(|value: &f64| value.is_finite())?))
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Option<Data>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    result: Vec<Series>,
+}
+
+impl Server {
+    pub fn at(url: &str) -> Result<Self, String> {
+        let url = url.trim().trim_end_matches('/');
+        let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let uri = url.parse::<Uri>().ok().filter(|uri| {
+            matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none()
+        });
+        let place = uri
+            .as_ref()
+            .and_then(|uri| uri.authority()?.as_str().rsplit('@').next())
+            .filter(|place| !place.is_empty());
+        let name =
+            place.ok_or("--prometheus: expected a URL such as http://localhost:9090")?.into();
+        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+        let config = Agent::config_builder()
+            .timeout_global(Some(TIME_LIMIT))
+            .http_status_as_error(false)
+            .tls_config(tls);
+        Ok(Self { agent: config.build().into(), url, name })
+    }
+
+    pub fn instant(&self, query: &str) -> Result<Vec<Series>, String> {
+        self.ask("query", &[("query", query)])
+    }
+
+    /// Times are in seconds.
+    pub fn range(&self, query: &str, [start, end, step]: [f64; 3]) -> Result<Vec<Series>, String> {
+        let [start, end, step] = [start, end, step].map(|seconds| format!("{seconds:.3}"));
+        self.ask(
+            "query_range",
+            &[("query", query), ("start", &start), ("end", &end), ("step", &step)],
+        )
+    }
+
+    fn ask(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Vec<Series>, String> {
+        let fault = |cause: &dyn std::fmt::Display| {
+            format!("Prometheus at {}: {:.200}", self.name, printable(&cause.to_string()))
+        };
+        let request = self
+            .agent
+            .get(format!("{}/api/v1/{route}", self.url))
+            .query_pairs(parameters.iter().copied());
+        let mut response = request.call().map_err(|error| fault(&error))?;
+        let status = response.status();
+        let body =
+            BufReader::new(std::io::Read::take(response.body_mut().as_reader(), LARGEST_ANSWER));
+        match serde_json::from_reader(body) {
+            Ok(Answer { data: Some(data), .. }) => Ok(data.result),
+            Ok(Answer { error: Some(error), .. }) => Err(fault(&error)),
+            _ if !status.is_success() => Err(fault(&status)),
+            Err(error) if error.is_io() => Err(fault(&error)),
+            _ => Err(fault(&"the answer is not that of its API")),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Lists of hosts, as Slurm and pdsh write them: `login,node[01-16,20]`.
+
+const MOST_HOSTS: usize = 256;
+
+pub fn expand(lists: &[String]) -> Result<Vec<String>, String> {
+    let mut hosts: Vec<String> = Vec::new();
+    for pattern in lists.iter().flat_map(|list| entries(list)) {
+        for host in expand_one(pattern).map_err(|cause| format!("--host {pattern}: {cause}"))? {
+            hosts.extend((!hosts.contains(&host)).then_some(host));
+        }
+        if hosts.len() > MOST_HOSTS {
+            return Err(format!("--host: {}", too_many()));
+        }
+    }
+    if hosts.is_empty() { Err("--host: no host is named".into()) } else { Ok(hosts) }
+}
+
+fn too_many() -> String {
+    format!("at most {MOST_HOSTS} hosts can be watched; use --prometheus for more")
+}
+
+/// Splits at the commas and blanks that are outside brackets.
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_inside = false;
+    let parts = list.split(move |c: char| {
+        is_inside = (is_inside || c == '[') && c != ']';
+        !is_inside && (c == ',' || c.is_whitespace())
+    });
+    parts.filter(|part| !part.is_empty())
+}
+
+fn expand_one(mut pattern: &str) -> Result<Vec<String>, String> {
+    let mut hosts = vec![String::new()];
+    while let Some((before, rest)) = pattern.split_once('[') {
+        let (ranges, after) = rest.split_once(']').ok_or("a [ is not closed")?;
+        let numbers = ranges.split(',').try_fold(Vec::new(), with_range)?;
+        if hosts.len() * numbers.len() > MOST_HOSTS {
+            return Err(too_many());
+        }
+        hosts = hosts
+            .iter()
+            .flat_map(|host| numbers.iter().map(move |number| format!("{host}{before}{number}")))
+            .collect();
+        pattern = after;
+    }
+    hosts.iter_mut().for_each(|host| host.push_str(pattern));
+    // ssh must not take a name for an option, nor hand a shell anything in a ProxyCommand.
+    let is_plain = |host: &String| {
+        !host.starts_with('-')
+            && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))
+    };
+    if hosts.iter().all(is_plain) {
+        Ok(hosts)
+    } else {
+        Err("a host's name has only letters, digits and - _ . @ :, and no - first".into())
+    }
+}
+
+/// `08-10` keeps its zeros.
+fn with_range(mut numbers: Vec<String>, range: &str) -> Result<Vec<String>, String> {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let (width, ends) =
+        (first.trim().len(), first.trim().parse::<u32>().ok().zip(last.trim().parse().ok()));
+    let (first, last) = ends
+        .filter(|(first, last)| first <= last && width < 12)
+        .ok_or("expected a range such as [01-16,20]")?;
+    numbers.extend((first..=last).take(MOST_HOSTS + 1).map(|number| format!("{number:0width$}")));
+    if numbers.len() > MOST_HOSTS { Err(too_many()) } else { Ok(numbers) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn hosts(list: &str) -> Result<String, String> {
+        expand(&[list.into()]).map(|hosts| hosts.join(" "))
+    }
+
+    #[test]
+    fn ranges_lists_and_repeats() {
+        assert_eq!(
+            hosts("me@a, node[08-10, 3],a,node09").unwrap(),
+            "me@a node08 node09 node10 node3 a"
+        );
+        assert_eq!(hosts("r[1-2]n[1-2].x").unwrap(), "r1n1.x r1n2.x r2n1.x r2n2.x");
+        for (list, cause) in [
+            ("n[1-4000000000]", "at most 256"),
+            ("n[2-1]", "expected a range"),
+            ("n[1", "not closed"),
+            ("-oProxyCommand=x", "no - first"),
+            (" ,", "no host"),
+        ] {
+            assert!(hosts(list).unwrap_err().contains(cause), "{list}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn whatever_comes_out_is_a_plain_name(list in r"[a1-9\[\], ;$é-]{0,14}") {
+            for host in expand(&[list]).into_iter().flatten() {
+                prop_assert!(!host.is_empty() && !host.starts_with('-') && !host.contains([';', '$', '[', ']', ' ']));
+            }
+        }
+    }
+}
