@@ -7,18 +7,23 @@ mod timing;
 use std::fs;
 use std::time::Duration;
 
-use rocount_top::bench;
+use rocount_top::internals;
 use timing::report;
 
 fn main() {
     let root = timing::machine_tree();
-    let mut sample = bench::sensor_sample(&root, false);
+    let mut sample = internals::sensor_sample(&root, false);
     println!("readings in a sample: {}", sample());
     println!("reads in a sample:    {}", reads_by(&mut sample));
     report("one sensor sample", 21, 1000, sample);
-    report("the same with verdicts", 21, 1000, bench::sensor_sample(&root, true));
+    report("the same with verdicts", 21, 1000, internals::sensor_sample(&root, true));
     let interval = Duration::from_millis(100);
-    report("one tick of the whole sampler at 100 ms", 5, 40, bench::sampler_tick(&root, interval));
+    report(
+        "one tick of the whole sampler at 100 ms",
+        5,
+        40,
+        internals::sampler_tick(&root, interval),
+    );
 }
 
 /// The read system calls that `work` makes, by the kernel's count.

@@ -57,6 +57,8 @@ pub enum Command {
     Stream(Extent),
     /// Write frames to a recording; with --format or --output, print them too
     Record {
+        /// The recording
+        #[arg(value_name = "FILE")]
         file: PathBuf,
         /// Add to the file if it exists
         #[arg(long, conflicts_with = "force")]
@@ -66,6 +68,8 @@ pub enum Command {
     },
     /// Show a recording in the live view
     Replay {
+        /// The recording
+        #[arg(value_name = "FILE")]
         file: PathBuf,
         /// Begin paused, at this time: 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
         #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
@@ -73,6 +77,8 @@ pub enum Command {
     },
     /// Print the frames of a recording
     Export {
+        /// The recording
+        #[arg(value_name = "FILE")]
         file: PathBuf,
         /// 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
         #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
@@ -90,6 +96,7 @@ pub enum Command {
     /// Print the metrics that each agent offers
     List {
         /// Part of a name, or a glob
+        #[arg(value_name = "PATTERN")]
         pattern: Option<String>,
         /// Read AMD's counter_defs.yaml or config.yaml in place of this machine
         #[arg(long, value_name = "FILE", requires = "arch")]
@@ -106,6 +113,15 @@ pub enum Command {
     Eval(EvalOptions),
     /// Check what counters need, and say how to fix what is missing
     Doctor,
+    /// Print a shell's completion script
+    Completions {
+        #[arg(value_name = "SHELL", ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
+    /// Print the JSON Schema of frames
+    Schema,
     #[command(name = crate::worker::COMMAND, hide = true)]
     Worker { vendor: String, arguments: Vec<String> },
     #[command(name = crate::feed::ssh::COMMAND, hide = true)]
@@ -136,7 +152,8 @@ pub struct StatOptions {
     /// Measure this many times, and give the mean and standard deviation
     #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub repeat: u32,
-    #[arg(required = true, trailing_var_arg = true)]
+    /// The command and its arguments, after --
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }
 
@@ -152,6 +169,8 @@ pub struct SelftestOptions {
 
 #[derive(Debug, Args)]
 pub struct EvalOptions {
+    /// The profiler's CSV
+    #[arg(value_name = "FILE")]
     pub file: PathBuf,
     /// The architecture, such as gfx942 [default: from sysinfo.csv beside the file]
     #[arg(long, value_name = "ARCH")]
@@ -289,6 +308,11 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn asks_to_measure(&self) -> bool {
+        let lists = [&self.pmc, &self.preset, &self.define, &self.alert];
+        self.pmc_file.is_some() || lists.iter().any(|list| !list.is_empty())
+    }
+
     pub fn is_remote(&self) -> bool {
         !self.host.is_empty() || self.prometheus.is_some()
     }

@@ -21,9 +21,6 @@
 #![warn(missing_docs)]
 
 mod api;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod bench;
 mod cli;
 mod codec;
 mod commands;
@@ -38,10 +35,14 @@ mod feed;
 mod formula;
 mod history;
 mod hsa;
+#[cfg(any(test, feature = "internals"))]
+#[doc(hidden)]
+pub mod internals;
 mod measure;
 mod model;
 mod owner;
 mod plan;
+mod privilege;
 mod recording;
 mod sampler;
 mod selftest;
@@ -64,7 +65,8 @@ pub use crate::api::{Agent, Counts, Error, Machine, Metric, Missing};
 /// Runs the `rocount-top` command line, and returns its exit status.
 pub fn main() -> ExitCode {
     worker::serve_from_this_program();
-    match commands::run(cli::Cli::parse()) {
+    let shed = privilege::shed().map_err(|error| error::Failure::io("give up privileges", &error));
+    match shed.and_then(|()| commands::run(cli::Cli::parse())) {
         Ok(status) => status,
         Err(error::Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(failure) => {

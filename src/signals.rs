@@ -20,7 +20,8 @@ pub fn survive_file_size_limit() {
 /// Calls `stop` on the first such signal. If the process outlives the grace, the signal ends it.
 pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
     let watch = || {
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
+        let hangup = (!is_under_nohup()).then_some(SIGHUP);
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup))?;
         thread::Builder::new().name("signals".into()).spawn(move || {
             if let Some(signal) = signals.forever().next() {
                 // The receiver's queue may be full, and that must not hold up the deadline.
@@ -31,4 +32,11 @@ pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Failur
         })
     };
     watch().map(drop).map_err(|error| Failure::io("watch for signals", &error))
+}
+
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }

@@ -3,7 +3,7 @@ groups:
   - name: rocount-top
     rules:
       - alert: GpuMonitorDown
-        expr: last_over_time(rocount_frame_timestamp_seconds[1h]) and on (instance) up == 0
+        expr: last_over_time(rocount_frame_timestamp_seconds[1h]) and on (job, instance) up == 0
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -22,6 +22,7 @@ groups:
         annotations:
           summary: "{{ $labels.agent }} of {{ $labels.host }} has had {{ $value }} uncorrectable errors"
 
+      # Needs `serve --events`, and for faults also CAP_SYS_ADMIN.
       - alert: GpuFaultOrReset
         expr: increase(rocount_events_total{kind=~"vm_fault|reset_begin"}[10m]) > 0
         labels: {severity: warning}

@@ -30,6 +30,11 @@ pub fn report(what: &str, rounds: usize, calls: u32, mut work: impl FnMut() -> u
     println!("{what}: {} of CPU", spread((0..rounds).map(|_| round()).collect()));
 }
 
+pub fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
 /// The median, and the range.
 pub fn spread(mut times: Vec<Duration>) -> String {
     times.sort();

@@ -16,13 +16,7 @@ pub fn run(
     to: Option<Moment>,
 ) -> Result<(), Failure> {
     let (destination, format) =
-        (setup.destination()?, RefCell::new(setup.frame_format(Format::Json)?));
-    let same_file = |output: &Path| {
-        output.canonicalize().is_ok_and(|output| path.canonicalize().is_ok_and(|own| own == output))
-    };
-    if setup.options.output.as_deref().is_some_and(same_file) {
-        return Err(Failure::Usage("--output would replace the recording itself".into()));
-    }
+        (setup.destination_beside(path)?, RefCell::new(setup.frame_format(Format::Json)?));
     let recording = Recording::open(path)?;
     let tell = |warning: &dyn std::fmt::Display| warn(&format!("{}: {warning}", path.display()));
     recording.warnings.iter().for_each(|warning| tell(warning));

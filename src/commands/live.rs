@@ -14,8 +14,8 @@ use crate::error::Failure;
 use crate::export::{Format, Overwrite, write_whole};
 use crate::feed::replay::{self, Control};
 use crate::feed::{Feed, Order};
-use crate::recording::{Moment, Opening, Recorder, Recording, Writer};
-use crate::sampler::Run;
+use crate::recording::{Moment, Opening, Recording, Writer};
+use crate::sampler::{Backlog, Run};
 use crate::signals;
 use crate::sources::processes::{SIGNALS, send_signal};
 use crate::text::{timestamp, warn};
@@ -160,18 +160,16 @@ fn carry_out<'s>(
             tell(send_signal(&task, signal).map(|()| format!("Sent {name} to {}", task.title())));
         }),
         Effect::Record => {
-            let (recorder, work) = Recorder::new(app.frames_held());
-            app.record_with(recorder);
-            scope.spawn(move || {
+            let ((backlog, queue), mut held) = (Backlog::new(), app.frames_held());
+            app.record_with(backlog);
+            let mut record = move || {
                 let path = unused_name(SystemTime::now(), "rec");
-                let writer = Writer::open(&path, Opening::New(Overwrite::Never));
-                saved(
-                    writer
-                        .inspect(|_| tell(Ok(format!("Recording to {}", path.display()))))
-                        .and_then(work)
-                        .map(|()| path),
-                );
-            })
+                let mut writer = Writer::open(&path, Opening::New(Overwrite::Never))?;
+                tell(Ok(format!("Recording to {}", path.display())));
+                held.try_for_each(|frame| writer.push(&Arc::new(frame)))?;
+                writer.drain(&queue).map(|()| path)
+            };
+            scope.spawn(move || saved(record()))
         }
         Effect::Orders(_) | Effect::Quit | Effect::Suspend | Effect::Repaint => return,
     };

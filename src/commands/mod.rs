@@ -1,11 +1,13 @@
 //! One module for each command. They wire the layers together, and hold no logic of their own.
 
+mod describe;
 mod doctor;
 mod eval;
 mod export;
 mod feed;
 mod list;
 mod live;
+mod record;
 mod selftest;
 mod serve;
 mod setup;
@@ -20,7 +22,7 @@ use std::time::Duration;
 use self::setup::Setup;
 use crate::cli::{Cli, Command};
 use crate::error::Failure;
-use crate::export::Format;
+use crate::export::{Destination, Format};
 use crate::feed::ssh;
 use crate::model::GapKind;
 use crate::sources::nvidia::cupti;
@@ -35,11 +37,19 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
             return work(vendor, arguments).map(|()| ExitCode::SUCCESS);
         }
         Some(Command::Remote) => return ssh::serve().map(|()| ExitCode::SUCCESS),
+        Some(Command::Completions { shell }) => return print(&describe::completions(*shell)),
+        Some(Command::Man) => return print(&describe::man_page()),
+        Some(Command::Schema) => return print(describe::SCHEMA.as_bytes()),
         None | Some(Command::Snapshot { .. } | Command::Stream(_) | Command::Record { .. }) => {}
         _ if options.is_remote() => {
             return Err(Failure::Usage(
                 "--host and --prometheus are only for the live view, snapshot, stream and record"
                     .into(),
+            ));
+        }
+        Some(Command::Export { .. } | Command::Replay { .. }) if options.asks_to_measure() => {
+            return Err(Failure::Usage(
+                "a recording holds what was measured; give --pmc, --preset, --define and --alert to `record`".into(),
             ));
         }
         _ => {}
@@ -53,7 +63,7 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
         Some(Command::Snapshot { window }) => snapshot::run(&mut setup, window, Format::Json)?,
         Some(Command::Stream(extent)) => stream::stream(&mut setup, extent)?,
         Some(Command::Record { file, append, extent }) => {
-            stream::record(&mut setup, &file, extent, append)?
+            record::run(&mut setup, &file, extent, append)?
         }
         Some(Command::Replay { file, from }) => live::replay(setup, &file, from)?,
         Some(Command::Export { file, from, to }) => export::run(&setup, &file, from, to)?,
@@ -67,9 +77,19 @@ pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
         }
         Some(Command::Eval(options)) => eval::run(&setup, &options)?,
         Some(Command::Doctor) => return doctor::run(&mut setup).map(status_of_check),
-        Some(Command::Worker { .. } | Command::Remote) => {}
+        Some(
+            Command::Worker { .. }
+            | Command::Remote
+            | Command::Completions { .. }
+            | Command::Man
+            | Command::Schema,
+        ) => {}
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print(bytes: &[u8]) -> Result<ExitCode, Failure> {
+    Destination::Stdout.write(bytes).map(|()| ExitCode::SUCCESS)
 }
 
 fn status_of_check(has_passed: bool) -> ExitCode {

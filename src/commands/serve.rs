@@ -3,7 +3,7 @@ use std::net::{SocketAddr, TcpListener};
 use tokio::runtime;
 use tokio::sync::oneshot;
 
-use super::setup::{Setup, state_cost};
+use super::setup::{Setup, note_teller, state_cost};
 use crate::error::Failure;
 use crate::sampler::Run;
 use crate::serve::{publisher, serve};
@@ -20,11 +20,13 @@ pub fn run(setup: &mut Setup, address: SocketAddr) -> Result<(), Failure> {
     let (mut publish, latest) =
         publisher(setup.plan.interval, setup.options.metric_names.unwrap_or_default());
     let (narrow, mut has_stated_cost) = (setup.narrowing(), false);
+    let mut tell_notes = note_teller();
     let _running =
         setup.plan.open_sampler()?.start(Run::Measured { windows: None }, move |frame| {
             if frame.caution().is_some() && !std::mem::replace(&mut has_stated_cost, true) {
                 state_cost(&frame);
             }
+            tell_notes(&frame);
             publish(narrow(frame));
         })?;
     warn(&format!("serving http://{}/metrics", listener.local_addr().map_err(failure)?));

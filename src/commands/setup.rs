@@ -1,5 +1,7 @@
 //! Merges flags over the config file.
 
+use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -173,6 +175,11 @@ impl Setup {
         Destination::new(self.options.output.as_deref(), self.overwrite())
     }
 
+    pub fn destination_beside(&self, recording: &Path) -> Result<Destination, Failure> {
+        let refusal = || Failure::Usage("--output would replace the recording itself".into());
+        Some(self.destination()?).filter(|output| !output.is_at(recording)).ok_or_else(refusal)
+    }
+
     /// Leaves only the user's own agents, processes and events, if `--mine` asks for that.
     pub fn narrowing(&self) -> impl Fn(Frame) -> Frame + Send + use<> {
         let (mine, owner) = (self.options.mine, self.owner.clone());
@@ -224,4 +231,19 @@ fn split_define(text: &str) -> Result<(String, String), String> {
 /// Says once what the counters in `frame` may cost the job.
 pub fn state_cost(frame: &Frame) {
     frame.caution().into_iter().for_each(|caution| warn(&format!("note: {caution}")));
+}
+
+/// Says each note once, for a command whose frames nobody reads as they come.
+pub fn note_teller() -> impl FnMut(&Frame) + Send {
+    const MOST_TOLD: usize = 64;
+    let mut told = HashSet::new();
+    move |frame| {
+        for agent in &frame.agents {
+            for note in &agent.notes {
+                if told.len() < MOST_TOLD && told.insert(note.clone()) {
+                    warn(&format!("note: {}: {note}", agent.id()));
+                }
+            }
+        }
+    }
 }

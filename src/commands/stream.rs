@@ -1,19 +1,19 @@
-//! `stream` and `record`, which differ only in where the frames go.
+//! `stream`, and the frames that it shares with `record`.
 
 use std::collections::HashMap;
-use std::path::Path;
-use std::sync::{Arc, mpsc};
-use std::thread;
+
+use std::sync::mpsc;
+
 use std::time::Duration;
 
 use super::feed::{self, Origin};
 use super::setup::{Setup, state_cost};
 use crate::cli::Extent;
 use crate::error::Failure;
-use crate::export::{Destination, Format};
+use crate::export::Format;
 use crate::feed::{Feed, Update};
 use crate::model::{Event, EventKind, Frame};
-use crate::recording::{Opening, Recorder, Writer};
+
 use crate::sampler::Run;
 use crate::signals;
 use crate::text::{counted, warn};
@@ -29,49 +29,18 @@ pub fn stream(setup: &mut Setup, extent: Extent) -> Result<(), Failure> {
     output.append(&format.finish())
 }
 
-/// With `--format` or `--output`, it streams the same frames too.
-pub fn record(setup: &mut Setup, path: &Path, extent: Extent, append: bool) -> Result<(), Failure> {
-    let opening = if append { Opening::Append } else { Opening::New(setup.overwrite()) };
-    if !append {
-        Destination::new(Some(path), setup.overwrite())?;
-    }
-    let is_streaming = setup.options.format.is_some() || setup.options.output.is_some();
-    let (destination, mut format) = (setup.destination()?, setup.frame_format(Format::Json)?);
-    let frames = Frames::start(setup, extent)?;
-    if frames.hosts > 1 {
-        return Err(Failure::Usage("a recording is of one machine; run `record` on each".into()));
-    }
-    let (writer, mut output) =
-        (Writer::open(path, opening)?, is_streaming.then(|| destination.open()).transpose()?);
-    let (mut recorder, work) = Recorder::new(std::iter::empty());
-    let writing = thread::Builder::new()
-        .spawn(move || work(writer))
-        .map_err(|error| Failure::io("start recording", &error))?;
-    let streamed = frames.for_each(setup, |frame| {
-        let frame = Arc::new(frame);
-        // The writer has failed, and says why below.
-        recorder.offer(frame.clone()).then_some(()).ok_or(Failure::OutputClosed)?;
-        tell_of_dropped(std::mem::take(&mut recorder.dropped), "the disk is too slow");
-        output.iter_mut().try_for_each(|output| output.append(&format.next(&frame)))
-    });
-    drop(recorder);
-    writing.join().map_err(|_| Failure::Other("the recorder stopped unexpectedly".into()))??;
-    streamed?;
-    output.iter_mut().try_for_each(|output| output.append(&format.finish()))
-}
-
-fn tell_of_dropped(frames: usize, cause: &str) {
+pub fn tell_of_dropped(frames: usize, cause: &str) {
     if frames > 0 {
         warn(&format!("{cause}; dropped {}", counted(frames, "frame", "frames")));
     }
 }
 
-struct Frames {
+pub struct Frames {
     updates: mpsc::Receiver<Option<Update>>,
     _feed: Box<dyn Feed>,
     extent: Extent,
     /// The most there can be.
-    hosts: usize,
+    pub hosts: usize,
 }
 
 /// How far one host's stream has got.
@@ -81,11 +50,12 @@ struct Progress {
     elapsed: Duration,
     /// Those of its first frame, which has no rates and is not given out.
     untold: Vec<Event>,
+    has_answered: bool,
     is_done: bool,
 }
 
 impl Frames {
-    fn start(setup: &mut Setup, extent: Extent) -> Result<Self, Failure> {
+    pub fn start(setup: &mut Setup, extent: Extent) -> Result<Self, Failure> {
         if extent.duration.is_some_and(|duration| duration.is_zero()) {
             return Err(Failure::Usage("--duration must be longer than 0".into()));
         }
@@ -103,7 +73,7 @@ impl Frames {
     }
 
     /// Until every host has come to the end of the extent, or a signal.
-    fn for_each(
+    pub fn for_each(
         self,
         setup: &Setup,
         mut take: impl FnMut(Frame) -> Result<(), Failure>,
@@ -111,7 +81,8 @@ impl Frames {
         let (narrow, interval, mut hosts) =
             (setup.narrowing(), setup.plan.interval, HashMap::<_, Progress>::new());
         for update in self.updates.iter().map_while(|update| update) {
-            let is_round = matches!(update, Update::Round(_));
+            let (is_round, is_answer) =
+                (matches!(update, Update::Round(_)), matches!(update, Update::Frame(_)));
             match update {
                 Update::Frame(frame) | Update::Lost(frame, _) => {
                     let losses =
@@ -119,6 +90,7 @@ impl Frames {
                     losses.for_each(|event| warn(&format!("{}: {}", frame.host, event.message)));
                     let is_first = hosts.values().all(|host| host.frames == 0);
                     let progress = hosts.entry(frame.host.clone()).or_default();
+                    progress.has_answered |= is_answer;
                     if let Some(frame) = progress.admit(frame, interval, self.extent) {
                         is_first.then(|| state_cost(&frame));
                         take(narrow(frame))?;
@@ -133,7 +105,9 @@ impl Frames {
                 break;
             }
         }
-        Ok(())
+        let silent =
+            hosts.iter().filter(|(_, host)| !host.has_answered).map(|(name, _)| name).min();
+        silent.map_or(Ok(()), |name| Err(Failure::Other(format!("nothing was measured on {name}"))))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where output goes. A file is never left half-written, nor replaced unasked.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -53,18 +53,45 @@ impl Destination {
     }
 
     pub fn open(&self) -> Result<Appender, Failure> {
+        let mut appender = self.open_at_the_end()?;
+        if let Appender::File { file, path, whole_length: length @ 1.. } = &mut appender {
+            file.set_len(0).map_err(|error| failure(path, &error))?;
+            *length = 0;
+        }
+        Ok(appender)
+    }
+
+    /// A file is locked, since two writers would spoil each other's records.
+    pub fn open_at_the_end(&self) -> Result<Appender, Failure> {
         let mut options = OpenOptions::new();
-        options.write(true);
-        let path = match self {
+        let (path, options) = match self {
             Self::Stdout => return Ok(Appender::Stdout),
-            Self::Device(path) => path,
+            Self::Device(path) => (path, options.write(true)),
             Self::File(path, overwrite) => {
-                options.create(true).truncate(true).create_new(*overwrite == Overwrite::Never);
-                path
+                (path, options.append(true).create(true).create_new(*overwrite == Overwrite::Never))
             }
         };
         let file = options.open(path).map_err(|error| failure(path, &error))?;
-        Ok(Appender::File { file, path: path.clone(), whole_length: 0 })
+        // A file system that has no locks is no reason to refuse.
+        if matches!(self, Self::File(..))
+            && matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+        {
+            return Err(Failure::Usage(format!(
+                "{} is being written by another process",
+                path.display()
+            )));
+        }
+        let whole_length = file.metadata().map_err(|error| failure(path, &error))?.len();
+        Ok(Appender::File { file, path: path.clone(), whole_length })
+    }
+
+    /// Whether that is this very file, which may not exist yet.
+    pub fn is_at(&self, other: &Path) -> bool {
+        let place = |path: &Path| {
+            let unmade = || Some(directory_of(path).canonicalize().ok()?.join(path.file_name()?));
+            path.canonicalize().ok().or_else(unmade)
+        };
+        matches!(self, Self::File(own, _) if place(own) == place(other))
     }
 }
 
@@ -75,12 +102,8 @@ pub enum Appender {
 }
 
 impl Appender {
-    pub fn at_the_end_of(path: &Path) -> Result<Self, Failure> {
-        let open = || {
-            let file = OpenOptions::new().append(true).open(path)?;
-            Ok(Self::File { whole_length: file.metadata()?.len(), file, path: path.into() })
-        };
-        open().map_err(|error| failure(path, &error))
+    pub fn is_empty(&self) -> bool {
+        !matches!(self, Self::File { whole_length: 1.., .. })
     }
 
     /// Puts it all on the disk, if it goes to one.

@@ -1,18 +1,18 @@
 //! The command that `stat` runs.
 
 use std::ffi::OsString;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getgid, getuid, kill_process, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use crate::error::Failure;
-use crate::worker::loader::is_privileged;
+use crate::worker::tether;
 
 pub struct Workload {
     command: Command,
@@ -41,9 +41,7 @@ impl Workload {
         if keep_stdout_clean {
             command.stdout(io::stderr());
         }
-        if is_privileged() {
-            command.uid(getuid().as_raw()).gid(getgid().as_raw());
-        }
+        tether(&mut command);
         let state = Arc::default();
         forward_signals(Arc::clone(&state))
             .map_err(|error| Failure::io("watch for signals", &error))?;

@@ -18,6 +18,9 @@ pub struct Event {
 }
 
 impl Event {
+    /// The message of [`EventKind::Listening`] when the driver tells of every process.
+    pub const HEARING_ALL: &str = "listening to the driver";
+
     /// The frame that carries it gives it its time.
     pub fn new(agent: impl Into<Option<AgentId>>, kind: EventKind, message: String) -> Self {
         Self { time: UNDATED, agent: agent.into(), kind, message, pid: None, count: 1 }

@@ -6,13 +6,13 @@
 mod moment;
 mod piece;
 mod reader;
-mod recorder;
 mod scan;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use self::moment::Moment;
+#[cfg(any(test, feature = "internals"))]
+pub use self::piece::reseal;
 pub use self::reader::Recording;
-pub use self::recorder::Recorder;
 pub use self::writer::{Opening, Writer};

@@ -77,3 +77,20 @@ impl Header {
         })
     }
 }
+
+/// The same bytes with every checksum made right, as far as they can be taken for pieces.
+#[cfg(any(test, feature = "internals"))]
+pub fn reseal(bytes: &[u8]) -> Vec<u8> {
+    let (mut file, mut rest, mut follows) =
+        (file_header(), bytes.get(FILE_HEADER..).unwrap_or_default(), 0);
+    while let Some(header) =
+        rest.split_off(..HEADER).and_then(|head| Header::parse(&sealed(head[..HEADER - 4].into())))
+    {
+        let payload = rest.split_off(..rest.len().min(header.length as usize)).unwrap_or_default();
+        let header =
+            Header { length: payload.len() as u32, checksum: hash(payload), follows, ..header };
+        follows = if header.kind == Kind::Events { follows } else { header.checksum };
+        file.extend(header.to_bytes().iter().chain(payload));
+    }
+    file
+}

@@ -2,6 +2,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use flate2::Compression;
@@ -14,7 +15,7 @@ use crate::export::{Appender, Destination, Overwrite};
 use crate::model::{Event, Frame};
 
 /// The longest that a frame waits to be written.
-pub const FLUSH_DELAY: Duration = Duration::from_millis(500);
+const FLUSH_DELAY: Duration = Duration::from_millis(500);
 /// Bounds what a power cut costs.
 const SYNC_INTERVAL: Duration = Duration::from_secs(10);
 const LONGEST_BLOCK: Duration = Duration::from_secs(60);
@@ -68,23 +69,28 @@ impl Block {
 
 impl Writer {
     pub fn open(path: &Path, opening: Opening) -> Result<Self, Failure> {
-        let file = match opening {
-            Opening::Append if path.metadata().is_ok_and(|file| file.len() > 0) => {
-                check_appendable(path)?;
-                Appender::at_the_end_of(path)?
-            }
-            _ => {
-                let overwrite = if let Opening::New(overwrite) = opening {
-                    overwrite
-                } else {
-                    Overwrite::Allowed
-                };
-                let mut file = Destination::new(Some(path), overwrite)?.open()?;
-                file.append(&piece::file_header())?;
-                file
+        let mut file = match opening {
+            Opening::New(overwrite) => Destination::new(Some(path), overwrite)?.open()?,
+            Opening::Append => {
+                Destination::new(Some(path), Overwrite::Allowed)?.open_at_the_end()?
             }
         };
+        match file.is_empty() {
+            true => file.append(&piece::file_header())?,
+            false => check_appendable(path)?,
+        }
         Ok(Self { file, block: Block::new(), pending: Pending::default(), synced: Instant::now() })
+    }
+
+    /// Writes what comes until the sender is dropped.
+    pub fn drain(mut self, queue: &Receiver<Frame>) -> Result<(), Failure> {
+        loop {
+            match queue.recv_timeout(FLUSH_DELAY) {
+                Ok(frame) => self.push(&Arc::new(frame))?,
+                Err(RecvTimeoutError::Timeout) => self.flush()?,
+                Err(RecvTimeoutError::Disconnected) => return self.finish(),
+            }
+        }
     }
 
     pub fn push(&mut self, frame: &Arc<Frame>) -> Result<(), Failure> {

@@ -17,7 +17,7 @@ use std::time::Duration;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
-pub use self::relay::Relay;
+pub use self::relay::{Backlog, Relay};
 #[cfg(any(test, feature = "internals"))]
 pub use self::stepper::Stepper;
 

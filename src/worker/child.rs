@@ -14,6 +14,7 @@ use super::process::{VERSION, VERSION_VARIABLE};
 use super::protocol::{About, Answer, Call, Definition, Reply, Target, receive, send};
 use crate::counting::PassTotals;
 use crate::model::{Event, Gap, GapKind};
+use crate::privilege;
 
 /// How long an orphaned child may spend stopping its counters.
 const GRACE: Duration = Duration::from_secs(1);
@@ -62,6 +63,7 @@ pub fn serve(load: impl FnOnce() -> Result<Box<dyn Vendor>, Gap>) -> io::Result<
     if env::var(VERSION_VARIABLE).as_deref() != Ok(VERSION) {
         return Err(io::Error::other(format!("this is version {VERSION}, and its caller is not")));
     }
+    privilege::clear_environment_of_worker();
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     rustix::thread::set_name(c"rocount-worker")?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);

@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 
 use crate::model::{Gap, GapKind};
+use crate::privilege::chosen_path;
 use crate::text::printable;
 
 #[derive(Debug, Clone, Copy)]
@@ -40,17 +41,6 @@ pub fn rocm_directories() -> Vec<PathBuf> {
 fn rocm_version(root: &Path) -> Option<Vec<u32>> {
     let version = root.file_name()?.to_str()?.strip_prefix("rocm-")?;
     Some(version.split('.').map_while(|part| part.parse().ok()).collect())
-}
-
-/// A path from the environment, unless we hold privileges that the caller lacks.
-pub fn chosen_path(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|path| !path.is_empty() && !is_privileged()).map(PathBuf::from)
-}
-
-/// Whether this process gained rights by setuid or file capabilities.
-pub fn is_privileged() -> bool {
-    // SAFETY: `getauxval` only reads the process's auxiliary vector.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
 /// The first of `names` that loads from the first of `directories` that has one.

@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::loader::chosen_path;
 use super::protocol::{Answer, Call, Target, receive, send};
 use super::usage::Usage;
+use crate::privilege::chosen_path;
 use crate::text::printable;
 
 /// How much of what a library prints is kept.

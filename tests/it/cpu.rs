@@ -1,15 +1,12 @@
 //! The CPU agent, on this machine's real kernel.
 
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::{fs, hint};
 
 use serde_json::Value;
 
-use crate::support::{Machine, Run, agent, gap, need_perf_events, need_root, skip, value};
-
-const NOBODY: u32 = 65534;
+use crate::support::{
+    Run, agent, as_nobody, gap, installed, need_perf_events, need_root, skip, value,
+};
 
 /// Touches fresh pages while `run` streams, and checks that they are counted.
 fn assert_page_faults_are_seen(run: Run) -> Value {
@@ -59,20 +56,8 @@ fn an_ordinary_user_gets_proc_figures_and_the_fix_for_the_rest() {
     else {
         return;
     };
-    // The build directory need not be open to other users.
-    let scratch = Machine::empty();
-    fs::set_permissions(scratch.path(), fs::Permissions::from_mode(0o755)).unwrap();
-    let copy = scratch.path().join("rocount-top");
-    assert!(
-        Command::new("cp")
-            .arg(env!("CARGO_BIN_EXE_rocount-top"))
-            .arg(&copy)
-            .status()
-            .unwrap()
-            .success()
-    );
-    let mut launcher = Command::new(copy);
-    launcher.uid(NOBODY).gid(NOBODY);
+    let (_directory, copy) = installed();
+    let launcher = as_nobody(&copy);
 
     let run = Run::through(launcher, "stream --agent cpu --interval 100ms --pmc cpu.migrations");
     let frame = assert_page_faults_are_seen(run);

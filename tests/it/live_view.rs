@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
@@ -48,6 +50,36 @@ fn without_a_gpu_it_says_so_and_shows_the_cpu() {
     let pty = Pty::open(&format!("--root {}", machine.path().display()), |_, _| ());
     pty.see(&["No GPU was found", "--demo"]);
     pty.see(&["cpu", "2.0/8.00"]);
+}
+
+/// Field case 19.
+#[test]
+fn an_apu_leads_with_the_model_in_its_gtt() {
+    let machine = Machine::empty();
+    machine.add_gpu(5, 0x150e);
+    for (file, bytes) in
+        [("vram_used", 5_u64 << 20), ("gtt_used", 24 << 30), ("gtt_total", 64 << 30)]
+    {
+        machine.set(5, &format!("mem_info_{file}"), bytes.to_string());
+    }
+    let pty = Pty::open(&format!("--root {}", machine.path().display()), |_, _| ());
+    pty.see(&["GTT GiB"]);
+    pty.see(&["gpu0", "24.0/64.0"]);
+}
+
+#[test]
+fn a_screen_that_does_not_change_writes_nothing() {
+    let mut pty = Pty::open(DEMO, |_, _| ());
+    pty.see(&["gpu7"]);
+    pty.press(" ");
+    pty.see(&["Space resume", "q quit"]);
+    // Every frame and every key draws the screen again.
+    let quiet = || {
+        let before = pty.bytes_written();
+        thread::sleep(Duration::from_millis(300));
+        pty.bytes_written() == before
+    };
+    wait_until("six frames pass without a byte", quiet);
 }
 
 #[test]

@@ -2,14 +2,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod captured;
+mod chaos;
 mod command_line;
 mod cpu;
 mod events;
 mod formulas;
 mod hardware_counters;
+mod install;
 mod links;
 mod live_view;
 mod nvidia;
+mod privileges;
 mod processes;
 mod prometheus;
 mod recordings;

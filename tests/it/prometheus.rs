@@ -53,7 +53,9 @@ fn values_are_in_base_units_with_their_labels_and_gaps_are_left_out() {
     let of_gpu = |family| sample(&page, family, gpu);
     assert_eq!(of_gpu("rocount_gpu_busy_ratio"), Some(0.4));
     assert_eq!(of_gpu("rocount_vram_used_bytes"), Some(1_073_741_824.0));
-    assert_eq!(of_gpu("rocount_ecc_corrected_total"), Some(3.0));
+    assert_eq!(sample(&page, "rocount_ecc_corrected_total", r#"pci="0000:05:00.0"}"#), Some(3.0));
+    let streamed = machine.run("stream --interval 10ms --count 1 --format prometheus").text();
+    assert!(streamed.contains("link_down") && !streamed.contains("vm_fault"), "nothing listens");
     assert!(
         page.contains("# TYPE rocount_ecc_corrected_total counter")
             && page.contains(r#"name="a \"b\" \\""#)

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{BINARY, Pty, Run, repository, value};
+use crate::support::{BINARY, Machine, Pty, Run, repository, value, wait_until};
 
 const FAST: &str = "--demo=faults --interval 10ms";
 
@@ -94,6 +95,16 @@ fn export_takes_a_time_range_and_some_agents() {
 }
 
 #[test]
+fn an_export_into_a_closed_pipe_ends_quietly_and_one_onto_a_full_disk_says_so() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut run = export(&version_1(), "");
+    run.0.stdout(writer);
+    assert_eq!(run.text(), "");
+    assert!(export(&version_1(), "--output /dev/full").error(3).contains("No space left"));
+}
+
+#[test]
 fn a_trace_has_counter_tracks_events_and_a_slice_for_each_gap() {
     let trace = export(&version_1(), "--format perfetto --agent gpu2 --from 20s --to 50s").json();
     let of = |phase: &str, name: &str| {
@@ -150,6 +161,52 @@ fn sigkill_loses_only_the_last_moment_and_append_goes_on_after_it() {
     fs::write(&file, "notes").unwrap();
     assert!(Run::new(&command("--count 1 --append")).error(2).contains("not a recording"));
     assert_eq!(fs::read_to_string(&file).unwrap(), "notes");
+}
+
+#[test]
+fn a_recording_outlives_a_logout_and_its_reader_and_has_one_writer_and_one_machine() {
+    let (scratch, mut nohup) = (TempDir::new().unwrap(), Command::new("nohup"));
+    let file = scratch.path().join("file");
+    let record = format!("{FAST} --agent gpu0 record {}", file.display());
+    nohup.arg(BINARY);
+    let mut live = Run::through(nohup, &format!("{record} --format json")).stream();
+    live.frame();
+    kill_process(Pid::from_child(&live.child), Signal::HUP).unwrap();
+    // Nobody reads its output meanwhile, and a pipe holds far fewer frames than these.
+    wait_until("the recording goes on", || {
+        export(&file, "").output().stdout.iter().filter(|&&byte| byte == b'\n').count() > 100
+    });
+    for second in ["--append", "--force"] {
+        assert!(Run::new(&format!("{record} {second}")).error(2).contains("is being written"));
+    }
+    assert_eq!(live.terminate(), Some(0));
+
+    let before = fs::read(&file).unwrap();
+    let real = format!("--interval 10ms record {} --append", file.display());
+    assert!(Machine::empty().run(&real).error(2).contains("(simulated), so nothing of"));
+    let onto_itself = format!("{record} --force --output {}", file.display());
+    assert!(Run::new(&onto_itself).error(2).contains("the recording itself"));
+    Run::new(&format!("{record} --force --output /proc/nowhere")).error(3);
+    assert!(export(&file, "--alert gpu.busy>1").error(2).contains("to `record`"));
+    assert!(fs::read(&file).unwrap() == before);
+
+    let script = format!(r#""$0" {record} --force --count 40 --format json | head -c 1"#);
+    let piped = Command::new("sh").args(["-c", &script, BINARY]).output().unwrap();
+    assert!(String::from_utf8_lossy(&piped.stderr).contains("the recording goes on"));
+    assert_eq!(export(&file, "").json_lines().len(), 40);
+}
+
+#[test]
+fn record_says_what_it_could_not_measure() {
+    let machine = Machine::empty();
+    machine.add_gpu(5, 0x74a1);
+    machine.add_kfd_node(5, 0, 90402, 1);
+    let record =
+        format!("record {}/file --force --interval 10ms --count 3", machine.path().display());
+    let said = machine.run(&record).arg("--events").error(0);
+    assert_eq!(said.matches("no driver events").count(), 1, "{said}");
+    let said = Run::new(&format!("{record} --host dead --ssh false")).error(3);
+    assert!(said.contains("nothing was measured on dead"), "{said}");
 }
 
 #[test]

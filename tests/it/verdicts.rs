@@ -124,6 +124,26 @@ fn one_of_four_is_odd_only_if_it_is_far_from_peers_that_agree() {
     }
 }
 
+/// Field case 6.
+#[test]
+fn seven_that_spin_in_a_collective_are_doing_little_and_the_eighth_is_odd() {
+    let nvidia = Nvidia::h100(8);
+    let spinning = "milliwatts 110000, gpm2 2, gpm3 0, gpm4 0, gpm5 0, gpm10 0, gpm12 0, gpm13 0";
+    nvidia.set(&format!("{spinning}, milliwatts.5 690000, gpm2.5 98, gpm5.5 80"));
+    let frame = nvidia.run(SNAPSHOT).json();
+    assert_eq!(
+        ["gpu0", "gpu5", "gpu7"].map(|id| kind(&frame, id).unwrap()),
+        ["underused", "compute_bound", "underused"]
+    );
+    assert!(
+        agent(&frame, "gpu0")["verdict"]["evidence"]
+            .as_str()
+            .unwrap()
+            .starts_with("100% busy, 2% of compute units")
+    );
+    assert_eq!(odd_ones(&frame), ["gpu5"]);
+}
+
 #[test]
 fn a_gap_makes_no_gpu_odd_and_neither_does_having_one_peer() {
     let nvidia = Nvidia::h100(4);

@@ -12,7 +12,7 @@ pub use self::totals::Totals;
 use self::names::{Part, family};
 use self::page::{Labels, Page, Type};
 use crate::codec::nanoseconds;
-use crate::model::{AgentFrame, EventKind, Frame, Metric, Position, Process, Reading};
+use crate::model::{AgentFrame, Frame, Metric, Position, Process, Reading};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum MetricNames {
@@ -88,7 +88,7 @@ impl<'a> Exposition<'a> {
         let counted = own.map(|(&((_, agent), kind), &count)| (agent, kind, count));
         // A series must be there before its first event, or `increase` would miss that one.
         let unseen =
-            frame.gpus().flat_map(|gpu| EventKind::GRAVE.map(|kind| (Some(gpu.id()), kind, 0)));
+            frame.gpus().flat_map(|gpu| totals.watched().map(|kind| (Some(gpu.id()), kind, 0)));
         for (agent, kind, count) in counted.chain(unseen) {
             let labels = host
                 .with_some("agent", agent)
@@ -151,7 +151,14 @@ impl<'a> Exposition<'a> {
                 &placed.with("peer", peer.pci).with("ports", ports),
             );
         }
-        agent.readings.iter().for_each(|reading| self.reading(agent, reading, &labels));
+        agent.readings.iter().for_each(|reading| self.reading(agent, reading, &placed, &labels));
+        if let Some(gap) = &agent.processes.gap {
+            self.page.state(
+                names::PROCESS_LIST_GAP,
+                "Why the list of processes may lack some.",
+                &placed.with("gap", gap.kind.name()),
+            );
+        }
         for Process { task, readings } in &agent.processes.list {
             let labels = (placed.with("pid", task.pid))
                 .with_some("name", task.name.as_ref())
@@ -160,6 +167,7 @@ impl<'a> Exposition<'a> {
                 .with_some("job_id", task.job.as_ref())
                 .with_some("container_id", task.container.as_ref())
                 .with_some("pod_uid", task.pod.as_ref());
+            self.page.state(names::PROCESS_INFO, "A process that uses the agent.", &labels);
             for (reading, value) in
                 readings.iter().filter_map(|reading| Some((reading, reading.measured()?)))
             {
@@ -169,25 +177,35 @@ impl<'a> Exposition<'a> {
         }
     }
 
-    fn reading(&mut self, agent: &AgentFrame, reading: &'a Reading, labels: &Labels) {
+    /// A total outlives a job. Labelled with one, it would come back later and be counted twice.
+    fn reading(
+        &mut self,
+        agent: &AgentFrame,
+        reading: &'a Reading,
+        placed: &Labels,
+        with_job: &Labels,
+    ) {
         let (metric, Some(whole)) = (&*reading.metric, reading.measured()) else { return };
         self.describe(metric, false);
-        let total = totals::total_of(metric);
+        let (total, labels) =
+            (totals::total_of(metric), if metric.accumulates { placed } else { with_job });
         for (at, value) in
             [(Position::default(), whole)].into_iter().chain(totals::instances(reading))
         {
             let part = if at == Position::default() { Part::Value } else { Part::Instances };
-            let labels = at.indices().fold(labels.clone(), |labels, (dimension, index)| {
-                labels.with(names::label(dimension), index)
-            });
-            self.add(metric, part, &labels, value);
+            let indexed = |labels: &Labels| {
+                at.indices().fold(labels.clone(), |labels, (dimension, index)| {
+                    labels.with(names::label(dimension), index)
+                })
+            };
+            self.add(metric, part, &indexed(labels), value);
             let amount = self
                 .totals
                 .and_then(|totals| totals.amount(self.frame, agent.id(), &metric.name, at));
             total
                 .iter()
                 .zip(amount)
-                .for_each(|(total, amount)| self.add(total, part, &labels, amount));
+                .for_each(|(total, amount)| self.add(total, part, &indexed(placed), amount));
         }
         reading.limit.into_iter().for_each(|limit| self.add(metric, Part::Limit, labels, limit));
         reading

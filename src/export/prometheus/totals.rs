@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{AgentId, EventKind, Frame, Metric, Origin, Position, Reading, Unit};
+use crate::model::{AgentId, Event, EventKind, Frame, Metric, Origin, Position, Reading, Unit};
+
+const FROM_DRIVER: [EventKind; 2] = [EventKind::ResetBegin, EventKind::VmFault];
 
 /// By host and agent.
 type Owner = (Arc<str>, Option<AgentId>);
@@ -13,6 +15,8 @@ pub struct Totals {
     /// By metric, then by instance. The whole is at no position.
     amounts: BTreeMap<Owner, BTreeMap<String, BTreeMap<Position, f64>>>,
     pub(super) events: BTreeMap<(Owner, EventKind), u64>,
+    /// The grave kinds that the driver has been heard to offer.
+    from_driver: &'static [EventKind],
 }
 
 /// The metric that `rate` adds up to, if it adds up.
@@ -61,10 +65,23 @@ impl Totals {
             }
         }
         for event in &frame.events {
+            if event.kind == EventKind::Listening {
+                self.from_driver = match event.message == Event::HEARING_ALL {
+                    true => &FROM_DRIVER,
+                    false => &[EventKind::ResetBegin],
+                };
+            }
             let count =
                 self.events.entry(((frame.host.clone(), event.agent), event.kind)).or_default();
             *count = count.saturating_add(event.count);
         }
+    }
+
+    /// The grave kinds of event that would be noticed, and so can truly be counted as 0.
+    pub(super) fn watched(&self) -> impl Iterator<Item = EventKind> {
+        let is_heard =
+            |kind: &EventKind| !FROM_DRIVER.contains(kind) || self.from_driver.contains(kind);
+        EventKind::GRAVE.into_iter().filter(is_heard)
     }
 
     pub(super) fn amount(

@@ -81,25 +81,22 @@ impl Server {
     }
 
     pub fn instant(&self, query: &str) -> Result<Vec<Series>, String> {
-        self.ask("query", &[("query", query)])
+        self.ask(&[("query", query)])
     }
 
-    /// Times are in seconds.
-    pub fn range(&self, query: &str, [start, end, step]: [f64; 3]) -> Result<Vec<Series>, String> {
-        let [start, end, step] = [start, end, step].map(|seconds| format!("{seconds:.3}"));
-        self.ask(
-            "query_range",
-            &[("query", query), ("start", &start), ("end", &end), ("step", &step)],
-        )
+    /// Every sample in the `span` before `end`, both in seconds.
+    pub fn raw(&self, selector: &str, span: f64, end: f64) -> Result<Vec<Series>, String> {
+        let query = format!("{selector}[{}ms]", (span * 1e3).ceil() as u64);
+        self.ask(&[("query", &query), ("time", &format!("{end:.3}"))])
     }
 
-    fn ask(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Vec<Series>, String> {
+    fn ask(&self, parameters: &[(&str, &str)]) -> Result<Vec<Series>, String> {
         let fault = |cause: &dyn std::fmt::Display| {
             format!("Prometheus at {}: {:.200}", self.name, printable(&cause.to_string()))
         };
         let request = self
             .agent
-            .get(format!("{}/api/v1/{route}", self.url))
+            .get(format!("{}/api/v1/query", self.url))
             .query_pairs(parameters.iter().copied());
         let mut response = request.call().map_err(|error| fault(&error))?;
         let status = response.status();

@@ -4,17 +4,19 @@
 
 mod api;
 mod rebuild;
+mod scrapes;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 pub use self::api::Server;
 
 use self::api::Series;
-use self::rebuild::{Families, Sample};
+use self::rebuild::Families;
+use self::scrapes::Scrapes;
 use super::liveness::Liveness;
 use super::{Deliver, Order, Update};
 use crate::error::Failure;
@@ -42,7 +44,10 @@ const STATES: [&str; 5] =
     [FRAME_TIME, names::AGENT_INFO, names::AGENT_STATE, names::VERDICT, names::ODD_ONE_OUT];
 const EVERYTHING: &str = "rocount_.+";
 /// Hosts that were seen within the hour and that Prometheus now fails to scrape.
-const DOWN: &str = "last_over_time(rocount_frame_timestamp_seconds[1h]) and on (instance) up == 0";
+const DOWN: &str =
+    "last_over_time(rocount_frame_timestamp_seconds[1h]) and on (job, instance) up == 0";
+/// How long ago the host that has waited longest was scraped.
+const OLDEST: &str = "max(time() - timestamp(rocount_frame_timestamp_seconds))";
 const MOST_PAST_FRAMES: usize = 300;
 const RELEARNING: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);
@@ -131,32 +136,32 @@ impl Poller {
             self.learnt = Some(Instant::now());
         }
         let headlines = Vec::from_iter(self.families.of(&HEADLINES).chain(STATES)).join("|");
-        let mut series = self.server.instant(&selector(
-            if self.history.is_some() { &headlines } else { EVERYTHING },
-            None,
-        ))?;
-        let mut updates = Vec::new();
-        if let Some(instance) = self.focus.as_ref().map(|focus| focus.instance.clone()) {
-            series.retain(|series| series.label("instance") != Some(&instance));
-            series.extend(self.server.instant(&selector(EVERYTHING, Some(&instance)))?);
-            updates.extend(self.past(&instance)?);
+        let oldest = self.server.instant(OLDEST)?;
+        let (mut series, mut updates) = (Vec::new(), Vec::new());
+        if let Some((now, age)) = oldest.iter().flat_map(Series::points).next() {
+            let (wanted, span) =
+                (if self.history.is_some() { &headlines } else { EVERYTHING }, age + 0.01);
+            series = self.server.raw(&selector(wanted, None), span, now)?;
+            if let Some(instance) = self.focus.as_ref().map(|focus| focus.instance.clone()) {
+                series.retain(|series| series.label("instance") != Some(&instance));
+                series.extend(self.server.raw(
+                    &selector(EVERYTHING, Some(&instance)),
+                    span,
+                    now,
+                )?);
+                updates.extend(self.past(&instance, now)?);
+            }
         }
         let down = self.server.instant(DOWN)?;
         self.admit(series.iter().filter(|series| series.name() == FRAME_TIME).chain(&down));
 
-        let mut by_instance = BTreeMap::<&str, Vec<Sample>>::new();
-        for series in &series {
-            by_instance
-                .entry(series.label("instance").unwrap_or_default())
-                .or_default()
-                .extend(series.points().map(|(_, value)| (series, value)));
-        }
+        let by_instance = Scrapes::by_instance(&series);
         let (down, window): (HashSet<_>, _) =
             (down.iter().filter_map(|series| series.label("instance")).collect(), self.step());
         for (instance, host) in &mut self.hosts {
             let frame = by_instance
                 .get(&**instance)
-                .and_then(|samples| self.families.frame(samples, window));
+                .and_then(|scrapes| self.families.frame(scrapes.latest()?, window));
             updates.push(match frame.filter(|_| !down.contains(&**instance)) {
                 Some(mut frame) => {
                     let focus = self.focus.as_mut().filter(|focus| focus.instance == *instance);
@@ -198,33 +203,22 @@ impl Poller {
     }
 
     /// The past of the host in focus, unless it has been fetched.
-    fn past(&mut self, instance: &str) -> Result<Option<Update>, String> {
+    fn past(&mut self, instance: &str, now: f64) -> Result<Option<Update>, String> {
         let (step, Some(capacity)) = (self.step(), self.history) else { return Ok(None) };
         let (Some(Focus { lookout: lookout @ None, .. }), Some(host)) =
             (&mut self.focus, self.hosts.get(instance))
         else {
             return Ok(None);
         };
-        let end = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(step);
-        let start = end.saturating_sub(step * capacity.min(MOST_PAST_FRAMES) as u32);
-        let series = self.server.range(
-            &selector(&format!("{EVERYTHING}|up"), Some(instance)),
-            [start, end, step].map(|time| time.as_secs_f64()),
+        let (count, seconds) = (capacity.min(MOST_PAST_FRAMES), step.as_secs_f64());
+        let series = self.server.raw(
+            &selector(EVERYTHING, Some(instance)),
+            seconds * (count + 1) as f64,
+            now,
         )?;
-        let mut by_step = BTreeMap::<u64, Vec<Sample>>::new();
-        for (series, (time, value)) in
-            series.iter().flat_map(|series| series.points().map(move |point| (series, point)))
-        {
-            by_step
-                .entry(((time - start.as_secs_f64()) / step.as_secs_f64()).round() as u64)
-                .or_default()
-                .push((series, value));
-        }
+        let scrapes = Scrapes::by_instance(&series).remove(instance).unwrap_or_default();
         let (mut history, lookout) = (History::new(capacity), lookout.insert(Lookout::default()));
-        for nth in 0..=capacity.min(MOST_PAST_FRAMES) as u64 {
-            let samples = by_step.get(&nth).filter(|samples| {
-                !samples.iter().any(|&(series, up)| series.name() == "up" && up == 0.0)
-            });
+        for samples in scrapes.at_each((1..=count).rev().map(|back| now - seconds * back as f64)) {
             let frame =
                 samples.and_then(|samples| self.families.frame(samples, step)).map(|mut frame| {
                     frame.host = host.name.clone();

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::api::Series;
+use super::scrapes::Sample;
 use crate::export::prometheus::names::{self, Part, family};
 use crate::model::{
     Agent, AgentFrame, AgentId, Dimension, Frame, GapKind, Identity, Instance, Metric, Oddity,
@@ -17,9 +18,6 @@ use crate::sources::amd::sensor_metric;
 use crate::sources::processes::USAGES;
 use crate::text::printable;
 use crate::verdict::restated;
-
-/// One series at one time.
-pub type Sample<'s> = (&'s Series, f64);
 
 /// What each family of series is a part of.
 #[derive(Default)]
@@ -106,6 +104,12 @@ impl Families {
             agent.wiring =
                 Some(Arc::new(Wiring { hive, numa_node: number(info, "numa_node"), peers }));
         }
+        for info in named(names::PROCESS_INFO) {
+            number(info, "pid").map(|pid| process(&mut agent, info, pid));
+        }
+        let gap = word(names::PROCESS_LIST_GAP, "gap");
+        agent.processes.gap =
+            GapKind::ALL.into_iter().find(|kind| Some(kind.name()) == gap).map(Into::into);
         for &(series, value) in samples {
             if let Some((metric, part)) = self.0.get(series.name()) {
                 add(&mut agent, series, metric, *part, value);

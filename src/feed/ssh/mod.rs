@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use self::hosts::expand;
 pub use self::server::serve;
-#[cfg(feature = "internals")]
+#[cfg(any(test, feature = "internals"))]
 pub use self::session::read_frames;
 pub use self::wire::COMMAND;
 

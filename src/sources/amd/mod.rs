@@ -14,6 +14,8 @@ use std::path::PathBuf;
 
 pub use self::chips::is_among;
 pub use self::discovery::{Gpu, find_gpus};
+#[cfg(any(test, feature = "internals"))]
+pub use self::events::EventLines;
 pub use self::events::{WORKER as EVENT_WORKER, load as load_event_stream};
 pub use self::kfd::{check_device_file, runtime_failure};
 pub use self::sensors::sensor_metric;

@@ -13,7 +13,6 @@ use crate::model::{Agent, AgentId, Catalogue, GapKind, Origin, Selection};
 use crate::sources::Source;
 use crate::sources::amd::Gpu;
 use crate::sources::sleep::RuntimeStatus;
-use crate::worker::loader::is_privileged;
 use crate::worker::{Definition, Launch, Target, Worker};
 
 /// The worker's argument for this vendor.
@@ -161,7 +160,7 @@ fn launch(members: &[Arc<Member>]) -> Launch {
         // The only sign of a competing profiler is a warning on standard error.
         ("ROCPROFILER_LOG_LEVEL", Some("warning".into())),
     ];
-    let mut cleared = vec![
+    let cleared = [
         "ROCPROFILER_LOG_DIR",
         "ROCPROFILER_REGISTER_ENABLED",
         "ROCPROFILER_REGISTER_LIBRARY",
@@ -170,7 +169,6 @@ fn launch(members: &[Arc<Member>]) -> Launch {
         "HIP_VISIBLE_DEVICES",
         "CUDA_VISIBLE_DEVICES",
     ];
-    cleared.extend(is_privileged().then_some("ROCPROFILER_METRICS_PATH"));
     environment.extend(cleared.into_iter().map(|name| (name, None)));
     let targets = members.iter().map(|member| member.target.kfd_address().to_string());
     Launch {

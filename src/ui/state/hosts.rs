@@ -7,7 +7,7 @@ use super::{App, Effect, Notice, View};
 use crate::feed::{Order, Update};
 use crate::history::History;
 use crate::model::{AgentFrame, EventKind, Frame, Selection, State, VerdictKind};
-use crate::recording::Recorder;
+use crate::sampler::Backlog;
 use crate::text::{SHORTEST_INTERVAL, counted, event_line};
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
@@ -45,7 +45,7 @@ pub struct Host {
     pub live: History,
     /// Its frame when the view was paused.
     pub(super) held: Option<Arc<Frame>>,
-    recorder: Option<Recorder>,
+    recorder: Option<Backlog>,
 }
 
 impl Host {
@@ -178,7 +178,7 @@ impl App {
         let host = &mut self.hosts[nth];
         host.trouble = trouble;
         if let Some(recorder) = &mut host.recorder
-            && !recorder.offer(frame.clone())
+            && !recorder.offer(&frame)
         {
             host.recorder = None;
         }
@@ -300,7 +300,7 @@ impl App {
     }
 
     /// The frames of the host on screen go to `recorder` from now on.
-    pub fn record_with(&mut self, recorder: Recorder) {
+    pub fn record_with(&mut self, recorder: Backlog) {
         self.hosts[self.current].recorder = Some(recorder);
     }
 }

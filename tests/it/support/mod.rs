@@ -8,6 +8,8 @@ mod run;
 mod servers;
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -22,6 +24,8 @@ pub use servers::{Server, free_port};
 
 /// Only a bound on a failing test: no test measures time.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub const NOBODY: u32 = 65_534;
 
 /// Says loudly that a test cannot run here, and fails it where every test must run.
 pub fn skip<T>(reason: &str) -> Option<T> {
@@ -46,6 +50,22 @@ pub fn need_program(name: &str) -> Option<PathBuf> {
     let places = env::var("PATH").unwrap_or_default() + ":/usr/sbin";
     let found = env::split_paths(&places).map(|place| place.join(name)).find(|path| path.is_file());
     found.or_else(|| skip(&format!("{name} is not installed")))
+}
+
+/// A copy of the binary that any user can run, as the build directory's need not be.
+pub fn installed() -> (Machine, PathBuf) {
+    let directory = Machine::empty();
+    fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    let copy = directory.path().join("rocount-top");
+    // A file that this process had open for writing could be busy in another test's child.
+    assert!(Command::new("cp").arg(BINARY).arg(&copy).status().unwrap().success());
+    (directory, copy)
+}
+
+pub fn as_nobody(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.uid(NOBODY).gid(NOBODY).current_dir("/");
+    command
 }
 
 pub fn need_root() -> Option<()> {

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ pub struct Pty {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
     emulator: Arc<Mutex<vt100::Parser>>,
+    written: Arc<AtomicUsize>,
     home: TempDir,
 }
 
@@ -40,9 +42,12 @@ impl Pty {
         let [rows, columns] = [30, 100].map(|size| NonZeroU16::new(size).unwrap());
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 0)));
         let (mut output, screen) = (pty.master.try_clone_reader().unwrap(), emulator.clone());
+        let written = Arc::new(AtomicUsize::new(0));
+        let count = written.clone();
         thread::spawn(move || {
             let mut chunk = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut chunk) {
+                count.fetch_add(length, Ordering::Relaxed);
                 screen.lock().unwrap().process(&chunk[..length]);
             }
         });
@@ -51,6 +56,7 @@ impl Pty {
             master: pty.master,
             child,
             emulator,
+            written,
             home,
         }
     }
@@ -63,6 +69,10 @@ impl Pty {
         // Until then the line discipline would change the keys.
         wait_until("it has the terminal", || self.screen().alternate_screen());
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    pub fn bytes_written(&self) -> usize {
+        self.written.load(Ordering::Relaxed)
     }
 
     pub fn screen(&self) -> vt100::Screen {

@@ -11,6 +11,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(any(test, feature = "internals"))]
+pub use self::parse::Lines as EventLines;
 pub use self::stream::load;
 
 use super::Gpu;

@@ -96,7 +96,7 @@ impl Vendor for Stream {
 
 fn scope() -> &'static str {
     match capabilities(None).is_ok_and(|own| own.effective.contains(CapabilitySet::SYS_ADMIN)) {
-        true => "listening to the driver",
+        true => Event::HEARING_ALL,
         false => {
             "listening to the driver; without CAP_SYS_ADMIN it tells only of resets and throttling"
         }

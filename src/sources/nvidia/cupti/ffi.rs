@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::abi::{self, Object, Parameters, Text};
 use crate::model::{Gap, GapKind};
-use crate::worker::loader::{Loaded, Visibility, c_text, chosen_path, load_first};
+use crate::privilege::chosen_path;
+use crate::worker::loader::{Loaded, Visibility, c_text, load_first};
 
 const HARDWARE_BUFFER: usize = 64 << 20;
 /// Room for more than the time between reads, because CUPTI drops samples when the image fills.

@@ -11,7 +11,8 @@ use crate::feed::Update;
 use crate::model::{Frame, Selection};
 use crate::recording::{Opening, Writer};
 use crate::sampler::Stepper;
-use crate::sources::demo::Scenario;
+use crate::sources::Provider;
+use crate::sources::demo::{DemoProvider, Scenario};
 use crate::ui::{App, Event, Keymap, Mode, Offscreen, Themes};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -24,9 +25,34 @@ pub fn record_demo(path: &Path, scenario: &str, frames: usize) {
     written.and_then(|()| writer.finish()).expect("room on the disk");
 }
 
-fn app() -> App {
+pub(super) fn app() -> App {
     let (theme, keymap) = (Themes::under(None).load("dark"), Keymap::with(&[]));
     App::new(theme.expect("built in"), keymap.expect("built in"), Selection::default(), SECOND, 900)
+}
+
+/// Each call takes the next frame of `gpus` faulty GPUs into the live view, which is drawn for one
+/// frame in `per_drawing`. It returns the number of agents.
+pub fn live_view(gpus: usize, per_drawing: u64) -> impl FnMut() -> usize {
+    let nodes = (0..gpus as u32 / 8).flat_map(|node| {
+        let mut devices = DemoProvider { scenario: Scenario::Faults, seed: node.into() }.scan();
+        let addresses = devices
+            .iter_mut()
+            .flat_map(|device| &mut device.identities)
+            .flat_map(|identity| &mut identity.pci);
+        addresses.for_each(|pci| pci.domain = node);
+        devices
+    });
+    let (mut sampler, mut app, mut screen) =
+        (Stepper::new(nodes.collect(), SECOND), app(), Offscreen::new(200, 60));
+    let mut frames = 0_u64;
+    move || {
+        let frame = sampler.step();
+        let agents = frame.agents.len();
+        app.handle(Event::Update(Update::Frame(frame)));
+        frames += 1;
+        frames.is_multiple_of(per_drawing).then(|| screen.draw(&mut app));
+        agents
+    }
 }
 
 /// Each call draws the fleet view, and counts the cells that are not blank.
