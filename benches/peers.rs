@@ -24,7 +24,7 @@ const WARM_UP: Duration = Duration::from_secs(65);
 const MONITORS: [(&str, &[&str], &str); 3] = [
     ("rocount-top", &[BINARY], "726/750"),
     ("bottom", &["btm", "--rate", "1s"], "GiB"),
-    ("btop", &["btop", "--update", "1000"], "Total:"),
+    ("btop", &["btop"], "Total:"),
 ];
 
 fn main() {
@@ -33,6 +33,9 @@ fn main() {
     let [tool, tree, split_tree] = &arguments[..] else {
         return eprintln!("give WITH_MACHINE, MI300X_8 and MI300X_CPX");
     };
+    let settings = terminal::config_home().join("btop");
+    fs::create_dir_all(&settings).unwrap();
+    fs::write(settings.join("btop.conf"), "update_ms = 1000\n").unwrap();
     let under = |command: &[&str]| Watched::start(tool, &[&[&**tree], command].concat());
 
     let mounting = median((0..11).map(|_| under(&["echo", "ready"]).wait_for("ready")).collect());

@@ -16,8 +16,8 @@
 //! # }
 //! ```
 //!
-//! Vendors' libraries are never loaded into your program. They run in the `rocount-top` binary of
-//! the same version, which must be on `PATH` or named by the variable `ROCOUNT_TOP_WORKER`.
+//! Of vendors' libraries, only NVML is loaded into your program. The others run in the `rocount-top`
+//! binary of the same version, which must be on `PATH` or named by the variable `ROCOUNT_TOP_WORKER`.
 #![warn(missing_docs)]
 
 mod api;
@@ -44,6 +44,7 @@ mod owner;
 mod plan;
 mod privilege;
 mod recording;
+mod resident;
 mod sampler;
 mod selftest;
 mod serve;

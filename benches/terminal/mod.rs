@@ -14,6 +14,10 @@ use portable_pty::{Child, CommandBuilder, PtySize, native_pty_system};
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rocount-top");
 const SIZE: [u16; 2] = [60, 200];
 
+pub fn config_home() -> std::path::PathBuf {
+    std::env::temp_dir().join("rocount-top-bench")
+}
+
 pub struct Watched {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
@@ -36,7 +40,7 @@ impl Watched {
         {
             command.env(name, value);
         }
-        command.env("XDG_CONFIG_HOME", std::env::temp_dir().join("rocount-top-bench"));
+        command.env("XDG_CONFIG_HOME", config_home());
         let (mut reader, (sender, output)) =
             (pty.master.try_clone_reader().unwrap(), mpsc::channel());
         thread::spawn(move || {

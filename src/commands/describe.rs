@@ -27,7 +27,8 @@ fn public_command() -> clap::Command {
 pub fn completions(shell: Shell) -> Vec<u8> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut public_command(), "rocount-top", &mut script);
-    script
+    // The generator for bash spells a name with a hyphen in two ways, and then finds no subcommand.
+    String::from_utf8_lossy(&script).replace("rocount__subcmd__top", "rocount__top").into_bytes()
 }
 
 /// One page for all commands.

@@ -19,7 +19,9 @@ use crate::text::printable;
 use crate::verdict::Judge;
 use crate::worker::own_cpu_time;
 
-const RESCAN_INTERVAL: Duration = Duration::from_secs(4);
+const RESCAN_INTERVAL: Duration = Duration::from_millis(3500);
+/// A scan waits this long for other work to wake the sampler anyway.
+const RESCAN_SLACK: Duration = Duration::from_secs(1);
 const FIRST_SCAN_LIMIT: Duration = Duration::from_secs(10);
 /// The longest that the live view's first frame is held back for a source.
 const FIRST_FRAME_LIMIT: Duration = Duration::from_millis(500);
@@ -303,7 +305,7 @@ impl Engine {
     fn dispatch(&mut self) -> Instant {
         let now = self.now();
         self.scan_if_due();
-        let mut wake = self.next_scan;
+        let mut wake = self.next_scan + RESCAN_SLACK;
         for slot in self.roster.slots() {
             match slot.next_turn().zip(self.epoch).filter(|_| self.request.next_tick.is_some()) {
                 Some((due, _)) if due <= now => slot.ask(Step::Adjust),

@@ -12,7 +12,7 @@ use crate::sources::processes::Seat;
 /// Processes are counted at most this often.
 const PACE: Duration = Duration::from_secs(1);
 /// How long before a tick a census begins, so that the frame finds it done.
-const LEAD: Duration = Duration::from_millis(100);
+const LEAD: Duration = Duration::from_millis(20);
 const OLDEST: Duration = Duration::from_secs(3);
 
 type Count = Result<(Box<dyn Census>, Vec<(Seat, Processes)>), Gap>;

@@ -31,7 +31,7 @@ pub fn quantity_of(value: f64, limit: f64, unit: Unit) -> String {
     let whole = quantity(limit, unit);
     if unit == Unit::Bytes {
         // In the limit's unit, so that a column of these stays comparable.
-        let scale = 1024_f64.powi(limit.max(1.0).log(1024.0) as i32);
+        let scale = 1024_f64.powi((limit as u64).max(1).ilog(1024) as i32);
         let places = usize::from(value / scale < 99.95);
         return format!("{:.places$}/{whole}", value / scale);
     }

@@ -4,6 +4,7 @@ mod draw;
 mod keymap;
 #[cfg(any(test, feature = "internals"))]
 mod offscreen;
+mod shown;
 mod state;
 mod terminal;
 #[cfg(test)]

@@ -47,7 +47,7 @@ fn the_deb_runs_outside_the_checkout_with_its_manual_and_completions() {
         assert!(manual.contains(words) && !manual.contains("__worker"), "{words}: {manual}");
     }
     let complete = r#". usr/share/bash-completion/completions/rocount-top
-        try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); "$(complete -p rocount-top | sed 's/.*-F \([^ ]*\).*/\1/')" "$1" "${!#}" "${@: -2:1}"; echo "${COMPREPLY[*]}"; }
+        try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); "$(complete -p rocount-top | sed 's/.*-F \([^ ]*\).*/\1/')" "$1" "${!#}" "${@: -2:1}" || true; echo "${COMPREPLY[*]}"; }
         try rocount-top re; try rocount-top __; try rocount-top stream --format pro"#;
     assert_eq!(shell(&scratch, complete), "record replay\n\nprometheus\n");
 }

@@ -6,7 +6,7 @@ use rustix::fs::Access;
 use rustix::io::Errno;
 
 use crate::model::{Gap, GapKind, PciAddress};
-use crate::sources::sysfs::{numbered, text, value_of};
+use crate::sources::sysfs::{names, numbered, text, value_of};
 
 const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 const XGMI_LINK: u64 = 11;
@@ -62,6 +62,12 @@ pub fn nodes(root: &Path) -> Vec<Node> {
         nodes.extend(read_node(&directory, number, nodes.len() as u32));
     }
     nodes
+}
+
+/// Changes when the driver adds or removes a node.
+pub fn outline(root: &Path) -> (Vec<String>, Option<String>) {
+    let nodes = root.join(NODES);
+    (names(&nodes), text(nodes.with_file_name("generation_id")))
 }
 
 fn read_node(directory: &Path, place: u32, hip_index: u32) -> Option<Node> {

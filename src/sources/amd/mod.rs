@@ -6,6 +6,7 @@ mod discovery;
 mod events;
 mod gpu_metrics;
 mod grbm;
+mod inventory;
 mod kfd;
 mod sensors;
 mod wiring;
@@ -20,19 +21,18 @@ pub use self::events::{WORKER as EVENT_WORKER, load as load_event_stream};
 pub use self::kfd::{check_device_file, runtime_failure};
 pub use self::sensors::sensor_metric;
 
-use self::chips::Names;
 use self::clients::{Clients, Place, places};
 use self::events::Listener;
 use self::grbm::Grbm;
+use self::inventory::{Entry, Inventory};
 use self::sensors::GpuSensors;
 use super::pmc::Fleet;
 use super::smi::Smi;
 use super::{Census, Device, Latest, Provider, Source, fingerprint};
-use crate::model::Wiring;
 
 pub struct AmdProvider {
     root: PathBuf,
-    names: Names,
+    inventory: Inventory,
     smi: Smi,
     fleet: Fleet,
     listener: Listener,
@@ -42,16 +42,16 @@ pub struct AmdProvider {
 impl AmdProvider {
     pub fn new(root: PathBuf, smi: Smi) -> Self {
         let (listener, places) = (Listener::new(&root), Latest::default());
-        Self { root, names: Names::default(), smi, fleet: Fleet::new(), listener, places }
+        Self { root, inventory: Inventory::default(), smi, fleet: Fleet::new(), listener, places }
     }
 
-    fn device(&mut self, gpu: Gpu, wiring: Wiring) -> Device {
+    fn device(&self, Entry { gpu, identities, wiring }: Entry) -> Device {
         let links = self.smi.links_of(&self.root, &gpu);
         let has_table = gpu.directory.join("gpu_metrics").exists();
         let (root, fleet, listener) =
             (self.root.clone(), self.fleet.clone(), self.listener.clone());
         Device {
-            identities: gpu.identities(&mut self.names),
+            identities,
             fingerprint: fingerprint((&gpu, has_table, links.is_some())),
             wiring: Some(wiring),
             open: Box::new(move |agents, watched| {
@@ -72,10 +72,9 @@ impl AmdProvider {
 
 impl Provider for AmdProvider {
     fn scan(&mut self) -> Vec<Device> {
-        let gpus = find_gpus(&self.root);
-        self.places.set(gpus.iter().flat_map(places));
-        let wirings = wiring::of(&self.root, &gpus);
-        gpus.into_iter().zip(wirings).map(|(gpu, wiring)| self.device(gpu, wiring)).collect()
+        let entries = self.inventory.current(&self.root).to_vec();
+        self.places.set(entries.iter().flat_map(|entry| places(&entry.gpu)));
+        entries.into_iter().map(|entry| self.device(entry)).collect()
     }
 
     fn census(&mut self) -> Option<Box<dyn Census>> {

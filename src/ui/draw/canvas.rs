@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use ratatui::buffer::Buffer;
+use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Clear, Paragraph, Widget, Wrap};
+use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
 
 use crate::text::printable;
 use crate::ui::keymap::Action;
@@ -63,6 +63,17 @@ pub fn take_bottom(area: &mut Rect, height: u16) -> Rect {
     std::mem::replace(area, top)
 }
 
+/// Cuts `area` into `count` even parts, with one of the functions above.
+pub fn share_out(
+    mut area: Rect,
+    length: u16,
+    count: usize,
+    take: fn(&mut Rect, u16) -> Rect,
+) -> impl Iterator<Item = Rect> {
+    let edge = move |nth: usize| (2 * nth * usize::from(length) + count) / (2 * count);
+    (0..count).map(move |nth| take(&mut area, (edge(nth + 1) - edge(nth)) as u16))
+}
+
 /// Every text passes here, so none from outside can steer the terminal.
 fn disarmed(mut line: Line) -> Line {
     for span in &mut line.spans {
@@ -102,8 +113,12 @@ impl Canvas<'_, '_> {
     }
 
     pub fn clear(&mut self, area: Rect) {
-        Clear.render(area.intersection(self.buffer.area), self.buffer);
-        self.buffer.set_style(area, self.style(Tone::Background).patch(self.style(Tone::Text)));
+        let (area, mut blank) = (area.intersection(self.buffer.area), Cell::EMPTY);
+        blank.set_style(self.style(Tone::Background).patch(self.style(Tone::Text)));
+        for line in area.rows().filter(|_| !area.is_empty()) {
+            let first = self.buffer.index_of(line.x, line.y);
+            self.buffer.content[first..][..line.width.into()].fill(blank.clone());
+        }
     }
 
     pub fn put(&mut self, x: u16, y: u16, symbol: char, style: Style) {

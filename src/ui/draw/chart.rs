@@ -1,7 +1,7 @@
 //! A metric's history as a line over a tinted area, with anchored axes.
 
 use ratatui::layout::{Margin, Rect};
-use ratatui::style::Style;
+
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, row, take_left, take_right};
@@ -139,7 +139,7 @@ fn plot_line(canvas: &mut Canvas, plot: Rect, points: &[Option<Point>], top: f64
     let fade = |row: usize| 0.2 - 0.15 * row as f64 / f64::from(plot.height);
     let tints: Vec<_> = rows.clone().map(|row| canvas.app.theme.tint(tone, fade(row))).collect();
 
-    let (mut before, mut column) = (None, vec![0; rows.len()]);
+    let (mut before, mut column, ink) = (None, vec![0; rows.len()], canvas.style(tone));
     for (x, pair) in (plot.x..).zip(points.chunks(2)) {
         column.fill(0);
         let mut surface = None;
@@ -159,10 +159,11 @@ fn plot_line(canvas: &mut Canvas, plot: Rect, points: &[Option<Point>], top: f64
         }
         for ((y, &bits), (nth, tint)) in (plot.y..).zip(&column).zip(tints.iter().enumerate()) {
             let is_under = surface.is_some_and(|surface| surface <= 4 * nth + 1);
-            let ground =
-                tint.filter(|_| is_under).map_or(Style::new(), |tint| Style::new().bg(tint));
-            let symbol = char::from_u32(0x2800 + u32::from(bits)).filter(|_| bits != 0);
-            canvas.put(x, y, symbol.unwrap_or(' '), ground.patch(canvas.style(tone)));
+            let Some(cell) = canvas.buffer.cell_mut((x, y)) else { continue };
+            cell.bg = tint.filter(|_| is_under).unwrap_or(cell.bg);
+            if let Some(symbol) = char::from_u32(0x2800 + u32::from(bits)).filter(|_| bits != 0) {
+                cell.set_char(symbol).set_style(ink);
+            }
         }
         if surface.is_none() && pair.iter().any(Option::is_some) {
             canvas.put(x, plot.bottom() - 1, GAP_MARK, canvas.style(Tone::Muted));

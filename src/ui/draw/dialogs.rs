@@ -1,6 +1,6 @@
 //! Help, the list of presets, the prompt for a preset's name, and the choice of a signal.
 
-use ratatui::layout::{Constraint, Margin, Rect};
+use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use tui_input::Input;
@@ -48,7 +48,13 @@ pub fn popup(
     aside: Vec<Span>,
     hints: &[(Action, &str)],
 ) -> Rect {
-    let place = area.centered(Constraint::Length(width), Constraint::Length(height));
+    let (width, height) = (width.min(area.width), height.min(area.height));
+    let place = Rect::new(
+        area.x + (area.width - width).div_ceil(2),
+        area.y + (area.height - height).div_ceil(2),
+        width,
+        height,
+    );
     canvas.buffer.set_style(area, Style::new().dim());
     canvas.target(area, Target::Action(Action::Back));
     canvas.target(place, Target::Nothing);

@@ -22,7 +22,6 @@ mod spark;
 mod status;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout};
 
 use self::canvas::{Canvas, take_bottom, take_top};
 use super::state::{App, Geometry, Mode, View};
@@ -47,12 +46,9 @@ fn paint(canvas: &mut Canvas) {
         let text = format!("{label}Too small: needs {}x{}", SMALLEST.0, SMALLEST.1);
         return canvas.paragraph(area, vec![canvas.span(text, Tone::Muted).into()]);
     }
-    let footer = bars::footer_height(canvas, area);
-    let [top, mut body, bottom] =
-        Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(footer)])
-            .areas(area);
-    bars::header(canvas, top);
-    bars::footer(canvas, bottom);
+    let (footer, mut body) = (bars::footer_height(canvas, area), area);
+    bars::header(canvas, take_top(&mut body, 1));
+    bars::footer(canvas, take_bottom(&mut body, footer));
     if let Mode::Replay(playback) = app.mode {
         seek::draw(canvas, take_bottom(&mut body, 1), playback);
     }

@@ -1,9 +1,9 @@
 //! A row for each agent, and charts of the selected one in the room that is left.
 
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::Rect;
 
 use super::bars::short_name;
-use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
+use super::canvas::{Canvas, List, row, share_out, take_bottom, take_left, take_right, take_top};
 use super::columns::{self, Column, Content, SPACING};
 use super::spark::{gap_tone, gap_word};
 use super::{chart, heat, status};
@@ -221,10 +221,10 @@ pub fn chart_grid(
     let down =
         usize::from(area.height / CHART_SIZE.1).clamp(1, 3).min(readings.len().div_ceil(across));
     readings.truncate(across * down);
-    let bands = Layout::vertical(vec![Constraint::Fill(1); down]).split(area);
-    for (band, readings) in bands.iter().zip(readings.chunks(readings.len().div_ceil(down))) {
-        let places = Layout::horizontal(vec![Constraint::Fill(1); readings.len()]).split(*band);
-        for (&place, reading) in places.iter().zip(readings) {
+    let bands = share_out(area, area.height, down, take_top);
+    for (band, readings) in bands.zip(readings.chunks(readings.len().div_ceil(down))) {
+        let places = share_out(band, band.width, readings.len(), take_left);
+        for (place, reading) in places.zip(readings) {
             chart::draw(canvas, place, agent.id(), reading);
             canvas.target(place, Target::Metric(reading.metric.name.clone()));
         }

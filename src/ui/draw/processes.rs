@@ -1,9 +1,9 @@
 //! Who is on each GPU, and the selected process in full.
 
-use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 
-use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
+use super::canvas::{Canvas, List, row, share_out, take_bottom, take_left, take_right, take_top};
 use super::spark::{gap_tone, gap_word};
 use super::{bars, chart};
 use crate::history::Subject;
@@ -204,11 +204,9 @@ fn charts(canvas: &mut Canvas, mut area: Rect, own: ProcessRow) {
     let bands = readings.chunks(across).take(usize::from(area.height / CHART_SIZE.1).max(1));
     let height = area.height / bands.len().max(1) as u16;
     for readings in bands {
-        let places = Layout::horizontal(vec![Constraint::Fill(1); readings.len()])
-            .split(take_top(&mut area, height));
-        places
-            .iter()
+        let band = take_top(&mut area, height);
+        share_out(band, band.width, readings.len(), take_left)
             .zip(readings)
-            .for_each(|(&place, reading)| chart::draw(canvas, place, subject(own), reading));
+            .for_each(|(place, reading)| chart::draw(canvas, place, subject(own), reading));
     }
 }

@@ -24,7 +24,9 @@ pub fn ceiling(unit: Unit, limit: Option<f64>, peak: f64) -> f64 {
         (Unit::Percent, _) => 100.0,
         (_, Some(limit)) => limit.max(peak),
         (Unit::Celsius, _) => peak.max(100.0),
-        (Unit::Bytes, _) => peak.max(1.0).log2().ceil().exp2(),
+        (Unit::Bytes, _) => {
+            (peak.ceil() as u64).checked_next_power_of_two().map_or(peak, |top| top as f64)
+        }
         _ if peak <= 0.0 => 1.0,
         _ => {
             let decade = 10_f64.powf(peak.log10().floor());
