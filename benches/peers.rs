@@ -16,6 +16,7 @@ use terminal::{BINARY, Watched};
 use timing::{median, spread};
 
 const REFRESHES: u32 = 20;
+const INSIDE: &str = "time-readings";
 const ROUNDS: usize = 3;
 /// Charts fill up, and cost more once they have.
 const WARM_UP: Duration = Duration::from_secs(65);
@@ -30,6 +31,9 @@ const MONITORS: [(&str, &[&str], &str); 3] = [
 fn main() {
     let arguments: Vec<_> =
         env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if arguments == [INSIDE] {
+        return time_readings();
+    }
     let [tool, tree, split_tree] = &arguments[..] else {
         return eprintln!("give WITH_MACHINE, MI300X_8 and MI300X_CPX");
     };
@@ -72,29 +76,31 @@ fn main() {
 
     for tree in [tree, split_tree] {
         println!("One reading of {tree}, from start to exit");
-        let mounting = median((0..11).map(|_| time_to_exit(tool, tree, &["true"])).collect());
-        for command in [&[BINARY, "snapshot", "--window", "0"][..], &["rocm-smi"]] {
-            let times = (0..11).map(|_| time_to_exit(tool, tree, command).saturating_sub(mounting));
-            println!("  {:12} {}", command[0].rsplit('/').next().unwrap(), spread(times.collect()));
-        }
+        assert!(
+            Command::new(tool)
+                .arg(tree)
+                .arg(env::current_exe().unwrap())
+                .arg(INSIDE)
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     println!("Key to screen, with one GPU's reads blocked: {}", spread(key_times(tool, tree)));
     drift(tool, tree);
 }
 
-fn time_to_exit(tool: &str, tree: &str, command: &[&str]) -> Duration {
-    let began = Instant::now();
-    assert!(
-        Command::new(tool)
-            .arg(tree)
-            .args(command)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status()
-            .unwrap()
-            .success()
-    );
-    began.elapsed()
+/// Runs with the tree mounted. They take turns, so that noise falls on both.
+fn time_readings() {
+    let commands = [&[BINARY, "snapshot", "--window", "0"][..], &["rocm-smi"]];
+    let time = |command: &[&str]| {
+        let (began, mut program) = (Instant::now(), Command::new(command[0]));
+        program.args(&command[1..]).stdout(Stdio::null()).stderr(Stdio::null());
+        assert!(program.status().unwrap().success());
+        began.elapsed()
+    };
+    let (ours, theirs) = (0..15).map(|_| (time(commands[0]), time(commands[1]))).unzip();
+    println!("  rocount-top  {}\n  rocm-smi     {}", spread(ours), spread(theirs));
 }
 
 fn key_times(tool: &str, tree: &str) -> Vec<Duration> {
@@ -141,8 +147,8 @@ fn drift(tool: &str, tree: &str) {
     let [first, last] =
         [&lateness[..200], &lateness[lateness.len() - 200..]].map(|part| median(part.into()));
     println!(
-        "At 10 ms: {} of 3000 ticks, which drifted by {:.0?}",
+        "At 10 ms: {} of 3000 ticks, which drifted by {} ms",
         lateness.len(),
-        last.abs_diff(first)
+        last.abs_diff(first).as_millis()
     );
 }

@@ -3,14 +3,22 @@
 
 use std::ops::Range;
 
-/// Unmaps the pages that are plain copies of a file; those still needed come back as they are used.
-/// It must come before any thread is started.
-pub fn release_clean_pages() {
-    let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();
-    for range in clean_ranges(&mappings) {
-        // SAFETY: the mapping is read-only and holds no page of its own, so its content stays the
-        // file's. There is no other thread, which could have replaced it since.
-        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
+/// The read-only mappings of the program and of the libraries that it started with.
+pub struct CleanPages(Vec<Range<usize>>);
+
+impl CleanPages {
+    /// It must come before any library is loaded at run time, since that one could be unloaded.
+    pub fn find() -> Self {
+        Self(clean_ranges(&std::fs::read_to_string("/proc/self/smaps").unwrap_or_default()))
+    }
+
+    /// Those still needed come back as they are used.
+    pub fn release(&self) {
+        for range in &self.0 {
+            // SAFETY: the mapping lasts as long as the process, is read-only and holds no page of
+            // its own, so its content stays the file's.
+            unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
+        }
     }
 }
 

@@ -38,8 +38,8 @@ fn of_machine(setup: &mut Setup) -> Result<Listing, Failure> {
 }
 
 fn of_architecture(setup: &Setup, arch: &str, defs: Option<&Path>) -> Result<Listing, String> {
-    let (set, refused) =
-        counter_set(&Chip::new(arch, |_| None), &definitions_for(arch, defs)?).build();
+    let (set, refused) = counter_set(&Chip::new(arch, |_| None), &definitions_for(arch, defs)?)
+        .build_with_refusals();
     let catalogues = vec![set.catalogue];
     setup.check_names(&catalogues[0])?;
     let defined = setup.defines.bind(&catalogues).catalogue;

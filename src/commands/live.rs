@@ -15,18 +15,20 @@ use crate::export::{Format, Overwrite, write_whole};
 use crate::feed::replay::{self, Control};
 use crate::feed::{Feed, Order};
 use crate::recording::{Moment, Opening, Recording, Writer};
+use crate::resident::CleanPages;
 use crate::sampler::{Backlog, Run};
+use crate::signals;
 use crate::sources::processes::{SIGNALS, send_signal};
 use crate::text::{timestamp, warn};
 use crate::ui::{App, Effect, Event, Mode, Notice, Playback, Terminal, Themes, Tone};
-use crate::{resident, signals};
 
 /// Events that may wait while the terminal is slow. Past this, frames are dropped.
 const BACKLOG: usize = 64;
 
 pub fn run(mut setup: Setup) -> Result<(), Failure> {
     let (sender, events) = mpsc::sync_channel(BACKLOG);
-    resident::release_clean_pages();
+    let code = CleanPages::find();
+    code.release();
     let (feed, origin) = feed::start(&mut setup, Run::Live, sender.clone(), Event::Update)?;
     let mouse = setup.config.mouse;
     let app = match origin {
@@ -34,6 +36,7 @@ pub fn run(mut setup: Setup) -> Result<(), Failure> {
         Origin::Hosts(hosts) => new_app(setup, Mode::Hosts, &hosts),
         Origin::Prometheus => new_app(setup, Mode::Fleet, &[]),
     };
+    code.release();
     show(app, &*feed, mouse, sender, events)
 }
 

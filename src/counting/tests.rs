@@ -94,7 +94,7 @@ impl Rig {
         let hardware =
             Scripted(Arc::new(Mutex::new(Hardware { load: 1.0, ..Hardware::default() })));
         hardware.with(prepare);
-        let meter = Meter::new(gpu(0), Arc::new(builder.build().0), hardware.clone());
+        let meter = Meter::new(gpu(0), Arc::new(builder.build()), hardware.clone());
         let request = Request {
             at: Duration::ZERO,
             next_tick: Some(Duration::ZERO),

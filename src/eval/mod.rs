@@ -48,7 +48,7 @@ impl Evaluator {
             // Their number is unknown, but a total over instances is never the figure of one.
             definition.dimensions = vec![(Dimension::Instance, u16::MAX.into())];
         }
-        let set = counter_set(chip, &definitions).build().0;
+        let set = counter_set(chip, &definitions).build();
         let defines = defines.bind(std::slice::from_ref(&set.catalogue));
         let metrics = set.catalogue.metrics.iter().chain(&defines.catalogue.metrics);
         Self {

@@ -124,13 +124,15 @@ pub struct Compiler<'s> {
     /// The definitions being written out, outermost first.
     open: Vec<&'s str>,
     depth: usize,
+    /// Finding the nearest name is slow, and of no use for an error that nobody reads.
+    pub suggests: bool,
 }
 
 type Compiled = Result<Formula, FormulaError>;
 
 impl<'s> Compiler<'s> {
     pub fn new(symbols: &'s HashMap<String, Symbol>) -> Self {
-        Self { symbols, compiled: HashMap::new(), open: Vec::new(), depth: 0 }
+        Self { symbols, compiled: HashMap::new(), open: Vec::new(), depth: 0, suggests: true }
     }
 
     /// The formula that `name` stands for. Errors point into its own definition.
@@ -245,7 +247,7 @@ impl<'s> Compiler<'s> {
     fn name(&mut self, name: &str, column: usize) -> Compiled {
         let fail = |message: String| Err(FormulaError { column, message });
         let Some((name, symbol)) = self.symbols.get_key_value(name) else {
-            let mut known: Vec<_> = self.symbols.keys().collect();
+            let mut known: Vec<_> = self.symbols.keys().filter(|_| self.suggests).collect();
             known.sort_unstable();
             return fail(unknown("name", name, known));
         };

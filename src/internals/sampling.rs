@@ -66,7 +66,7 @@ pub fn counter_pass(gpus: u32) -> impl FnMut() -> usize {
         definition.dimensions = vec![(Dimension::Xcc, 8), (Dimension::Instance, per_xcc)];
     }
     let chip = Chip::new("gfx942", |key| Some(if key == "simd_count" { 1216 } else { 4 }));
-    let set = Arc::new(counter_set(&chip, &definitions).build().0);
+    let set = Arc::new(counter_set(&chip, &definitions).build());
     let meter = |index| {
         let counters =
             Rising { catalogue: set.catalogue.clone(), positions: Vec::new(), seconds: 0 };

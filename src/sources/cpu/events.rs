@@ -80,7 +80,7 @@ pub fn counter_set(
     let ipc = Metric::new("cpu.ipc", Unit::Count, "Hardware events", description, Origin::Sensor);
     let ipc = Metric { expression: Some(IPC.into()), fold: Fold::Mean, default: has_cycles, ..ipc };
     builder.derive(ipc, parse(IPC).expect("the formula is valid"));
-    (Arc::new(builder.build().0), events)
+    (Arc::new(builder.build()), events)
 }
 
 pub fn source(cores: Vec<usize>, access: Access) -> Box<dyn Source> {

@@ -38,7 +38,7 @@ fn build_set(xccs: usize) -> Arc<CounterSet> {
     }
     let mut builder = counter_set(&chip, &definitions);
     builder.collect_by_default(&DEFAULTS);
-    Arc::new(builder.build().0)
+    Arc::new(builder.build())
 }
 
 pub struct SimulatedCounters {

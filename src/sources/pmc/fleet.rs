@@ -67,7 +67,7 @@ impl Fleet {
             let cause =
                 "KFD does not list this GPU, so ROCm cannot count on it; try `--pmc 'grbm.*'`";
             let set = Arc::new(
-                counter_set(&Chip::new(&arch, |_| None), &built_in_definitions(&arch)).build().0,
+                counter_set(&Chip::new(&arch, |_| None), &built_in_definitions(&arch)).build(),
             );
             return vec![Box::new(Meter::new(
                 agent.id,
@@ -137,7 +137,7 @@ pub fn listing_worker() -> Worker {
 fn build(chip: &Chip, definitions: &[Definition]) -> Arc<CounterSet> {
     let mut builder = counter_set(chip, definitions);
     builder.caution(CAUTION);
-    Arc::new(builder.build().0)
+    Arc::new(builder.build())
 }
 
 fn needs_hardware(catalogue: &Catalogue, agent: AgentId, selection: &Selection) -> bool {

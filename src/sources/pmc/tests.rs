@@ -19,7 +19,7 @@ const ARCHITECTURES: [&str; 7] =
 const FILES: [&str; 2] = ["counter_defs-list-schema.yaml", "counter_defs-map-schema.yaml"];
 
 fn set_of(arch: &str, definitions: &[Definition]) -> CounterSet {
-    counter_set(&Chip::new(arch, |_| None), definitions).build().0
+    counter_set(&Chip::new(arch, |_| None), definitions).build()
 }
 
 /// Checks that the plan is within every limit and holds every counter, and returns its length.
@@ -62,7 +62,7 @@ fn peaks_match_the_published_figures() {
         "device_id" => Some(0x74a1),
         _ => None,
     });
-    let catalogue = counter_set(&mi300x, &built_in_definitions("gfx942")).build().0.catalogue;
+    let catalogue = counter_set(&mi300x, &built_in_definitions("gfx942")).build().catalogue;
     let tera = |name| {
         (catalogue.metrics.iter().find(|m| m.name == name).unwrap().peak.unwrap() / 1e11).round()
             / 10.0

@@ -132,5 +132,5 @@ pub fn counter_set(events: &[&Event]) -> CounterSet {
     let text = format!("{BYTES_PER_BEAT} * ({})", names.join(" + "));
     let total = bytes("xgmi.tx", "Links", "Data sent over XGMI, by link.", text);
     builder.derive(Metric { default: true, ..total }, Expression::stack(Dimension::Link, links));
-    builder.build().0
+    builder.build()
 }

@@ -110,7 +110,7 @@ impl CuptiOffer {
                 parse(&ours.formula).expect("the formulas in metrics.toml are valid"),
             );
         }
-        Arc::new(builder.build().0)
+        Arc::new(builder.build())
     }
 }
 
