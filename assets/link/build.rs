@@ -17,13 +17,13 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     let names = fs::read_to_string("assets/link/live.txt")?;
-    let sections: String =
-        names.lines().map(|name| format!(".text.{name}* .text.unlikely.{name}*\n")).collect();
+    let group = |names: &str| {
+        let sections = names.lines().map(|name| format!(".text.{name}* .text.unlikely.{name}*\n"));
+        format!("*({})", String::from_iter(sections))
+    };
+    let groups = String::from_iter(names.split("\n\n").map(group));
     let script = Path::new(&setting("OUT_DIR")).join("live.ld");
-    fs::write(
-        &script,
-        format!("SECTIONS {{ .text.live : {{ *({sections}) }} }} INSERT BEFORE .text;"),
-    )?;
+    fs::write(&script, format!("SECTIONS {{ .text.live : {{ {groups} }} }} INSERT BEFORE .text;"))?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
 }
