@@ -36,8 +36,7 @@ pub fn run(mut setup: Setup) -> Result<(), Failure> {
         Origin::Hosts(hosts) => new_app(setup, Mode::Hosts, &hosts),
         Origin::Prometheus => new_app(setup, Mode::Fleet, &[]),
     };
-    code.release();
-    show(app, &*feed, mouse, sender, events)
+    show(app, &*feed, mouse, &code, sender, events)
 }
 
 pub fn replay(setup: Setup, path: &Path, from: Option<Moment>) -> Result<(), Failure> {
@@ -61,7 +60,7 @@ pub fn replay(setup: Setup, path: &Path, from: Option<Moment>) -> Result<(), Fai
     app.notice = damage
         .map(|damage| Notice::new(Tone::Warning, format!("The recording is damaged: {damage}")))
         .or(app.notice);
-    show(app, &feed, mouse, sender, events)
+    show(app, &feed, mouse, &CleanPages::find(), sender, events)
 }
 
 fn new_app(setup: Setup, mode: Mode, hosts: &[String]) -> App {
@@ -90,6 +89,7 @@ fn show(
     app: App,
     feed: &dyn Feed,
     mouse: bool,
+    code: &CleanPages,
     sender: SyncSender<Event>,
     events: Receiver<Event>,
 ) -> Result<(), Failure> {
@@ -99,7 +99,11 @@ fn show(
     thread::scope(|scope| {
         let (mut app, events) = (app, events);
         let mut terminal = Terminal::open(mouse, sender.clone())?;
+        let mut pictures = 0_u64;
         loop {
+            // Ever more seldom, as less and less is done for the first time.
+            pictures += 1;
+            pictures.is_power_of_two().then(|| code.release());
             terminal.draw(&mut app)?;
             let next = events.recv().unwrap_or(Event::Quit);
             for event in [next].into_iter().chain(events.try_iter().take(BACKLOG)) {
