@@ -17,6 +17,16 @@ pub enum Origin {
     Prometheus,
 }
 
+impl Origin {
+    pub fn most_hosts(&self) -> usize {
+        match self {
+            Self::Here => 1,
+            Self::Hosts(hosts) => hosts.len(),
+            Self::Prometheus => usize::MAX,
+        }
+    }
+}
+
 /// Updates go into `queue`, as `wrap` makes them. A frame of this machine is dropped if it is full.
 pub fn start<T: Send + 'static>(
     setup: &mut Setup,

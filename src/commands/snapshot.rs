@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::feed::{self, Origin};
+use super::feed;
 use super::setup::{Setup, state_cost};
 use crate::error::Failure;
 use crate::export::Format;
@@ -35,12 +35,8 @@ fn measure(setup: &mut Setup, window: Duration) -> Result<(Vec<Frame>, usize), F
     let (_feed, origin) =
         feed::start(setup, Run::Measured { windows: Some(1) }, sender, |update| update)?;
     let (mut frames, mut lost) = (BTreeMap::new(), 0);
-    let hosts = match origin {
-        Origin::Here => 1,
-        Origin::Hosts(hosts) => hosts.len(),
-        Origin::Prometheus => usize::MAX,
-    };
-    while frames.len() < hosts {
+
+    while frames.len() < origin.most_hosts() {
         match updates
             .recv()
             .map_err(|_| Failure::Other("the sampler stopped unexpectedly".into()))?

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use std::time::Duration;
 
-use super::feed::{self, Origin};
+use super::feed;
 use super::setup::{Setup, state_cost};
 use crate::cli::Extent;
 use crate::error::Failure;
@@ -64,12 +64,8 @@ impl Frames {
         let stop = sender.clone();
         signals::on_termination(move || drop(stop.send(None)))?;
         let (feed, origin) = feed::start(setup, Run::Measured { windows: None }, sender, Some)?;
-        let hosts = match origin {
-            Origin::Here => 1,
-            Origin::Hosts(hosts) => hosts.len(),
-            Origin::Prometheus => usize::MAX,
-        };
-        Ok(Self { updates, _feed: feed, extent, hosts })
+
+        Ok(Self { updates, _feed: feed, extent, hosts: origin.most_hosts() })
     }
 
     /// Until every host has come to the end of the extent, or a signal.
