@@ -16,6 +16,7 @@ mod privileges;
 mod processes;
 mod prometheus;
 mod recordings;
+mod release;
 mod remote;
 mod selftest;
 mod sensors;

@@ -1,0 +1,3 @@
+jobs:
+  - pmc: [SQ_WAVES, GRBM_COUNT]
+  - pmc: [TCC_HIT]
