@@ -44,7 +44,6 @@ mod owner;
 mod plan;
 mod privilege;
 mod recording;
-mod resident;
 mod sampler;
 mod selftest;
 mod serve;

@@ -15,7 +15,6 @@ use crate::export::{Format, Overwrite, write_whole};
 use crate::feed::replay::{self, Control};
 use crate::feed::{Feed, Order};
 use crate::recording::{Moment, Opening, Recording, Writer};
-use crate::resident::CleanPages;
 use crate::sampler::{Backlog, Run};
 use crate::signals;
 use crate::sources::processes::{SIGNALS, send_signal};
@@ -27,8 +26,6 @@ const BACKLOG: usize = 64;
 
 pub fn run(mut setup: Setup) -> Result<(), Failure> {
     let (sender, events) = mpsc::sync_channel(BACKLOG);
-    let code = CleanPages::find();
-    code.release();
     let (feed, origin) = feed::start(&mut setup, Run::Live, sender.clone(), Event::Update)?;
     let mouse = setup.config.mouse;
     let app = match origin {
@@ -36,7 +33,7 @@ pub fn run(mut setup: Setup) -> Result<(), Failure> {
         Origin::Hosts(hosts) => new_app(setup, Mode::Hosts, &hosts),
         Origin::Prometheus => new_app(setup, Mode::Fleet, &[]),
     };
-    show(app, &*feed, mouse, &code, sender, events)
+    show(app, &*feed, mouse, sender, events)
 }
 
 pub fn replay(setup: Setup, path: &Path, from: Option<Moment>) -> Result<(), Failure> {
@@ -60,7 +57,7 @@ pub fn replay(setup: Setup, path: &Path, from: Option<Moment>) -> Result<(), Fai
     app.notice = damage
         .map(|damage| Notice::new(Tone::Warning, format!("The recording is damaged: {damage}")))
         .or(app.notice);
-    show(app, &feed, mouse, &CleanPages::find(), sender, events)
+    show(app, &feed, mouse, sender, events)
 }
 
 fn new_app(setup: Setup, mode: Mode, hosts: &[String]) -> App {
@@ -89,7 +86,6 @@ fn show(
     app: App,
     feed: &dyn Feed,
     mouse: bool,
-    code: &CleanPages,
     sender: SyncSender<Event>,
     events: Receiver<Event>,
 ) -> Result<(), Failure> {
@@ -99,11 +95,7 @@ fn show(
     thread::scope(|scope| {
         let (mut app, events) = (app, events);
         let mut terminal = Terminal::open(mouse, sender.clone())?;
-        let mut pictures = 0_u64;
         loop {
-            // Ever more seldom, as less and less is done for the first time.
-            pictures += 1;
-            pictures.is_power_of_two().then(|| code.release());
             terminal.draw(&mut app)?;
             let next = events.recv().unwrap_or(Event::Quit);
             for event in [next].into_iter().chain(events.try_iter().take(BACKLOG)) {

@@ -4,7 +4,6 @@ mod draw;
 mod keymap;
 #[cfg(any(test, feature = "internals"))]
 mod offscreen;
-mod shown;
 mod state;
 mod terminal;
 #[cfg(test)]

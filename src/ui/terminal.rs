@@ -17,7 +17,6 @@ use signal_hook::consts::{SIGCONT, SIGSTOP, SIGTSTP};
 use signal_hook::iterator::Signals;
 
 use super::draw::draw;
-use super::shown::Shown;
 use super::{App, Event};
 use crate::error::Failure;
 use crate::sampler::SOURCE_THREAD;
@@ -27,7 +26,8 @@ const LARGEST: (u16, u16) = (1000, 400);
 
 pub struct Terminal {
     backend: CrosstermBackend<BufWriter<Stdout>>,
-    shown: Shown,
+    /// What the terminal shows now.
+    shown: Buffer,
     draft: Buffer,
     mouse: bool,
     has_true_color: bool,
@@ -44,7 +44,7 @@ impl Terminal {
         };
         let mut terminal = Self {
             backend: CrosstermBackend::new(BufWriter::with_capacity(1 << 15, io::stdout())),
-            shown: Shown::default(),
+            shown: Buffer::default(),
             draft: Buffer::default(),
             mouse,
             has_true_color: says("COLORTERM", &["truecolor", "24bit"])
@@ -62,31 +62,29 @@ impl Terminal {
         let size = size.ok().filter(|&size| size != (0, 0)).unwrap_or((80, 24));
         let area = Rect::new(0, 0, size.0.min(LARGEST.0), size.1.min(LARGEST.1));
         if area != self.shown.area {
-            (self.shown, self.draft) = (Shown::blank(area), Buffer::empty(area));
+            self.shown = Buffer::empty(area);
+            self.draft = Buffer::empty(area);
             execute!(self.backend, Clear(ClearType::All)).map_err(failure)?;
         }
         draw(app, &mut self.draft);
-        let has_true_color = self.has_true_color;
-        let mut changes = self
-            .shown
-            .changes(&mut self.draft)
-            .map(|(x, y, cell)| {
-                if !has_true_color {
-                    (cell.fg, cell.bg) = (nearest_of_256(cell.fg), nearest_of_256(cell.bg));
-                }
-                (x, y, &*cell)
-            })
-            .peekable();
-        if changes.peek().is_some() {
-            self.backend.draw(changes).map_err(failure)?;
+        if !self.has_true_color {
+            for cell in &mut self.draft.content {
+                cell.fg = nearest_of_256(cell.fg);
+                cell.bg = nearest_of_256(cell.bg);
+            }
+        }
+        let changes = self.shown.diff(&self.draft);
+        if !changes.is_empty() {
+            self.backend.draw(changes.into_iter()).map_err(failure)?;
             Write::flush(&mut self.backend).map_err(failure)?;
         }
+        std::mem::swap(&mut self.shown, &mut self.draft);
         Ok(())
     }
 
     /// Sets the terminal's modes again, and forgets what is on it.
     pub fn repaint(&mut self) -> Result<(), Failure> {
-        self.shown = Shown::default();
+        self.shown = Buffer::default();
         // Crossterm would otherwise trust that raw mode is still on, which a shell may have undone.
         let _ = terminal::disable_raw_mode();
         terminal::enable_raw_mode().map_err(failure)?;
