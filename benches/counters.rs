@@ -5,7 +5,7 @@
 mod timing;
 
 fn main() {
-    let mut pass = rocount_top::internals::counter_pass(8);
+    let mut pass = rocount_top::testing::counter_pass(8);
     pass();
     println!("instances in a pass: {}", pass());
     timing::report("one pass", 21, 1000, pass);

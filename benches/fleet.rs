@@ -5,11 +5,11 @@
 mod timing;
 
 fn main() {
-    timing::report("drawing 1,024 GPUs", 21, 20, rocount_top::internals::fleet_screen(128, false));
+    timing::report("drawing 1,024 GPUs", 21, 20, rocount_top::testing::fleet_screen(128, false));
     timing::report(
         "taking a frame of each host, and drawing",
         21,
         20,
-        rocount_top::internals::fleet_screen(128, true),
+        rocount_top::testing::fleet_screen(128, true),
     );
 }

@@ -13,7 +13,7 @@ fn main() -> io::Result<()> {
     let scratch = tempfile::tempdir()?;
     let file = scratch.path().join("demo.rec");
     for (name, frames) in [("an hour", 3600), ("a day", 86_400)] {
-        rocount_top::internals::record_demo(&file, "training", frames);
+        rocount_top::testing::record_demo(&file, "training", frames);
         println!("{name}: {:.2} MB", file.metadata()?.len() as f64 / 1e6);
     }
     for from in ["0s", "-1s"] {

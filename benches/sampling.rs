@@ -7,7 +7,7 @@ mod timing;
 use std::fs;
 use std::time::Duration;
 
-use rocount_top::internals;
+use rocount_top::testing;
 use timing::report;
 
 fn main() {

@@ -6,7 +6,7 @@ mod timing;
 
 use std::fs;
 
-use rocount_top::internals::live_view;
+use rocount_top::testing::live_view;
 
 fn main() {
     // First, so that it cannot live on what the larger runs have freed.

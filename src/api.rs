@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::error::Failure;
-use crate::measure::{INTERVAL, Session};
-use crate::model::{AgentFrame, Gap, Pattern, Selection};
+use crate::devices::World;
+use crate::devices::amd::xgmi::Route;
+use crate::devices::cpu::TaskProvider;
+use crate::feed::run::{INTERVAL, Session};
+use crate::model::{AgentFrame, Failure, Gap, Pattern, Selection};
+use crate::os::perf::Task;
 use crate::sampler::{Sampler, Settings};
-use crate::sources::World;
-use crate::sources::cpu::TaskProvider;
-use crate::sources::perf::Task;
-use crate::sources::smi::Route;
 
 /// A machine's CPU and GPUs.
 #[derive(Debug, Clone)]

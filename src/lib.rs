@@ -20,41 +20,19 @@
 //! binary of the same version, which must be on `PATH` or named by the variable `ROCOUNT_TOP_WORKER`.
 #![warn(missing_docs)]
 
+mod analysis;
 mod api;
 mod cli;
-mod codec;
-mod commands;
-mod config;
-mod counting;
-mod doctor;
-mod error;
-mod eval;
-mod events;
-mod export;
+mod devices;
 mod feed;
-mod formula;
-mod history;
-mod hsa;
+mod formats;
+mod model;
+mod os;
+mod sampler;
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
-pub mod internals;
-mod measure;
-mod model;
-mod owner;
-mod plan;
-mod privilege;
-mod recording;
-mod sampler;
-mod selftest;
-mod serve;
-mod signals;
-mod sources;
-#[cfg(test)]
-mod testing;
-mod text;
+pub mod testing;
 mod ui;
-mod verdict;
-mod worker;
 
 use std::process::ExitCode;
 
@@ -64,13 +42,14 @@ pub use crate::api::{Agent, Counts, Error, Machine, Metric, Missing};
 
 /// Runs the `rocount-top` command line, and returns its exit status.
 pub fn main() -> ExitCode {
-    worker::serve_from_this_program();
-    let shed = privilege::shed().map_err(|error| error::Failure::io("give up privileges", &error));
-    match shed.and_then(|()| commands::run(cli::Cli::parse())) {
+    sampler::worker::serve_from_this_program();
+    let shed =
+        os::privilege::shed().map_err(|error| model::Failure::io("give up privileges", &error));
+    match shed.and_then(|()| cli::run(cli::args::Cli::parse())) {
         Ok(status) => status,
-        Err(error::Failure::OutputClosed) => ExitCode::SUCCESS,
+        Err(model::Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(failure) => {
-            text::warn(&failure.to_string());
+            os::stderr::warn(&failure.to_string());
             ExitCode::from(failure.exit_status())
         }
     }

@@ -1,5 +1,5 @@
 # For `promtool test rules`.
-rule_files: [../assets/prometheus/rules.yml]
+rule_files: [../assets/packaging/prometheus/rules.yml]
 tests:
   - interval: 1m
     input_series:

@@ -2,12 +2,11 @@
 // Each benchmark uses only some of this.
 #![allow(dead_code, clippy::unwrap_used)]
 
-use std::fs;
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use portable_pty::{Child, CommandBuilder, PtySize, native_pty_system};
 

@@ -1,15 +1,20 @@
 //! Where frames come from: this machine, a recording, other hosts, or a Prometheus server.
 
-pub mod fleet;
+pub mod history;
 mod liveness;
+pub mod plan;
+pub mod prometheus;
+mod relay;
 pub mod replay;
+pub mod run;
 pub mod ssh;
 
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use crate::history::History;
+use self::history::History;
+pub use self::relay::{Backlog, Relay};
 use crate::model::{Frame, Selection};
 use crate::sampler::Running;
 

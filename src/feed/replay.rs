@@ -5,11 +5,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::history::History;
 use super::{Deliver, Order, Update};
-use crate::error::Failure;
-use crate::history::History;
-use crate::model::Frame;
-use crate::recording::Recording;
+use crate::formats::recording::Recording;
+use crate::model::{Failure, Frame};
 
 /// Every seek decodes the history anew, so there is a limit to it.
 const MOST_HISTORY: usize = 3600;

@@ -7,17 +7,15 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::pool::Pool;
-use super::rolls::{Counted, Rolls};
-use super::roster::Roster;
+use super::process_cache::{Counted, Rolls};
+use super::registry::Roster;
 use super::slot::{Outcome, PATIENCE, Slot, Step};
-use super::{Run, Settings};
-use crate::error::Failure;
-use crate::events::Lookout;
-use crate::model::{Frame, GapKind, Selection};
-use crate::sources::{Device, Provider, Request, Source, Totalling};
-use crate::text::printable;
-use crate::verdict::Judge;
-use crate::worker::own_cpu_time;
+use super::worker::own_cpu_time;
+use super::{Device, Provider, Request, Run, Settings, Source, Totalling};
+use crate::analysis::events::Lookout;
+use crate::analysis::verdict::Judge;
+use crate::model::display::printable;
+use crate::model::{Failure, Frame, GapKind, Selection};
 
 const RESCAN_INTERVAL: Duration = Duration::from_millis(3500);
 /// A scan waits this long for other work to wake the sampler anyway.

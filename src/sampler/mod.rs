@@ -1,15 +1,17 @@
 //! Ticks on absolute deadlines, asks every source at each tick, and publishes frames.
 
+pub mod counters;
 mod engine;
+mod latest;
+mod paced;
 mod pool;
-mod relay;
-mod rolls;
-mod roster;
-mod slot;
-#[cfg(any(test, feature = "internals"))]
-mod stepper;
+mod process_cache;
+pub mod registry;
+pub mod slot;
+mod source;
 #[cfg(test)]
 mod tests;
+pub mod worker;
 
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -17,20 +19,18 @@ use std::time::Duration;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
-pub use self::relay::{Backlog, Relay};
-#[cfg(any(test, feature = "internals"))]
-pub use self::stepper::Stepper;
-
 use self::engine::{Command, Engine};
-use crate::error::Failure;
-use crate::events::Alerts;
-use crate::formula::Defines;
-use crate::model::{Frame, Selection};
-use crate::sources::{Provider, Totalling};
-use crate::verdict::Thresholds;
-
-/// The name of the threads on which sources run. A panic there is caught and becomes a gap.
-pub const SOURCE_THREAD: &str = "source";
+pub use self::latest::Latest;
+pub use self::paced::Paced;
+pub use self::source::{
+    Census, Device, FIRMWARE_PACE, Provider, Report, Request, SLOW_PACE, Seat, Selected, Source,
+    Totalling, fingerprint,
+};
+use crate::analysis::events::Alerts;
+use crate::analysis::verdict::Thresholds;
+use crate::model::formula::Defines;
+use crate::model::{Failure, Frame, Selection};
+use crate::os::panic::SOURCE_THREAD;
 
 const SETTLING_LIMIT: Duration = Duration::from_secs(3);
 

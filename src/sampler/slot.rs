@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::{Report, Request, Source};
 use crate::model::{
     AgentFrame, AgentId, Catalogue, Event, Gap, GapKind, Reading, Selection, State,
 };
-use crate::sources::{Report, Request, Source};
 
 /// An answer older than this is not shown, and its source counts as unresponsive.
 pub const PATIENCE: Duration = Duration::from_secs(1);

@@ -2,11 +2,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 
-use super::*;
+use super::{Device, Report, Request, Source, *};
 use crate::model::{
     AgentId, Catalogue, GapKind, Identity, Metric, Origin, PciAddress, Reading, State, Unit,
 };
-use crate::sources::{Device, Report, Request, Source};
 use crate::testing::gpu;
 
 type Behaviour = Arc<dyn Fn() + Send + Sync>;
@@ -137,7 +136,7 @@ fn ticks_stay_on_their_grid_however_long_a_sample_takes() {
 
 #[test]
 fn ids_follow_pci_order_and_outlast_a_removal() {
-    let mut roster = roster::Roster::new(Vec::new(), Defines::default());
+    let mut roster = registry::Roster::new(Vec::new(), Defines::default());
     let mut after_scan = |buses: &[u16]| {
         roster.update(healthy(buses).scan());
         let frames = roster.frames(&Selection::default(), tokio::time::Instant::now());

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::text::unknown;
+use crate::model::display::unknown;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {

@@ -18,8 +18,8 @@ use signal_hook::iterator::Signals;
 
 use super::draw::draw;
 use super::{App, Event};
-use crate::error::Failure;
-use crate::sampler::SOURCE_THREAD;
+use crate::model::Failure;
+use crate::os::panic::SOURCE_THREAD;
 
 /// A terminal may claim any size, and every cell costs memory.
 const LARGEST: (u16, u16) = (1000, 400);

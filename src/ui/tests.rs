@@ -6,11 +6,11 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent,
 use proptest::prelude::*;
 
 use super::*;
-use crate::config::Presets;
+use crate::cli::config::Presets;
+use crate::devices::demo::Scenario;
 use crate::feed::{Order, Update};
 use crate::model::{Frame, GapKind, Reading, Selection};
-use crate::sampler::Stepper;
-use crate::sources::demo::Scenario;
+use crate::testing::Stepper;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -213,7 +213,7 @@ fn fleet() -> Rig {
     for (host, scenario) in
         [("node1", Scenario::Training), ("node2", Scenario::Faults), ("node3", Scenario::Inference)]
     {
-        for frame in crate::codec::tests::demo_frames(scenario, 5) {
+        for frame in crate::formats::recording::codec::tests::demo_frames(scenario, 5) {
             let frame = Frame { host: host.into(), ..Frame::clone(&frame) };
             let lost = Update::Lost(
                 frame.gone_stale(SECOND, "it does not answer"),
@@ -263,7 +263,7 @@ fn no_control_character_reaches_the_screen() {
         let screen = rig.press(view).screen(200, 40);
         assert!(
             screen.contains("[2J")
-                && screen.lines().all(|line| crate::text::printable(line) == line),
+                && screen.lines().all(|line| crate::model::display::printable(line) == line),
             "{screen}"
         );
     }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use ratatui::style::{Color, Modifier, Style};
 
-use crate::config::{Section, Shelf};
 use crate::model::{Event, Metric, Severity, Unit};
+use crate::os::named_files::Shelf;
+use crate::os::toml_file::Section;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dark", include_str!("../../themes/dark.toml")),

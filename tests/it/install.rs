@@ -28,7 +28,7 @@ fn the_deb_runs_outside_the_checkout_with_its_manual_and_completions() {
     let scratch = TempDir::new().unwrap();
     let fields = shell(
         &scratch,
-        r#"deb=$("$SOURCE/assets/debian/build.sh" "$BINARY"); dpkg-deb -x "$deb" .; dpkg-deb -f "$deb" Version Depends"#,
+        r#"deb=$("$SOURCE/assets/packaging/debian/build.sh" "$BINARY"); dpkg-deb -x "$deb" .; dpkg-deb -f "$deb" Version Depends"#,
     );
     assert!(
         fields.contains(env!("CARGO_PKG_VERSION")) && fields.contains("libc6 (>= 2."),

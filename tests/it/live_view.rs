@@ -1,10 +1,9 @@
 //! The live view, driven through a pseudo-terminal.
 
-use std::fs;
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;

@@ -139,7 +139,7 @@ fn promtool_accepts_the_exposition_and_the_rules() {
         assert!(succeeds("check metrics", &server.request("GET /metrics").1), "{flags}");
     }
     assert!(
-        succeeds("check rules assets/prometheus/rules.yml", "")
+        succeeds("check rules assets/packaging/prometheus/rules.yml", "")
             && succeeds("test rules tests/rules_test.yml", "")
     );
 }
@@ -196,7 +196,7 @@ fn a_fleet_is_scraped_charted_and_viewed_and_survives_its_servers_being_killed()
     );
 
     let dashboard: Value = serde_json::from_slice(
-        &fs::read(repository().join("assets/prometheus/grafana.json")).unwrap(),
+        &fs::read(repository().join("assets/packaging/prometheus/grafana.json")).unwrap(),
     )
     .unwrap();
     for target in dashboard["panels"]

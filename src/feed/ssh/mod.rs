@@ -6,25 +6,22 @@ mod session;
 mod wire;
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 pub use self::hosts::expand;
 pub use self::server::serve;
+use self::session::Session;
 #[cfg(any(test, feature = "internals"))]
 pub use self::session::read_frames;
 pub use self::wire::COMMAND;
-
-use self::session::Session;
 use self::wire::{HEARTBEAT, Request};
 use super::liveness::Liveness;
+use super::plan::Plan;
 use super::{Deliver, Feed, Order};
-use crate::error::Failure;
-use crate::model::Frame;
-use crate::plan::Plan;
+use crate::model::{Failure, Frame};
 
 /// Connecting, and then loading a vendor's library.
 const START_LIMIT: Duration = Duration::from_secs(60);

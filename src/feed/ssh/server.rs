@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-use super::wire::{self, HEARTBEAT, Request};
-use crate::codec::{Encoder, unpack};
-use crate::error::Failure;
-use crate::sampler::{Relay, Run};
-use crate::signals;
-use crate::text::check_interval;
+use super::wire;
+use super::wire::{HEARTBEAT, Request};
+use crate::feed::Relay;
+use crate::formats::recording::codec::{Encoder, unpack};
+use crate::model::Failure;
+use crate::model::display::check_interval;
+use crate::os::signals;
+use crate::sampler::Run;
 
 const HEARTBEATS_MISSED: u32 = 6;
 /// Frames that may wait for a slow link before newer ones are dropped.

@@ -6,12 +6,12 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use super::Transport;
-use super::wire::{self, Request};
-use crate::codec::{Decoder, pack};
+use super::wire::Request;
+use super::{Transport, wire};
+use crate::formats::recording::codec::{Decoder, pack};
 use crate::model::Frame;
-use crate::text::printable;
-use crate::worker::tether;
+use crate::model::display::printable;
+use crate::os::tether::tether;
 
 /// No prompt can be answered from inside the view. The user's own options come first, and so win.
 const OPTIONS: [&str; 4] =

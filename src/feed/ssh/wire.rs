@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::LARGEST_RECORD;
+use crate::feed::plan::Plan;
+use crate::formats::recording::codec::LARGEST_RECORD;
 use crate::model::Selection;
-use crate::plan::Plan;
 
 /// The hidden command that serves a client on its standard input and output.
 pub const COMMAND: &str = "__remote";

@@ -7,8 +7,8 @@ use super::explanation::explanation;
 use super::roofline::Roofline;
 use super::spark::{gap_tone, gap_word};
 use super::{chart, heat, status};
+use crate::model::display::quantity;
 use crate::model::{AgentFrame, Reading};
-use crate::text::quantity;
 use crate::ui::state::{Column, Target, is_unsupported};
 use crate::ui::theme::Tone;
 

@@ -5,8 +5,8 @@ use ratatui::text::Span;
 
 use super::canvas::{Canvas, List, row, take_left, take_right, take_top};
 use super::spark::{gap_tone, gap_word};
+use crate::model::display::quantity;
 use crate::model::{AgentFrame, Reading, Unit};
-use crate::text::quantity;
 use crate::ui::state::{Target, is_unsupported};
 use crate::ui::theme::Tone;
 

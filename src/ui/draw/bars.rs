@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, take_left, take_right, take_top};
 use super::dialogs::text_field;
 use crate::model::Frame;
-use crate::text::{clock_time, short_duration};
+use crate::model::display::{clock_time, short_duration};
 use crate::ui::keymap::Action;
 use crate::ui::state::{App, Filter, Mode, Target, View};
 use crate::ui::theme::Tone;

@@ -9,7 +9,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
 
-use crate::text::printable;
+use crate::model::display::printable;
 use crate::ui::keymap::Action;
 use crate::ui::state::{App, Geometry, Target};
 use crate::ui::theme::Tone;

@@ -1,15 +1,14 @@
 //! A metric's history as a line over a tinted area, with anchored axes.
 
 use ratatui::layout::{Margin, Rect};
-
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, row, take_left, take_right};
 use super::events::mark;
 use super::spark::{GAP_MARK, ceiling, gap_tone, gap_word};
-use crate::history::{Point, Subject, Trace};
+use crate::feed::history::{Point, Subject, Trace};
+use crate::model::display::{quantity, short_duration};
 use crate::model::{Event, Reading};
-use crate::text::{quantity, short_duration};
 use crate::ui::theme::Tone;
 
 /// The bit of each braille dot, by column and then by row from the top.

@@ -1,8 +1,8 @@
 //! The overview's columns: which there are, which fit, and what goes in their cells.
 
 use super::bars::short_name;
+use crate::model::display::{quantity, quantity_of};
 use crate::model::{AgentFrame, Kind, Reading};
-use crate::text::{quantity, quantity_of};
 use crate::ui::state::is_unsupported;
 
 pub const SPACING: u16 = 2;

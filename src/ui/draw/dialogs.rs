@@ -7,8 +7,8 @@ use tui_input::Input;
 
 use super::canvas::{Canvas, List, row, take_left};
 use crate::model::Task;
-use crate::sources::processes::SIGNALS;
-use crate::text::{counted, task_facts};
+use crate::model::display::{counted, task_facts};
+use crate::os::process::SIGNALS;
 use crate::ui::keymap::Action;
 use crate::ui::state::{Dialog, Target};
 use crate::ui::theme::Tone;

@@ -6,8 +6,8 @@ use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
 use super::{bars, status};
+use crate::model::display::{counted, oddity, quantity};
 use crate::model::{AgentFrame, Fold, State, Unit, VerdictKind};
-use crate::text::{counted, oddity, quantity};
 use crate::ui::state::{Host, Target};
 use crate::ui::theme::Tone;
 

@@ -5,8 +5,8 @@ use ratatui::style::Style;
 
 use super::canvas::{Canvas, row, take_left};
 use super::spark::{GAP_MARK, gap_word, level};
+use crate::model::display::{counted, quantity};
 use crate::model::{Fold, GapKind, Instance, Reading, Unit};
-use crate::text::{counted, quantity};
 use crate::ui::theme::Tone;
 
 const MOST_ROWS: usize = 4;

@@ -4,11 +4,11 @@ use ratatui::layout::Rect;
 
 use super::bars::short_name;
 use super::canvas::{Canvas, List, row, share_out, take_bottom, take_left, take_right, take_top};
-use super::columns::{self, Column, Content, SPACING};
+use super::columns::{Column, Content, SPACING};
 use super::spark::{gap_tone, gap_word};
-use super::{chart, heat, status};
+use super::{chart, columns, heat, status};
+use crate::model::display::NO_GPU;
 use crate::model::{AgentFrame, GapKind, Reading, State, Unit};
-use crate::text::NO_GPU;
 use crate::ui::keymap::Action;
 use crate::ui::state::{Target, is_unsupported};
 use crate::ui::theme::Tone;

@@ -7,9 +7,9 @@ use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_
 use super::dialogs::{popup, text_field};
 use super::explanation::explanation;
 use super::spark::{gap_tone, gap_word};
-use crate::counting::planner::{demand, plan};
+use crate::model::display::{counted, quantity};
+use crate::model::planner::{demand, plan};
 use crate::model::{AgentFrame, Metric, Origin};
-use crate::text::{counted, quantity};
 use crate::ui::keymap::Action;
 use crate::ui::state::{Picker, Row, Target};
 use crate::ui::theme::Tone;

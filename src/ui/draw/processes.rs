@@ -6,9 +6,9 @@ use ratatui::text::Line;
 use super::canvas::{Canvas, List, row, share_out, take_bottom, take_left, take_right, take_top};
 use super::spark::{gap_tone, gap_word};
 use super::{bars, chart};
-use crate::history::Subject;
+use crate::feed::history::Subject;
+use crate::model::display::{counted, quantity, task_facts};
 use crate::model::{Gap, Process, Reading};
-use crate::text::{counted, quantity, task_facts};
 use crate::ui::state::{FIELDS, Field, ProcessRow, Target};
 use crate::ui::theme::Tone;
 

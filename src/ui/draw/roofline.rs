@@ -6,8 +6,8 @@ use ratatui::widgets::Widget;
 use ratatui::widgets::canvas::{Canvas as Plot, Line, Points};
 
 use super::canvas::{Canvas, row, take_left};
+use crate::model::display::quantity;
 use crate::model::{AgentFrame, AgentId, Reading, Unit};
-use crate::text::quantity;
 use crate::ui::theme::Tone;
 
 /// Powers of ten of FLOPs per byte.

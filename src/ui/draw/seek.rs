@@ -6,8 +6,8 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, take_left, take_right};
 use super::events::mark;
+use crate::model::display::clock_time;
 use crate::model::{Event, Severity};
-use crate::text::clock_time;
 use crate::ui::state::{Playback, Target};
 use crate::ui::theme::Tone;
 

@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
-use crate::history::Subject;
+use crate::feed::history::Subject;
 use crate::model::{GapKind, Reading, Unit};
 use crate::ui::theme::Tone;
 

@@ -4,8 +4,8 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::canvas::Canvas;
+use crate::model::display::{agent_facts, oddity};
 use crate::model::{AgentFrame, Gap, State, Verdict, VerdictKind};
-use crate::text::{agent_facts, oddity};
 use crate::ui::state::is_unsupported;
 use crate::ui::theme::Tone;
 

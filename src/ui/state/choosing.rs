@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{App, Dialog, Effect, Row};
-use crate::config::Preset;
-use crate::export::Overwrite;
-use crate::model::{AgentFrame, Metric};
+use crate::model::{AgentFrame, Metric, Preset};
+use crate::os::output::Overwrite;
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
 

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{App, Effect, Notice, View};
-use crate::feed::{Order, Update};
-use crate::history::History;
+use crate::feed::history::History;
+use crate::feed::{Backlog, Order, Update};
+use crate::model::display::{SHORTEST_INTERVAL, counted, event_line};
 use crate::model::{AgentFrame, EventKind, Frame, Selection, State, VerdictKind};
-use crate::sampler::Backlog;
-use crate::text::{SHORTEST_INTERVAL, counted, event_line};
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
 

@@ -10,7 +10,7 @@ use tui_input::backend::crossterm::EventHandler;
 
 use super::{App, Dialog, Effect, Filter, Mode, Picker, Target, View};
 use crate::feed::Order;
-use crate::text::short_duration;
+use crate::model::display::short_duration;
 use crate::ui::Tone;
 use crate::ui::keymap::{Action, Context};
 

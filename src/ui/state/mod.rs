@@ -23,15 +23,14 @@ pub use self::hosts::{Host, Mode, Playback};
 pub use self::picker::{Picker, Row};
 pub use self::processes::{FIELDS, Field, ProcessRow, ProcessTable};
 pub use self::table::{Column, Sort, is_unsupported};
-
 use super::keymap::{Action, Keymap};
 use super::theme::{Theme, Tone};
-use crate::config::Preset;
-use crate::export::Overwrite;
+use crate::analysis::owner::{Mine, Owner};
+use crate::feed::history::History;
 use crate::feed::{Order, Update};
-use crate::history::History;
-use crate::model::{self, AgentFrame, AgentId, Frame, Reading, Selection, Task};
-use crate::owner::{Mine, Owner};
+use crate::model;
+use crate::model::{AgentFrame, AgentId, Frame, Preset, Reading, Selection, Task};
+use crate::os::output::Overwrite;
 
 const NOTICE_TIME: Duration = Duration::from_secs(10);
 

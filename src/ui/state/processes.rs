@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{App, Dialog, Effect};
 use crate::model::{AgentId, Process, Task};
-use crate::sources::processes::SIGNALS;
+use crate::os::process::SIGNALS;
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
 

@@ -6,7 +6,7 @@ use super::{App, Effect, Mode, Playback};
 use crate::feed::Order;
 use crate::feed::replay::Control;
 use crate::model::Event;
-use crate::text::event_line;
+use crate::model::display::event_line;
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
 

@@ -1,9 +1,9 @@
 //! What actions do in the views.
 
 use super::{App, Effect, Filter, View};
+use crate::analysis::owner::Mine;
 use crate::model::Kind;
-use crate::owner::Mine;
-use crate::text::short_duration;
+use crate::model::display::short_duration;
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
 

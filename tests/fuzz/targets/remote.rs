@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| rocount_top::internals::fuzz::remote(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| rocount_top::testing::fuzz::remote(bytes));

@@ -1,0 +1,45 @@
+#!/bin/sh
+# Packs a built binary as a .deb in the working directory, and prints the file's name.
+#
+#     cargo build --release && assets/packaging/debian/build.sh target/release/rocount-top
+set -eu
+binary=${1:?give the path of the built rocount-top}
+source=$(dirname "$0")/../../..
+version=$("$binary" --version | cut -d ' ' -f 2)
+architecture=$(dpkg --print-architecture)
+glibc=$(objdump -p "$binary" | sed -n 's/.* GLIBC_\([0-9.]*\)$/\1/p' | sort -V | tail -n 1)
+
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+chmod 755 "$stage"
+umask 022
+put() { install -D -m 644 /dev/stdin "$stage/$1"; }
+
+install -D -s "$binary" "$stage/usr/bin/rocount-top"
+"$binary" man | gzip -9n | put usr/share/man/man1/rocount-top.1.gz
+"$binary" completions bash | put usr/share/bash-completion/completions/rocount-top
+"$binary" completions zsh | put usr/share/zsh/vendor-completions/_rocount-top
+"$binary" completions fish | put usr/share/fish/vendor_completions.d/rocount-top.fish
+put usr/lib/systemd/system/rocount-top.service <"$source/assets/packaging/systemd/rocount-top.service"
+put usr/share/doc/rocount-top/copyright <"$source/LICENSE"
+install -m 644 -t "$stage/usr/share/doc/rocount-top" "$source"/docs/*.md
+install -D -m 644 -t "$stage/usr/share/rocount-top" "$source"/assets/packaging/prometheus/* \
+    "$source/assets/config.toml" "$source/assets/frame.schema.json"
+
+put DEBIAN/control <<END
+Package: rocount-top
+Version: $version
+Architecture: $architecture
+Maintainer: The rocount-top authors
+Section: utils
+Priority: optional
+Depends: libc6 (>= $glibc), libgcc-s1
+Suggests: openssh-client
+Installed-Size: $(du -sk "$stage" | cut -f 1)
+Description: terminal monitor for GPU hardware counters
+ It shows what AMD and NVIDIA GPUs are really doing, records that, and
+ offers it to Prometheus. Its service is installed, and not enabled.
+END
+package=rocount-top_${version}_$architecture.deb
+dpkg-deb --root-owner-group -Zgzip --build "$stage" "$package" >/dev/null
+echo "$package"

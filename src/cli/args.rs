@@ -1,0 +1,319 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::serve::http::parse_address;
+use crate::analysis::owner::Mine;
+use crate::devices::amd::xgmi::Route;
+use crate::devices::demo::Scenario;
+use crate::formats::prometheus::MetricNames;
+use crate::formats::recording::Moment;
+use crate::model::display::{parse_duration, parse_interval};
+
+const EXAMPLES: &str = "\
+Examples:
+  rocount-top                                  The live view
+  rocount-top --demo                           The live view of a simulated node
+  rocount-top snapshot --format text           One frame, for reading
+  rocount-top stream --interval 250ms --pmc 'XGMI_*' --format csv --output links.csv
+  rocount-top --preset roofline                Hardware counters of a job that is running
+  rocount-top stat --expect 'SQ_WAVES > 0' -- ./job
+  rocount-top list 'temp.*'                    Which temperatures there are
+  rocount-top --events --alert 'temp.junction > 95 for 10s'
+  rocount-top record night.rec                 Keep frames, for `replay` and `export`
+  rocount-top replay night.rec --from 03:10
+  rocount-top --host 'node[01-16]'             Several machines, through ssh
+  rocount-top serve --listen :9942             For Prometheus to scrape
+  rocount-top --prometheus localhost:9090      The whole fleet that it scrapes
+
+Exit status: 0 fine, 1 a check failed, 2 bad usage or a bad input file, 3 any other failure.";
+
+/// What the GPU is really doing, from its hardware counters.
+///
+/// Without a command it shows the live view, or one text snapshot if there is no terminal.
+#[derive(Debug, Parser)]
+#[command(name = "rocount-top", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Print one frame
+    Snapshot {
+        /// The time that rates are measured over; 0 gives gauges only, at once
+        #[arg(long, value_name = "T", default_value = "100ms", value_parser = parse_duration)]
+        window: Duration,
+    },
+    /// Print a frame every interval
+    Stream(Extent),
+    /// Write frames to a recording; with --format or --output, print them too
+    Record {
+        /// The recording
+        #[arg(value_name = "FILE")]
+        file: PathBuf,
+        /// Add to the file if it exists
+        #[arg(long, conflicts_with = "force")]
+        append: bool,
+        #[command(flatten)]
+        extent: Extent,
+    },
+    /// Show a recording in the live view
+    Replay {
+        /// The recording
+        #[arg(value_name = "FILE")]
+        file: PathBuf,
+        /// Begin paused, at this time: 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
+        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+        from: Option<Moment>,
+    },
+    /// Print the frames of a recording
+    Export {
+        /// The recording
+        #[arg(value_name = "FILE")]
+        file: PathBuf,
+        /// 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
+        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+        from: Option<Moment>,
+        /// The last time to print, in the same forms
+        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
+        to: Option<Moment>,
+    },
+    /// Offer the latest frame to Prometheus, at /metrics
+    Serve {
+        /// :PORT listens on every interface
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9942", value_parser = parse_address)]
+        listen: SocketAddr,
+    },
+    /// Print the metrics that each agent offers
+    List {
+        /// Part of a name, or a glob
+        #[arg(value_name = "PATTERN")]
+        pattern: Option<String>,
+        /// Read AMD's counter_defs.yaml or config.yaml in place of this machine
+        #[arg(long, value_name = "FILE", requires = "arch")]
+        defs: Option<PathBuf>,
+        /// The architecture to list, such as gfx942; without --defs, only our own metrics
+        #[arg(long, value_name = "ARCH")]
+        arch: Option<String>,
+    },
+    /// Run a command, and print the totals of its run
+    Stat(StatOptions),
+    /// Check the counters against known answers
+    Selftest(SelftestOptions),
+    /// Apply our formulas to a counter CSV of rocprofv3 or rocprof-compute
+    Eval(EvalOptions),
+    /// Check what counters need, and say how to fix what is missing
+    Doctor,
+    /// Print a shell's completion script
+    Completions {
+        #[arg(value_name = "SHELL", ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
+    /// Print the JSON Schema of frames
+    Schema,
+    #[command(name = crate::sampler::worker::COMMAND, hide = true)]
+    Worker { vendor: String, arguments: Vec<String> },
+    #[command(name = crate::feed::ssh::COMMAND, hide = true)]
+    Remote,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Extent {
+    /// Stop after this many frames
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    /// Stop after this long
+    #[arg(long, value_name = "T", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+}
+
+#[derive(Debug, Args)]
+pub struct StatOptions {
+    /// Fail unless this holds, such as 'SQ_WAVES == 16384' or 'gpu0: mem.read > 8e6 +- 2%'
+    #[arg(long, value_name = "COMPARISON")]
+    pub expect: Vec<String>,
+    /// A file with one expectation or metric on each line
+    #[arg(long, value_name = "FILE")]
+    pub expect_file: Vec<PathBuf>,
+    /// Run the command once for each pass, so that every count is exact
+    #[arg(long)]
+    pub rerun: bool,
+    /// Measure this many times, and give the mean and standard deviation
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub repeat: u32,
+    /// The command and its arguments, after --
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct SelftestOptions {
+    /// Run a kernel of your own: its code object, or a directory with one for each architecture
+    #[arg(long, value_name = "FILE", requires = "kernel")]
+    pub code_object: Option<PathBuf>,
+    /// The kernel in that code object
+    #[arg(long, value_name = "NAME", requires = "code_object")]
+    pub kernel: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct EvalOptions {
+    /// The profiler's CSV
+    #[arg(value_name = "FILE")]
+    pub file: PathBuf,
+    /// The architecture, such as gfx942 [default: from sysinfo.csv beside the file]
+    #[arg(long, value_name = "ARCH")]
+    pub arch: Option<String>,
+    /// AMD's counter_defs.yaml, to evaluate its derived counters too
+    #[arg(long, value_name = "FILE")]
+    pub defs: Option<PathBuf>,
+    /// [default: from sysinfo.csv]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..4096))]
+    pub compute_units: Option<u64>,
+    /// Chiplets, over which the file sums cycle counts [default: from sysinfo.csv]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..64))]
+    pub xccs: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum OutputFormat {
+    Json,
+    Csv,
+    Text,
+    /// Prometheus's text format
+    Prometheus,
+    /// A trace of counter tracks, for ui.perfetto.dev
+    #[value(alias = "trace")]
+    Perfetto,
+    /// JUnit XML, for stat, selftest and doctor
+    Junit,
+}
+
+/// None of these has a default here, which would hide the config file's.
+#[derive(Debug, Args)]
+pub struct Options {
+    /// Read sys/, proc/ and dev/ under DIR: a host's, mounted in a container, or a captured tree
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Agents")]
+    pub root: Option<PathBuf>,
+    /// Show a simulated node in place of this machine
+    #[arg(long, global = true, value_name = "SCENARIO", help_heading = "Agents", conflicts_with = "root",
+          num_args = 0..=1, require_equals = true, default_missing_value = "training", ignore_case = true)]
+    pub demo: Option<Scenario>,
+    /// The simulation's seed
+    #[arg(long, global = true, value_name = "N", help_heading = "Agents")]
+    pub seed: Option<u64>,
+    /// Only these agents, by id, PCI address or UUID
+    #[arg(
+        long,
+        global = true,
+        value_name = "LIST",
+        help_heading = "Agents",
+        value_delimiter = ','
+    )]
+    pub agent: Vec<String>,
+
+    /// Only your own GPUs
+    #[arg(long, global = true, value_name = "BY", help_heading = "Agents", num_args = 0..=1,
+          require_equals = true, default_missing_value = "user", ignore_case = true)]
+    pub mine: Option<Mine>,
+
+    /// Watch these hosts through ssh, such as a,b or node[01-16]
+    #[arg(long, global = true, value_name = "LIST", help_heading = "Several machines")]
+    pub host: Vec<String>,
+    /// What to run in place of ssh, with any options
+    #[arg(long, global = true, value_name = "COMMAND", help_heading = "Several machines")]
+    pub ssh: Option<String>,
+    /// How the hosts' shells run rocount-top, if it is not on their PATH
+    #[arg(long, global = true, value_name = "COMMAND", help_heading = "Several machines")]
+    pub remote_command: Option<String>,
+    /// Watch every host that this Prometheus server scrapes
+    #[arg(long, global = true, value_name = "URL", help_heading = "Several machines",
+          conflicts_with_all = ["host", "root", "demo", "agent", "pmc", "preset", "pmc_file", "define", "all", "events", "alert"])]
+    pub prometheus: Option<String>,
+
+    /// The time between frames, from 10ms [default: 1s]
+    #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]
+    pub interval: Option<Duration>,
+    /// Metrics by name or glob, in place of the default counters; sensors stay
+    #[arg(
+        long,
+        global = true,
+        value_name = "LIST",
+        help_heading = "Metrics",
+        value_delimiter = ','
+    )]
+    pub pmc: Vec<String>,
+    /// The metrics of a preset: overview, compute, memory, cache, roofline, or one that you saved
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        help_heading = "Metrics",
+        value_delimiter = ','
+    )]
+    pub preset: Vec<String>,
+    /// The counters of a rocprofv3 input file: text, JSON or YAML
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Metrics")]
+    pub pmc_file: Option<PathBuf>,
+    /// A metric of your own, such as 'waves_per_cu=reduce(SQ_WAVES,sum)/CU_NUM'
+    #[arg(long, global = true, value_name = "NAME=EXPR", help_heading = "Metrics")]
+    pub define: Vec<String>,
+    /// Every sensor, and each field of the firmware's table as gpu_metrics.FIELD
+    #[arg(long, global = true, help_heading = "Metrics")]
+    pub all: bool,
+    /// The way to the XGMI event groups [default: auto]
+    #[arg(long, global = true, value_name = "ROUTE", help_heading = "Metrics", ignore_case = true)]
+    pub smi: Option<Route>,
+
+    /// Listen to the driver for faults, resets and evictions; no GPU can be repartitioned meanwhile
+    #[arg(long, global = true, help_heading = "Events")]
+    pub events: bool,
+    /// Raise an event when this holds, such as 'temp.junction > 95 for 10s'
+    #[arg(long, global = true, value_name = "CONDITION", help_heading = "Events")]
+    pub alert: Vec<String>,
+
+    /// [default: json for snapshot, stream, export and eval, else text]
+    #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true)]
+    pub format: Option<OutputFormat>,
+    /// The names that Prometheus gets [default: rocount]
+    #[arg(long, global = true, value_name = "WHOSE", help_heading = "Output", ignore_case = true)]
+    pub metric_names: Option<MetricNames>,
+    /// Write to FILE, which must not exist yet
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
+    pub output: Option<PathBuf>,
+    /// Let --output and record replace an existing file, and selftest use a GPU that is busy
+    #[arg(long, global = true, help_heading = "Output")]
+    pub force: bool,
+
+    /// dark, light, colourblind, mono, or one of your own
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Appearance")]
+    pub theme: Option<String>,
+    /// Draw with ASCII characters only
+    #[arg(long, global = true, help_heading = "Appearance")]
+    pub ascii: bool,
+    /// Read FILE in place of $XDG_CONFIG_HOME/rocount-top/config.toml
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Appearance")]
+    pub config: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn asks_to_measure(&self) -> bool {
+        let lists = [&self.pmc, &self.preset, &self.define, &self.alert];
+        self.pmc_file.is_some() || lists.iter().any(|list| !list.is_empty())
+    }
+
+    pub fn is_remote(&self) -> bool {
+        !self.host.is_empty() || self.prometheus.is_some()
+    }
+}

@@ -1,0 +1,124 @@
+//! rocprofv3's input files, in text, JSON or YAML. We take the counters, and plan our own passes.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::os::text_file::read_file;
+use crate::os::yaml::parse_yaml;
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+pub fn read_pmc_file(path: &Path) -> Result<Vec<String>, String> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    counters_in(&read_file(path, LARGEST_FILE)?, &extension)
+        .map_err(|cause| format!("{}: {cause}", path.display()))
+}
+
+fn counters_in(text: &str, extension: &str) -> Result<Vec<String>, String> {
+    let has_jobs = text.lines().any(|line| line.to_lowercase().starts_with("jobs:"));
+    let mut names = Vec::new();
+    if extension == "json" || text.trim_start().starts_with('{') {
+        collect_jobs(&serde_json::from_str(text).map_err(|error| error.to_string())?, &mut names)?;
+    } else if ["yaml", "yml"].contains(&extension) || has_jobs {
+        collect_jobs(&parse_yaml(text)?, &mut names)?;
+    } else {
+        let settings = text.lines().filter_map(|line| line.split('#').next()?.split_once(':'));
+        for (_, list) in settings.filter(|(key, _)| key.trim().eq_ignore_ascii_case("pmc")) {
+            names.extend(words(list));
+        }
+    }
+    if names.is_empty() {
+        return Err(
+            "it names no counters; expected `pmc: A B` lines, or `jobs` that have `pmc`".into()
+        );
+    }
+    Ok(names)
+}
+
+fn collect_jobs(document: &Value, names: &mut Vec<String>) -> Result<(), String> {
+    let entry = |object: &Value, key: &str| {
+        let mut entries = object.as_object().into_iter().flatten();
+        entries
+            .find(|(own, _)| own.trim().eq_ignore_ascii_case(key))
+            .map(|(_, value)| value.clone())
+    };
+    let jobs = entry(document, "jobs").unwrap_or_default();
+    let lists = jobs
+        .as_array()
+        .into_iter()
+        .flatten()
+        .flat_map(|job| [entry(job, "pmc"), entry(job, "pmc_groups")]);
+    lists.flatten().try_for_each(|list| collect_names(&list, names))
+}
+
+fn collect_names(value: &Value, names: &mut Vec<String>) -> Result<(), String> {
+    match value {
+        Value::Null => {}
+        Value::String(text) => names.extend(words(text)),
+        Value::Array(items) => items.iter().try_for_each(|item| collect_names(item, names))?,
+        other => {
+            return Err(format!("expected the name of a counter, found {:.40}", other.to_string()));
+        }
+    }
+    Ok(())
+}
+
+/// `TCC_HIT[3]` and `SQ_WAVES:device=0` lose their qualifiers: we read every instance and agent.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|c: char| c.is_whitespace() || c == ',');
+    words
+        .filter_map(|word| word.split(['[', ':']).next())
+        .filter(|name| !name.is_empty())
+        .map(String::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn all_three_forms_give_the_same_counters() {
+        let forms = [
+            ("# one\nPMC : A[0]  B:device=1 # two\ngpu: 0\n#pmc: X\n\tpmc:C\n", "txt"),
+            (r#"{"jobs": [{"pmc": ["A", "B"], "x": 1}, {"pmc_groups": [["C"]]}]}"#, "json"),
+            ("jobs:\n  - pmc: [A, B]\n    kernel_include_regex: .*\n  - pmc:\n      - C\n", "yml"),
+            ("jobs:\n- pmc: A B C\n", ""),
+        ];
+        for (text, extension) in forms {
+            assert_eq!(counters_in(text, extension).unwrap(), ["A", "B", "C"], "{text}");
+        }
+    }
+
+    #[test]
+    fn an_empty_malformed_or_explosive_file_is_refused() {
+        let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
+        bomb.extend(
+            (1..20).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(8))),
+        );
+        let deep = "[".repeat(100_000);
+        for (text, extension) in [
+            ("", "txt"),
+            ("{", "json"),
+            ("jobs: [{pmc: [1]}]", "yaml"),
+            (&bomb, "yaml"),
+            (&deep, "yaml"),
+            (&deep, "json"),
+        ] {
+            assert!(counters_in(text, extension).is_err());
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_text_gives_names_without_blanks_or_an_error(text in r##"(jobs:|pmc:|- |[\[\]{}"#,:&*é \n]|A){0,20}"##) {
+            for name in ["txt", "yaml"].iter().flat_map(|extension| counters_in(&text, extension)).flatten() {
+                prop_assert!(!name.is_empty() && !name.contains(char::is_whitespace));
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Named selections of metrics.
+
+use std::fs;
+use std::path::PathBuf;
+
+use toml::Value;
+
+use crate::model::display::printable;
+use crate::model::{Failure, Preset};
+use crate::os::named_files::Shelf;
+use crate::os::output::{Overwrite, write_whole};
+
+const BUILT_IN: [(&str, &str); 5] = [
+    ("overview", include_str!("../../../assets/presets/overview.toml")),
+    ("compute", include_str!("../../../assets/presets/compute.toml")),
+    ("memory", include_str!("../../../assets/presets/memory.toml")),
+    ("cache", include_str!("../../../assets/presets/cache.toml")),
+    ("roofline", include_str!("../../../assets/presets/roofline.toml")),
+];
+
+pub struct Presets(Shelf);
+
+impl Presets {
+    pub fn under(config_directory: Option<PathBuf>) -> Self {
+        Self(Shelf::new("preset", &BUILT_IN, config_directory))
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.names()
+    }
+
+    pub fn load(&self, name: &str) -> Result<Preset, String> {
+        let mut file = self.0.open(name)?;
+        let description = printable(&file.text("description")?.unwrap_or_default()).into_owned();
+        let metrics =
+            file.list("metrics")?.ok_or_else(|| file.error("metrics", "this key is missing"));
+        file.finish()?;
+        let is_built_in = self.0.own_path(name).is_none();
+        Ok(Preset { name: name.trim().to_lowercase(), description, metrics: metrics?, is_built_in })
+    }
+
+    pub fn save(&self, preset: &Preset, overwrite: Overwrite) -> Result<PathBuf, Failure> {
+        let homeless = || Failure::Other("there is no home directory to keep presets in".into());
+        let path = self.0.place_for(&preset.name).ok_or_else(homeless)?;
+        if let Some(directory) = path.parent() {
+            let failure =
+                |error| Failure::io(format_args!("create {}", directory.display()), &error);
+            fs::create_dir_all(directory).map_err(failure)?;
+        }
+        let lines =
+            preset.metrics.iter().map(|metric| format!("  {},\n", Value::from(metric.as_str())));
+        let text = format!("version = 1\nmetrics = [\n{}]\n", lines.collect::<String>());
+        write_whole(&path, [text], overwrite).map(|()| path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Tree;
+
+    #[test]
+    fn a_saved_preset_loads_and_is_not_replaced_unasked() {
+        let tree = Tree::new();
+        let presets = Presets::under(Some(tree.path().into()));
+        let metrics = vec!["SQ_WAVES".into(), "odd\"name".into()];
+        let preset =
+            Preset { name: "mine".into(), description: String::new(), metrics, is_built_in: false };
+        presets.save(&preset, Overwrite::Never).unwrap();
+        assert!(
+            presets.save(&Preset { metrics: vec![], ..preset.clone() }, Overwrite::Never).is_err()
+        );
+        assert_eq!(presets.load("Mine"), Ok(preset));
+        assert_eq!(
+            presets.load("mien").unwrap_err(),
+            "unknown preset 'mien'; the nearest is 'mine'"
+        );
+    }
+
+    #[test]
+    fn every_built_in_preset_loads() {
+        let presets = Presets::under(None);
+        for name in presets.names() {
+            assert!(!presets.load(&name).unwrap().metrics.is_empty(), "{name}");
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The files of `assets/amd` that describe counters. Each explains its own keys.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::devices::amd::is_among;
+use crate::model::Unit;
+
+const COUNTERS: &str = include_str!("../../../../assets/amd/counters.tsv");
+
+static METRICS: LazyLock<MetricsFile> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../../assets/amd/metrics.toml"))
+        .expect("metrics.toml is valid")
+});
+static PEAKS: LazyLock<PeaksFile> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../../assets/amd/peaks.toml")).expect("peaks.toml is valid")
+});
+
+#[derive(Deserialize)]
+struct MetricsFile {
+    metric: Vec<Portable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Portable {
+    pub name: String,
+    pub unit: Unit,
+    pub block: String,
+    pub description: String,
+    pub peak: Option<String>,
+    formula: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct PeaksFile {
+    arch: Vec<Architecture>,
+    memory: Memory,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Architecture {
+    names: String,
+    slots: BTreeMap<String, usize>,
+    #[serde(default)]
+    pub per_clock: BTreeMap<String, f64>,
+    #[serde(default)]
+    pub narrow: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Memory {
+    products: Vec<Product>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Product {
+    device: u64,
+    compute_units: Option<u32>,
+    peak: f64,
+}
+
+/// The names and descriptions of the counters that our own metrics need on `arch`.
+pub fn counters(arch: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    COUNTERS.lines().skip(1).filter_map(move |line| {
+        let mut cells = line.split('\t');
+        let (name, globs, description) = (cells.next()?, cells.next()?, cells.next()?);
+        is_among(arch, globs).then_some((name, description))
+    })
+}
+
+/// Our metrics that have a formula for `arch`, each with that formula.
+pub fn portable_metrics(arch: &str) -> impl Iterator<Item = (&'static Portable, &'static str)> {
+    METRICS.metric.iter().filter_map(move |metric| {
+        let (_, formula) = metric.formula.iter().find(|(globs, _)| is_among(arch, globs))?;
+        Some((metric, formula.as_str()))
+    })
+}
+
+impl Architecture {
+    pub fn of(arch: &str) -> &'static Self {
+        PEAKS.arch.iter().find(|known| is_among(arch, &known.names)).expect("the last entry is *")
+    }
+
+    pub fn slots(&self, block: &str) -> usize {
+        self.slots.get(block).copied().unwrap_or(1)
+    }
+}
+
+/// In bytes per second.
+pub fn memory_peak(device: u64, compute_units: Option<u32>) -> Option<f64> {
+    let is_it = |product: &&Product| {
+        product.device == device && product.compute_units.is_none_or(|n| Some(n) == compute_units)
+    };
+    PEAKS.memory.products.iter().find(is_it).map(|product| product.peak * 1e9)
+}

@@ -1,0 +1,158 @@
+//! Joins AMD's counter definitions with our portable metrics, for one kind of chip.
+
+use std::collections::BTreeMap;
+
+use super::assets;
+use super::assets::Architecture;
+use crate::model::display::printable;
+use crate::model::formula::parse;
+use crate::model::{Claim, Fold, Metric, Origin, Unit};
+use crate::sampler::counters::CounterSetBuilder;
+use crate::sampler::worker::Definition;
+
+/// The agent's properties that AMD's expressions name.
+const CONSTANTS: [&str; 6] = [
+    "simd_count",
+    "simd_per_cu",
+    "array_count",
+    "simd_arrays_per_engine",
+    "wave_front_size",
+    "num_xcc",
+];
+
+/// What formulas and peaks need to know about an agent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Chip {
+    pub arch: String,
+    /// KFD's properties, which AMD's expressions use as constants.
+    properties: BTreeMap<&'static str, u64>,
+}
+
+impl Chip {
+    /// `property` gives KFD's figure for a key.
+    pub fn new(arch: &str, property: impl Fn(&str) -> Option<u64>) -> Self {
+        let keys = CONSTANTS.into_iter().chain(["max_engine_clk_fcompute", "device_id"]);
+        Self {
+            arch: arch.into(),
+            properties: keys.filter_map(|key| Some((key, property(key)?))).collect(),
+        }
+    }
+
+    fn property(&self, name: &str) -> Option<f64> {
+        self.properties.get(name).filter(|&&value| value > 0).map(|&value| value as f64)
+    }
+
+    fn compute_units(&self) -> Option<f64> {
+        Some(self.property("simd_count")? / self.property("simd_per_cu")?)
+    }
+
+    /// A number, or one of the names in `peaks.toml`.
+    fn peak(&self, name: &str) -> Option<f64> {
+        match name.strip_suffix("_PEAK") {
+            None => name.parse().ok(),
+            Some("MEMORY") => {
+                let units = self.compute_units().map(|units| units as u32);
+                assets::memory_peak(*self.properties.get("device_id")?, units)
+            }
+            Some(kind) => {
+                let per_clock = Architecture::of(&self.arch).per_clock.get(kind)?;
+                let clock = self.property("max_engine_clk_fcompute")? * 1e6;
+                Some(per_clock * self.compute_units()? * clock)
+            }
+        }
+    }
+}
+
+/// The counters that our own metrics need, for when AMD's full list is not at hand.
+pub fn built_in_definitions(arch: &str) -> Vec<Definition> {
+    let definition = |(name, description): (&str, &str)| Definition {
+        name: name.into(),
+        description: description.into(),
+        block: name.split('_').next().unwrap_or_default().replace("SQC", "SQ"),
+        ..Definition::default()
+    };
+    assets::counters(arch).map(definition).collect()
+}
+
+/// Whether only the hardware can work out this derived counter.
+pub fn is_accumulated(expression: &str) -> bool {
+    expression.contains("accumulate(")
+}
+
+pub fn is_ours(arch: &str, name: &str) -> bool {
+    assets::portable_metrics(arch).any(|(metric, _)| metric.name == name)
+}
+
+/// Our metrics replace AMD's of the same name.
+pub fn counter_set(chip: &Chip, definitions: &[Definition]) -> CounterSetBuilder {
+    let mut builder = CounterSetBuilder::new(Some(&chip.arch));
+    // An unknown figure is NaN, so that what needs it is still listed, and evaluates to a gap.
+    for name in CONSTANTS {
+        builder.constant(name, chip.property(name).unwrap_or(f64::NAN));
+    }
+    if !definitions.iter().any(|definition| definition.name == "CU_NUM") {
+        builder.constant("CU_NUM", chip.compute_units().unwrap_or(f64::NAN));
+    }
+    for (ours, formula) in assets::portable_metrics(&chip.arch) {
+        let metric = Metric {
+            expression: Some(formula.into()),
+            peak: ours.peak.as_deref().and_then(|name| chip.peak(name)),
+            ..Metric::new(&ours.name, ours.unit, &ours.block, &ours.description, Origin::Sensor)
+        };
+        builder.derive(metric, parse(formula).expect("the formulas in metrics.toml are valid"));
+    }
+    for definition in definitions {
+        if !builder.has(&definition.name) {
+            add(&mut builder, Architecture::of(&chip.arch), definition, definitions);
+        }
+    }
+    builder
+}
+
+fn add(
+    builder: &mut CounterSetBuilder,
+    architecture: &Architecture,
+    own: &Definition,
+    all: &[Definition],
+) {
+    let (name, block) = (printable(&own.name), printable(&own.block));
+    let description = own.description.split_whitespace().collect::<Vec<_>>().join(" ");
+    let metric =
+        Metric::new(&name, Unit::PerSecond, &block, &printable(&description), Origin::Sensor);
+    if own.expression.is_empty() {
+        let origin = builder.slot_in(&block, architecture.slots(&block));
+        // Every XCC counts the same cycles, so their sum would be several times too high.
+        let fold = if block == "GRBM" { Fold::Max } else { Fold::Sum };
+        return builder.counter(Metric {
+            origin,
+            fold,
+            dimensions: own.dimensions.clone(),
+            ..metric
+        });
+    }
+    let Ok(expression) = parse(&own.expression) else { return };
+    let metric = Metric {
+        block: "Derived".into(),
+        expression: Some(printable(&own.expression).into()),
+        ..metric
+    };
+    if !is_accumulated(&own.expression) {
+        return builder.derive_with_unit(metric, expression);
+    }
+    // It takes more SQ slots than the SDK checks for, and must not meet its own level counter.
+    // Giving it the whole block rules out both.
+    let sq_slots = architecture.slots("SQ");
+    let mut claims = vec![Claim { slots: sq_slots, ..builder.claim("SQ", sq_slots) }];
+    for name in expression.names() {
+        let input = all.iter().find(|d| d.name == name && !["", "SQ"].contains(&d.block.as_str()));
+        claims.extend(
+            input.map(|input| builder.claim(&input.block, architecture.slots(&input.block))),
+        );
+    }
+    builder.counter(Metric {
+        origin: Origin::Counter(claims),
+        unit: Unit::Count,
+        fold: Fold::Mean,
+        ..metric
+    });
+}

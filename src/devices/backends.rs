@@ -1,0 +1,36 @@
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::amd::AmdProvider;
+use super::amd::xgmi::{Route, Smi};
+use super::cpu::{CpuProvider, TaskProvider};
+use super::demo::DemoProvider;
+use super::nvidia::NvidiaProvider;
+use crate::sampler::Provider;
+
+/// Which machine is watched, and by which routes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct World {
+    pub root: PathBuf,
+    pub smi: Route,
+    pub demo: Option<DemoProvider>,
+}
+
+impl World {
+    /// With a `task`, the CPU agent counts that task rather than the whole machine.
+    pub fn providers(&self, task: Option<TaskProvider>) -> Vec<Box<dyn Provider>> {
+        if let Some(demo) = self.demo {
+            return vec![Box::new(demo)];
+        }
+        let cpu: Box<dyn Provider> = match task {
+            Some(task) => Box::new(task),
+            None => Box::new(CpuProvider::new(self.root.clone())),
+        };
+        vec![
+            Box::new(AmdProvider::new(self.root.clone(), Smi::new(self.smi))),
+            Box::new(NvidiaProvider::new(self.root.clone())),
+            cpu,
+        ]
+    }
+}

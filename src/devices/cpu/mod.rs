@@ -1,0 +1,89 @@
+//! The CPU agent: figures from `/proc`, which need no privilege, and perf events where allowed.
+
+mod events;
+mod procfs;
+mod task;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use self::events::Access;
+use self::procfs::ProcSensors;
+pub use self::task::TaskProvider;
+use crate::model::Identity;
+use crate::model::display::printable;
+use crate::os::sysfs::text;
+use crate::sampler::{Device, Provider, fingerprint};
+
+const ONLINE: &str = "sys/devices/system/cpu/online";
+const MOST_CORES: usize = 16_384;
+
+pub struct CpuProvider {
+    root: PathBuf,
+    known: Option<(Identity, Access)>,
+}
+
+impl CpuProvider {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, known: None }
+    }
+}
+
+impl Provider for CpuProvider {
+    fn scan(&mut self) -> Vec<Device> {
+        // Perf events are always the running kernel's, whichever tree is being read.
+        let online = text(Path::new("/").join(ONLINE)).or_else(|| text(self.root.join(ONLINE)));
+        let cores = online.as_deref().and_then(core_list).unwrap_or_default();
+        let (identity, access) =
+            self.known.get_or_insert_with(|| (identity(&self.root), Access::probe(&cores)));
+        let (root, access) = (self.root.clone(), *access);
+        vec![Device {
+            identities: vec![identity.clone()],
+            fingerprint: fingerprint(&cores),
+            wiring: None,
+            open: Box::new(move |_, _| {
+                let sensors = ProcSensors::new(&root, cores.len(), !access.software);
+                vec![Box::new(sensors), events::source(cores, access)]
+            }),
+        }]
+    }
+}
+
+fn identity(root: &Path) -> Identity {
+    let name = model_name(root).unwrap_or_else(|| "CPU".into());
+    Identity { name, arch: Some(std::env::consts::ARCH.into()), ..Identity::default() }
+}
+
+/// Reads no further than the first core's entry: the rest is slow to make on a big machine.
+fn model_name(root: &Path) -> Option<String> {
+    let lines = BufReader::with_capacity(512, File::open(root.join("proc/cpuinfo")).ok()?).lines();
+    lines.take(32).map_while(Result::ok).find_map(|line| {
+        let name = line.strip_prefix("model name")?.split_once(':')?.1.trim();
+        Some(printable(name).into_owned())
+    })
+}
+
+/// Reads `0-3,8,10-11`.
+fn core_list(text: &str) -> Option<Vec<usize>> {
+    let mut cores = Vec::new();
+    for range in text.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let last =
+            last.parse().ok().filter(|&last| last < MOST_CORES && cores.len() < MOST_CORES)?;
+        cores.extend(first.parse::<usize>().ok()?..=last);
+    }
+    Some(cores)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn core_lists() {
+        assert_eq!(core_list("0-2,8,10-11"), Some(vec![0, 1, 2, 8, 10, 11]));
+        assert_eq!(core_list("0-4294967295"), None);
+        assert_eq!(core_list("all"), None);
+    }
+}

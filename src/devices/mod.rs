@@ -1,0 +1,11 @@
+//! The hardware that is sampled: each vendor's GPUs, the CPU, and a simulated node.
+
+pub mod amd;
+mod backends;
+pub mod cpu;
+pub mod demo;
+pub mod nvidia;
+mod processes;
+mod sleep;
+
+pub use self::backends::World;

@@ -1,0 +1,72 @@
+//! The results of `doctor` and `selftest`.
+
+use serde::Serialize;
+
+use super::{Format, csv, json, text};
+use crate::model::{Check, Status};
+
+/// With the versions that a bug report needs.
+#[derive(Serialize)]
+pub struct Checklist {
+    schema: u32,
+    version: &'static str,
+    kernel: String,
+    pub passed: bool,
+    pub checks: Vec<Check>,
+}
+
+impl Checklist {
+    /// It has passed if nothing failed and something was checked.
+    pub fn new(checks: Vec<Check>) -> Self {
+        let has = |status| checks.iter().any(|check| check.status == status);
+        Self {
+            schema: json::SCHEMA,
+            version: env!("CARGO_PKG_VERSION"),
+            kernel: rustix::system::uname().release().to_string_lossy().into(),
+            passed: has(Status::Pass) && !has(Status::Fail),
+            checks,
+        }
+    }
+
+    pub fn render(&self, format: Format) -> Vec<u8> {
+        match format {
+            Format::Json => json::line(self),
+            Format::Text => {
+                let heading = format!("rocount-top {} on Linux {}", self.version, self.kernel);
+                let result =
+                    format!("result: {}", if self.passed { "passed" } else { "not passed" });
+                text::joined(&[vec![heading], self.lines(), vec![result]].concat()).into_bytes()
+            }
+            Format::Csv => {
+                let mut sheet = csv::Sheet::new();
+                sheet.row(["check", "agent", "status", "detail", "fix"]);
+                for Check { name, agent, status, detail, fix } in &self.checks {
+                    let [agent, fix] = [agent, fix].map(|cell| cell.as_deref().unwrap_or_default());
+                    sheet.row([name, agent, status.name(), detail, fix]);
+                }
+                sheet.finish()
+            }
+        }
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let subject = |check: &Check| {
+            format!("{} {}", check.agent.as_deref().unwrap_or_default(), check.name)
+                .trim()
+                .to_owned()
+        };
+        let width = self.checks.iter().map(|check| subject(check).len()).max().unwrap_or(0);
+        let mut lines = Vec::new();
+        for check in &self.checks {
+            lines.push(format!(
+                "{:7}  {:width$}  {}",
+                check.status.name(),
+                subject(check),
+                check.detail
+            ));
+            lines
+                .extend(check.fix.iter().map(|fix| format!("{:7}  {:width$}  fix: {fix}", "", "")));
+        }
+        lines
+    }
+}

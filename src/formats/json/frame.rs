@@ -1,0 +1,206 @@
+//! Frames. `assets/frame.schema.json` describes them.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Number, Readings, SCHEMA, line};
+use crate::model::display::timestamp;
+use crate::model::{AgentFrame, Event, Frame, Kind, Link, PciAddress, Severity, Task};
+
+pub fn frame(frame: &Frame) -> Vec<u8> {
+    line(&FrameJson::from(frame))
+}
+
+#[derive(Serialize)]
+pub struct FrameJson<'a> {
+    schema: u32,
+    time: String,
+    window: Number,
+    host: &'a str,
+    simulated: bool,
+    monitor_cpu: Option<Number>,
+    agents: Vec<AgentJson<'a>>,
+    events: Vec<EventJson<'a>>,
+}
+
+impl<'a> From<&'a Frame> for FrameJson<'a> {
+    fn from(frame: &'a Frame) -> Self {
+        Self {
+            schema: SCHEMA,
+            time: timestamp(frame.time),
+            window: Number(frame.window.as_secs_f64()),
+            host: &frame.host,
+            simulated: frame.simulated,
+            monitor_cpu: frame.own_cpu.map(Number),
+            agents: frame.agents.iter().map(|agent| AgentJson::new(agent, frame)).collect(),
+            events: frame.events.iter().map(EventJson::from).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct AgentJson<'a> {
+    id: String,
+    kind: Kind,
+    name: &'a str,
+    arch: Option<&'a str>,
+    pci: Option<String>,
+    uuid: Option<&'a str>,
+    parent: Option<String>,
+    hip_index: Option<u32>,
+    compute_units: Option<u32>,
+    state: &'static str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    notes: &'a [Arc<str>],
+    metrics: Readings<'a>,
+    verdict: Option<VerdictJson<'a>>,
+    odd_one_out: Option<OddityJson<'a>>,
+    processes: Vec<ProcessJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes_gap: Option<GapJson<'a>>,
+    #[serde(flatten)]
+    wiring: Option<WiringJson>,
+}
+
+#[derive(Serialize)]
+struct VerdictJson<'a> {
+    kind: &'static str,
+    evidence: &'a str,
+}
+
+#[derive(Serialize)]
+struct OddityJson<'a> {
+    metric: &'a str,
+    value: Number,
+    typical: Number,
+}
+
+#[derive(Serialize)]
+struct ProcessJson<'a> {
+    #[serde(flatten)]
+    task: &'a Task,
+    metrics: Readings<'a>,
+}
+
+#[derive(Serialize)]
+struct GapJson<'a> {
+    gap: &'static str,
+    detail: Option<&'a str>,
+}
+
+impl<'a> AgentJson<'a> {
+    fn new(agent: &'a AgentFrame, frame: &Frame) -> Self {
+        let (id, identity, processes) = (agent.id(), &agent.agent.identity, &agent.processes);
+        Self {
+            id: id.to_string(),
+            kind: id.kind(),
+            name: &identity.name,
+            arch: identity.arch.as_deref(),
+            pci: identity.pci.map(|pci| pci.to_string()),
+            uuid: identity.uuid.as_deref(),
+            parent: id.parent().map(|parent| parent.to_string()),
+            hip_index: identity.hip_index,
+            compute_units: identity.compute_units,
+            state: agent.state.name(),
+            notes: &agent.notes,
+            metrics: Readings(&agent.readings),
+            verdict: agent
+                .verdict
+                .as_ref()
+                .map(|v| VerdictJson { kind: v.kind.name(), evidence: &v.evidence }),
+            odd_one_out: agent.oddity.as_ref().map(|odd| OddityJson {
+                metric: &odd.metric,
+                value: Number(odd.value),
+                typical: Number(odd.typical),
+            }),
+            processes: processes
+                .list
+                .iter()
+                .map(|p| ProcessJson { task: &p.task, metrics: Readings(&p.readings) })
+                .collect(),
+            processes_gap: processes
+                .gap
+                .as_ref()
+                .map(|gap| GapJson { gap: gap.kind.name(), detail: gap.detail.as_deref() }),
+            wiring: WiringJson::of(agent, frame),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct WiringJson {
+    numa_node: Option<u32>,
+    /// As text, since it has more digits than most readers of JSON keep.
+    hive: Option<String>,
+    peers: Vec<PeerJson>,
+    links: Vec<LinkJson>,
+}
+
+#[derive(Serialize)]
+struct PeerJson {
+    id: Option<String>,
+    pci: String,
+    capacity: Option<Number>,
+}
+
+#[derive(Serialize)]
+struct LinkJson {
+    port: u16,
+    peer: Option<String>,
+    up: Option<bool>,
+    tx: Option<Number>,
+    rx: Option<Number>,
+    capacity: Option<Number>,
+}
+
+impl WiringJson {
+    fn of(agent: &AgentFrame, frame: &Frame) -> Option<Self> {
+        let wiring = agent.wiring.as_ref()?;
+        let id = |pci: PciAddress| frame.gpu_at(pci).map(|gpu| gpu.id().to_string());
+        let link = |Link { port, peer, is_up, tx, rx, capacity }| LinkJson {
+            port,
+            peer: peer.map(|pci| id(pci).unwrap_or_else(|| pci.to_string())),
+            up: is_up,
+            tx: tx.ok().map(Number),
+            rx: rx.ok().map(Number),
+            capacity: capacity.map(Number),
+        };
+        let peers = wiring.peers.iter().map(|peer| PeerJson {
+            id: id(peer.pci),
+            pci: peer.pci.to_string(),
+            capacity: peer.capacity.map(Number),
+        });
+        Some(Self {
+            numa_node: wiring.numa_node,
+            hive: wiring.hive.map(|id| format!("{id:016x}")),
+            peers: peers.collect(),
+            links: agent.links().into_iter().map(link).collect(),
+        })
+    }
+}
+
+#[derive(Serialize)]
+struct EventJson<'a> {
+    time: String,
+    agent: Option<String>,
+    kind: &'static str,
+    severity: Severity,
+    message: &'a str,
+    pid: Option<u32>,
+    count: u64,
+}
+
+impl<'a> From<&'a Event> for EventJson<'a> {
+    fn from(event: &'a Event) -> Self {
+        Self {
+            time: timestamp(event.time),
+            agent: event.agent.map(|agent| agent.to_string()),
+            kind: event.kind.name(),
+            severity: event.kind.severity(),
+            message: &event.message,
+            pid: event.pid,
+            count: event.count,
+        }
+    }
+}

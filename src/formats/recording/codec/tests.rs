@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::devices::demo::Scenario;
+use crate::formats::json;
+use crate::testing::Stepper;
+
+pub fn demo_frames(scenario: Scenario, count: usize) -> Vec<Arc<Frame>> {
+    let mut stepper = Stepper::demo(scenario, Duration::from_secs(1));
+    (0..count).map(|_| Arc::new(stepper.step())).collect()
+}
+
+fn encoded(mut encoder: Encoder, frames: &[Arc<Frame>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    frames.iter().for_each(|frame| encoder.encode(frame, &mut bytes));
+    bytes
+}
+
+fn decoded(mut bytes: &[u8]) -> Result<Vec<Frame>, Damage> {
+    let mut decoder = Decoder::default();
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| decoder.decode(&mut bytes))).collect()
+}
+
+#[test]
+fn every_scenario_comes_back_as_it_was() {
+    for (scenario, count) in
+        [(Scenario::Training, 20), (Scenario::Partitions, 4), (Scenario::Faults, 60)]
+    {
+        let frames = demo_frames(scenario, count);
+        let back = decoded(&encoded(Encoder::with_catalogues(), &frames)).unwrap();
+        assert_eq!(back.len(), count);
+        for (frame, back) in frames.iter().zip(&back) {
+            assert_eq!(String::from_utf8(json::frame(back)), String::from_utf8(json::frame(frame)));
+            assert!(back.agents[1].offered().eq(frame.agents[1].offered()));
+        }
+    }
+}
+
+fn one_gpu(count: usize) -> Vec<Frame> {
+    let cut =
+        |frame: Arc<Frame>| Frame { agents: frame.agents[..1].to_vec(), ..Frame::clone(&frame) };
+    demo_frames(Scenario::Training, count).into_iter().map(cut).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::testing::seeded() })]
+
+    #[test]
+    fn any_numbers_come_back_to_the_bit(
+        numbers in proptest::collection::vec(prop_oneof![proptest::num::f64::ANY, any::<i64>().prop_map(|n| (n >> (n & 63)) as f64)], 27),
+    ) {
+        let mut frames = one_gpu(4).split_off(1);
+        for (frame, numbers) in frames.iter_mut().zip(numbers.chunks(9)) {
+            let busy = &mut frame.agents[0].readings[0];
+            busy.value = Ok(numbers[8]);
+            busy.instances.iter_mut().zip(numbers).for_each(|(one, &number)| one.value = Ok(number));
+        }
+        let back = decoded(&encoded(Encoder::default(), &Vec::from_iter(frames.into_iter().map(Arc::new)))).unwrap();
+        let bits = back.iter().map(|frame| &frame.agents[0].readings[0]).flat_map(|busy| {
+            busy.instances.iter().flat_map(|one| one.value).chain(busy.measured()).map(f64::to_bits)
+        });
+        prop_assert!(bits.eq(numbers.into_iter().map(f64::to_bits)));
+    }
+
+    #[test]
+    fn damaged_bytes_are_an_error_or_frames_that_can_be_exported(changes: [(usize, u8); 3]) {
+        let mut bytes = encoded(Encoder::default(), &Vec::from_iter(one_gpu(3).into_iter().map(Arc::new)));
+        let length = bytes.len();
+        changes.into_iter().for_each(|(at, byte)| bytes[at % length] = byte);
+        for frame in decoded(&bytes).into_iter().flatten() {
+            prop_assert!(serde_json::from_slice::<serde_json::Value>(&json::frame(&frame)).is_ok());
+        }
+    }
+}

@@ -1,0 +1,91 @@
+use std::fs;
+use std::sync::{Arc, LazyLock};
+
+use proptest::prelude::*;
+
+use super::codec::tests::demo_frames;
+use super::*;
+use crate::devices::demo::Scenario;
+use crate::formats::json;
+use crate::model::Frame;
+use crate::os::output::Overwrite;
+use crate::testing::Tree;
+
+/// A file, each frame as JSON, and the file's length after each frame.
+type Sample = (Vec<u8>, Vec<Vec<u8>>, Vec<usize>);
+
+/// Three blocks of one GPU.
+static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
+    let tree = Tree::new();
+    let path = tree.path().join("file");
+    let mut writer = Writer::open(&path, Opening::New(Overwrite::Never)).unwrap();
+    let written = demo_frames(Scenario::Faults, 131).split_off(1).into_iter().map(|frame| {
+        let frame = Arc::new(Frame { agents: frame.agents[2..3].to_vec(), ..Frame::clone(&frame) });
+        writer.push(&frame).unwrap();
+        (json::frame(&frame), path.metadata().unwrap().len() as usize)
+    });
+    let (frames, lengths) = written.unzip();
+    (fs::read(&path).unwrap(), frames, lengths)
+});
+
+fn opened(bytes: &[u8]) -> Result<Recording, String> {
+    let tree = Tree::new();
+    tree.write("file", bytes);
+    Recording::open(&tree.path().join("file")).map_err(|failure| failure.to_string())
+}
+
+fn frames_of(recording: &Recording) -> Vec<Vec<u8>> {
+    recording.frames_from(0).map(|frame| json::frame(&frame.unwrap().1)).collect()
+}
+
+#[test]
+fn a_whole_file_gives_every_frame_and_event_and_can_be_entered_anywhere() {
+    let (bytes, frames, _) = &*SAMPLE;
+    let recording = opened(bytes).unwrap();
+    assert!(frames_of(&recording) == *frames && recording.warnings.is_empty());
+    let events = recording.frames_from(0).flatten().flat_map(|(_, frame)| frame.events);
+    assert_eq!(
+        recording.timeline.events().iter().map(|e| e.count).sum::<u64>(),
+        events.map(|e| e.count).sum::<u64>()
+    );
+    for first in [59, 60, 129] {
+        let (number, frame) = recording.frames_from(first).next().unwrap().unwrap();
+        assert_eq!((number, recording.frame_at(frame.time)), (first, Some(first)));
+        assert!(json::frame(&frame) == frames[first as usize]);
+    }
+}
+
+#[test]
+fn a_newer_version_and_another_kind_of_file_are_refused_by_name() {
+    let mut header = b"rocount-top rec\n\x02\0\0\0".to_vec();
+    header.extend(crc32fast::hash(&header).to_le_bytes());
+    assert!(opened(&header).err().unwrap().ends_with("version 2 is of a newer rocount-top"));
+    assert!(opened(b"{\"schema\": 1}").err().unwrap().ends_with("not a recording of rocount-top"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::testing::seeded() })]
+
+    #[test]
+    fn a_file_cut_anywhere_keeps_every_frame_that_was_written_before(cut: prop::sample::Index) {
+        let (bytes, frames, lengths) = &*SAMPLE;
+        let cut = cut.index(bytes.len());
+        let (kept, whole) = (opened(&bytes[..cut]).map(|file| frames_of(&file)).unwrap_or_default(), lengths.partition_point(|&end| end <= cut));
+        prop_assert!(frames.starts_with(&kept) && (whole..=whole + 1).contains(&kept.len()));
+    }
+
+    #[test]
+    fn damage_costs_only_the_blocks_that_it_is_in_and_is_told(
+        at: prop::sample::Index, removed in 0..40_usize, inserted in prop::collection::vec(any::<u8>(), 1..40),
+    ) {
+        let (bytes, frames, lengths) = &*SAMPLE;
+        let at = 24 + at.index(bytes.len() - 64);
+        let damaged = [&bytes[..at], &inserted, &bytes[at + removed..]].concat();
+        prop_assume!(damaged != *bytes);
+        let recording = opened(&damaged).unwrap();
+        let (kept, frame_at) = (frames_of(&recording), |at| lengths.partition_point(|&end| end <= at));
+        let after = (frame_at(at + removed) / 60 + 1) * 60;
+        prop_assert!(kept.starts_with(&frames[..frame_at(at)]) && kept.ends_with(&frames[after.min(frames.len())..]));
+        prop_assert!(kept.iter().all(|frame| frames.contains(frame)) && !recording.warnings.is_empty());
+    }
+}

@@ -1,8 +1,0 @@
-//! What the benchmarks measure and the fuzzers feed. Not part of the stable interface.
-
-mod consumers;
-pub mod fuzz;
-mod sampling;
-
-pub use self::consumers::{fleet_screen, live_view, record_demo};
-pub use self::sampling::{census, counter_pass, sampler_tick, sensor_sample};

@@ -1,0 +1,18 @@
+//! Files, processes, signals, privileges and shared libraries.
+
+pub mod library;
+pub mod named_files;
+pub mod output;
+pub mod panic;
+pub mod perf;
+pub mod privilege;
+pub mod process;
+pub mod progress;
+pub mod signals;
+pub mod stderr;
+pub mod sysfs;
+pub mod tether;
+pub mod text_file;
+pub mod toml_file;
+pub mod workload;
+pub mod yaml;

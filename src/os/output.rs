@@ -1,0 +1,169 @@
+//! Where output goes. A file is never left half-written, nor replaced unasked.
+
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::Failure;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Overwrite {
+    Never,
+    Allowed,
+}
+
+pub enum Destination {
+    Stdout,
+    /// A pipe, a terminal or another device: nothing there can be overwritten.
+    Device(PathBuf),
+    File(PathBuf, Overwrite),
+}
+
+impl Destination {
+    /// Refuses now what could only fail after the measuring is done.
+    pub fn new(path: Option<&Path>, overwrite: Overwrite) -> Result<Self, Failure> {
+        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+            return Ok(Self::Stdout);
+        };
+        let usage = |problem| Err(Failure::Usage(format!("{} {problem}", path.display())));
+        match fs::metadata(path) {
+            _ if path == Path::new("/dev/stdout") => Ok(Self::Stdout),
+            Ok(status) if status.is_dir() => usage("is a directory"),
+            Ok(status) if !status.is_file() => Ok(Self::Device(path.into())),
+            Ok(_) if overwrite == Overwrite::Never => usage("exists; --force replaces it"),
+            Err(_) if !directory_of(path).is_dir() => {
+                usage("is in a directory that does not exist")
+            }
+            _ => Ok(Self::File(path.into(), overwrite)),
+        }
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
+        self.write_all([bytes])
+    }
+
+    /// A file appears complete or not at all.
+    pub fn write_all(&self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<(), Failure> {
+        if let Self::File(path, overwrite) = self {
+            return write_whole(path, records, *overwrite);
+        }
+        let mut appender = self.open()?;
+        records.into_iter().try_for_each(|record| appender.append(record.as_ref()))
+    }
+
+    pub fn open(&self) -> Result<Appender, Failure> {
+        let mut appender = self.open_at_the_end()?;
+        if let Appender::File { file, path, whole_length: length @ 1.. } = &mut appender {
+            file.set_len(0).map_err(|error| failure(path, &error))?;
+            *length = 0;
+        }
+        Ok(appender)
+    }
+
+    /// A file is locked, since two writers would spoil each other's records.
+    pub fn open_at_the_end(&self) -> Result<Appender, Failure> {
+        let mut options = OpenOptions::new();
+        let (path, options) = match self {
+            Self::Stdout => return Ok(Appender::Stdout),
+            Self::Device(path) => (path, options.write(true)),
+            Self::File(path, overwrite) => {
+                (path, options.append(true).create(true).create_new(*overwrite == Overwrite::Never))
+            }
+        };
+        let file = options.open(path).map_err(|error| failure(path, &error))?;
+        // A file system that has no locks is no reason to refuse.
+        if matches!(self, Self::File(..))
+            && matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+        {
+            return Err(Failure::Usage(format!(
+                "{} is being written by another process",
+                path.display()
+            )));
+        }
+        let whole_length = file.metadata().map_err(|error| failure(path, &error))?.len();
+        Ok(Appender::File { file, path: path.clone(), whole_length })
+    }
+
+    /// Whether that is this very file, which may not exist yet.
+    pub fn is_at(&self, other: &Path) -> bool {
+        let place = |path: &Path| {
+            let unmade = || Some(directory_of(path).canonicalize().ok()?.join(path.file_name()?));
+            path.canonicalize().ok().or_else(unmade)
+        };
+        matches!(self, Self::File(own, _) if place(own) == place(other))
+    }
+}
+
+/// Takes records one by one, each flushed.
+pub enum Appender {
+    Stdout,
+    File { file: File, path: PathBuf, whole_length: u64 },
+}
+
+impl Appender {
+    pub fn is_empty(&self) -> bool {
+        !matches!(self, Self::File { whole_length: 1.., .. })
+    }
+
+    /// Puts it all on the disk, if it goes to one.
+    pub fn sync(&mut self) -> Result<(), Failure> {
+        match self {
+            Self::File { file, path, .. }
+                if file.metadata().is_ok_and(|status| status.is_file()) =>
+            {
+                file.sync_data().map_err(|error| failure(path, &error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// If the disk fills up, the file ends with the last record that fitted.
+    pub fn append(&mut self, record: &[u8]) -> Result<(), Failure> {
+        let Self::File { file, path, whole_length } = self else {
+            let mut stdout = io::stdout().lock();
+            let written = stdout.write_all(record).and_then(|()| stdout.flush());
+            return written.map_err(|error| Failure::io("write the output", &error));
+        };
+        if let Err(error) = file.write_all(record) {
+            let _ = file.set_len(*whole_length);
+            return Err(failure(path, &error));
+        }
+        *whole_length += record.len() as u64;
+        Ok(())
+    }
+}
+
+/// Writes beside `path` and then renames, so that readers see all of it or none.
+pub fn write_whole(
+    path: &Path,
+    records: impl IntoIterator<Item: AsRef<[u8]>>,
+    overwrite: Overwrite,
+) -> Result<(), Failure> {
+    let write = || {
+        // A link stays a link, and a replaced file keeps its permissions.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let permissions =
+            fs::metadata(&path).map_or(Permissions::from_mode(0o666), |s| s.permissions());
+        let mut builder = tempfile::Builder::new();
+        let mut draft = builder.permissions(permissions).tempfile_in(directory_of(&path))?;
+        records
+            .into_iter()
+            .try_for_each(|record| draft.as_file_mut().write_all(record.as_ref()))?;
+        draft.as_file().sync_all()?;
+        match overwrite {
+            Overwrite::Allowed => draft.persist(&path)?,
+            Overwrite::Never => draft.persist_noclobber(&path)?,
+        };
+        Ok(())
+    };
+    write().map_err(|error| failure(path, &error))
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+}
+
+fn failure(path: &Path, error: &io::Error) -> Failure {
+    Failure::io(format_args!("write {}", path.display()), error)
+}

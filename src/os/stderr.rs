@@ -1,0 +1,9 @@
+use std::io::{self, Write};
+
+use crate::model::display::printable;
+
+/// Says something on standard error, which may be closed.
+pub fn warn(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(io::stderr(), "rocount-top: {}", lines.join("\n  "));
+}

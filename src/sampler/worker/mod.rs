@@ -1,0 +1,21 @@
+//! Keeps vendor libraries in a child process, where they may abort, hang or print.
+//!
+//! The child is this same program. It serves one [`Vendor`] over a socket, and ends when the socket
+//! closes. The parent gives every call a deadline and restarts the child a bounded number of times.
+
+mod child;
+mod counters;
+mod process;
+mod protocol;
+mod supervisor;
+mod usage;
+
+pub use child::{Vendor, serve};
+pub use counters::WorkerCounters;
+pub use process::{Launch, serve_from_this_program};
+pub use protocol::{About, Definition, Target};
+pub use supervisor::Worker;
+pub use usage::{is_own_process, own_cpu_time};
+
+/// The hidden command that makes this program a worker.
+pub const COMMAND: &str = "__worker";

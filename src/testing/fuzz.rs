@@ -1,0 +1,152 @@
+//! What `tests/fuzz` feeds. Each takes any bytes, and must neither panic nor hang.
+
+use std::fs;
+use std::io::{Seek, Write};
+use std::time::Duration;
+
+use crossterm::event::KeyCode;
+
+use super::Stepper;
+use super::consumers::app;
+use crate::analysis::events::Alerts;
+use crate::devices::amd::xgmi::{Route, Smi};
+use crate::devices::amd::{AmdProvider, EventLines};
+use crate::devices::demo::Scenario;
+use crate::feed::Update;
+use crate::feed::ssh::read_frames;
+use crate::formats::prometheus::MetricNames;
+use crate::formats::recording::{Recording, reseal};
+use crate::formats::{Format, FrameFormat};
+use crate::model::display::printable;
+use crate::model::formula::Defines;
+use crate::model::{AgentFrame, Frame, Selection, Unit};
+use crate::sampler::Provider;
+use crate::ui::{Event, Offscreen};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// More only repeat the same code.
+const MOST_FRAMES: usize = 4;
+
+/// Two tables in a row, each half of the bytes, through every sensor of a GPU.
+pub fn gpu_metrics(bytes: &[u8]) {
+    let root = tempfile::tempdir().expect("a scratch directory");
+    let device = root.path().join("sys/class/drm/card0/device");
+    let write = |name, content: &[u8]| {
+        fs::create_dir_all(&device)
+            .and_then(|()| fs::write(device.join(name), content))
+            .expect("room for a file")
+    };
+    write("uevent", b"DRIVER=amdgpu\nPCI_SLOT_NAME=0000:05:00.0\n");
+    write("gpu_metrics", b"");
+    let mut gpu =
+        Stepper::new(AmdProvider::new(root.path().into(), Smi::new(Route::Kernel)).scan(), SECOND);
+    gpu.select(Selection::new(true, None));
+    for table in <[_; 2]>::from(bytes.split_at(bytes.len() / 2)) {
+        write("gpu_metrics", table);
+        let frame = gpu.step();
+        for (reading, value) in
+            frame.agents[0].readings.iter().filter_map(|r| Some((r, r.measured()?)))
+        {
+            assert!(
+                value.is_finite()
+                    && (reading.metric.unit != Unit::Percent || (0.0..=100.0).contains(&value)),
+                "{reading:?}"
+            );
+        }
+        Format::Json.frame(&frame, true);
+    }
+}
+
+/// As a definition over the demo's metrics, and as an alert.
+pub fn expression(bytes: &[u8]) {
+    thread_local!(static GPU: AgentFrame = {
+        let mut demo = Stepper::demo(Scenario::Training, SECOND);
+        demo.step();
+        demo.step().agents.remove(0)
+    });
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    let _ = Alerts::new(std::slice::from_ref(&text), &Defines::default());
+    let Ok(defines) = Defines::new([("it".into(), text)]) else { return };
+    GPU.with(|gpu| {
+        let bound = defines.bind(&gpu.catalogues);
+        let reading =
+            (!bound.catalogue.metrics.is_empty()).then(|| bound.reading(0, &gpu.readings, 1.0));
+        assert!(reading.and_then(|reading| reading.measured()).is_none_or(f64::is_finite));
+    });
+}
+
+/// Whole, and a byte at a time.
+pub fn events(bytes: &[u8]) {
+    let [whole, split] = [bytes.len().max(1), 1].map(|size| {
+        let (mut lines, mut events) = (EventLines::default(), Vec::new());
+        bytes.chunks(size).for_each(|read| lines.feed(read, |event| events.push(event)));
+        events
+    });
+    assert!(whole == split && whole.iter().all(|event| printable(&event.message) == event.message));
+}
+
+/// As it is, and with its checksums made right, so that the damage gets further.
+pub fn recording(bytes: &[u8]) {
+    for bytes in [bytes.into(), reseal(bytes)] {
+        let mut file = tempfile::tempfile().expect("a scratch file");
+        file.write_all(&bytes).and_then(|()| file.rewind()).expect("room for a file");
+        let Ok(recording) = Recording::read(file) else { continue };
+        recording.frame_at(recording.end());
+        consume(recording.frames_from(0).flatten().map(|(_, frame)| frame).take(MOST_FRAMES), "5");
+    }
+}
+
+/// What comes from another host, through every export and every view.
+pub fn remote(bytes: &[u8]) {
+    let mut frames = Vec::new();
+    let _ =
+        read_frames(bytes, |frame| frames.extend((frames.len() < MOST_FRAMES).then_some(frame)));
+    consume(frames.into_iter(), "12345c");
+}
+
+/// `keys` are pressed once all frames are in, and the screen is drawn after each.
+fn consume(frames: impl Iterator<Item = Frame>, keys: &str) {
+    let plain = [Format::Json, Format::Csv, Format::Text]
+        .map(|format| FrameFormat::Plain { format, has_begun: false });
+    let others = [
+        FrameFormat::Prometheus(MetricNames::Amd, Default::default()),
+        FrameFormat::Trace(Default::default()),
+    ];
+    let (mut formats, mut app) = (Vec::from_iter(plain.into_iter().chain(others)), None);
+    for frame in frames {
+        formats.iter_mut().for_each(|format| drop(format.next(&frame)));
+        app.get_or_insert_with(self::app).handle(Event::Update(Update::Frame(frame)));
+    }
+    let (Some(mut app), mut screen) = (app, Offscreen::new(100, 30)) else { return };
+    for key in keys.chars() {
+        app.handle(Event::Key(KeyCode::Char(key).into()));
+        assert!(screen.draw(&mut app).lines().all(|line| printable(line) == line));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    /// Each file under `tests/fuzz/inputs` is a seed, or once broke its target.
+    #[test]
+    fn every_kept_input_passes() {
+        let targets = [
+            ("gpu_metrics", gpu_metrics as fn(&[u8])),
+            ("expression", expression),
+            ("events", events),
+            ("recording", recording),
+            ("remote", remote),
+        ];
+        for (name, target) in targets {
+            let inputs = fs::read_dir(
+                Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/inputs").join(name),
+            );
+            let passed =
+                inputs.unwrap().map(|input| target(&fs::read(input.unwrap().path()).unwrap()));
+            assert!(passed.count() > 0, "{name}");
+        }
+    }
+}
