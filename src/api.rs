@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::devices::World;
-use crate::devices::amd::xgmi::Route;
+use crate::devices::Backends;
 use crate::devices::cpu::TaskProvider;
 use crate::feed::run::{INTERVAL, Session};
-use crate::model::{AgentFrame, Failure, Gap, Pattern, Selection};
+use crate::feed::{LocalSampler, Plan};
+use crate::model::{self, AgentFrame, Gap, Pattern, Selection};
 use crate::os::perf::Task;
-use crate::sampler::{Sampler, Settings};
 
 /// A machine's CPU and GPUs.
 #[derive(Debug, Clone)]
@@ -66,7 +65,7 @@ impl Missing {
 /// Why nothing could be listed or collected, such as an unknown name.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(Failure);
+pub struct Error(model::Error);
 
 impl Machine {
     /// The machine that this program runs on.
@@ -87,9 +86,9 @@ impl Machine {
 
     /// The agents and their metrics. Listing starts no counter.
     pub fn agents(&self) -> Result<Vec<Agent>, Error> {
-        let (world, settings) = self.plan(Vec::new());
-        let task = TaskProvider::new(Task::this_thread(), false);
-        let survey = Sampler::open(world.providers(Some(task)), settings).map_err(Error)?.browse();
+        let mut sampler = LocalSampler::open(&mut self.plan(Vec::new()), Some(calling_thread()))
+            .map_err(Error)?;
+        let survey = sampler.full_survey().map_err(Error)?;
         Ok(survey.agents.iter().map(Agent::of).collect())
     }
 
@@ -105,32 +104,41 @@ impl Machine {
         work: impl FnOnce() -> T,
     ) -> Result<(T, Counts), Error> {
         let patterns: Vec<_> = metrics.iter().map(|metric| Pattern::new(metric)).collect();
-        let (world, settings) = self.plan(patterns.clone());
-        let providers = world.providers(Some(TaskProvider::new(Task::this_thread(), false)));
-        let (mut work, mut result) = (Some(work), None);
-        let frame = Session::open(providers, settings, &patterns).and_then(|mut session| {
-            session.measure(false, || {
-                result = work.take().map(|work| work());
-                Ok(true)
-            })
+        let mut session =
+            Session::open(self.plan(patterns.clone()), calling_thread()).map_err(Error)?;
+        let mut work = Some(work);
+        let mut result = None;
+        let frame = session.measure(false, || {
+            result = work.take().map(|work| work());
+            Ok(true)
         });
         let totals = |agent: &AgentFrame| {
-            let asked = agent
+            let wanted = agent
                 .readings
                 .iter()
                 .filter(|r| patterns.iter().any(|p| p.matches(&r.metric.name)));
-            let totals = asked.map(|r| (r.metric.name.clone(), r.value.clone().map_err(Missing)));
+            let totals = wanted.map(|r| (r.metric.name.clone(), r.value.clone().map_err(Missing)));
             (agent.id().to_string(), totals.collect())
         };
         let counts = frame.map_err(Error)?.agents.iter().map(totals).collect();
-        Ok((result.ok_or_else(|| Error(Failure::Other("the work did not run".into())))?, counts))
+        let result = result.ok_or(Error(model::Error::ThreadStopped("sampler")))?;
+        Ok((result, counts))
     }
 
-    fn plan(&self, metrics: Vec<Pattern>) -> (World, Settings) {
-        let (selection, agents) = (Selection::new(false, Some(metrics)), self.agents.clone());
-        let world = World { root: self.root.clone(), smi: Route::Auto, demo: None };
-        (world, Settings { interval: INTERVAL, selection, agents, ..Settings::default() })
+    fn plan(&self, metrics: Vec<Pattern>) -> Plan {
+        Plan {
+            backends: Backends { root: self.root.clone(), ..Backends::default() },
+            agents: self.agents.clone(),
+            interval: INTERVAL,
+            selection: Selection::new(false, Some(metrics.clone())),
+            required: metrics,
+            ..Plan::default()
+        }
     }
+}
+
+fn calling_thread() -> TaskProvider {
+    TaskProvider::new(Task::this_thread(), false)
 }
 
 impl Agent {

@@ -18,13 +18,19 @@
 //!
 //! Of vendors' libraries, only NVML is loaded into your program. The others run in the `rocount-top`
 //! binary of the same version, which must be on `PATH` or named by the variable `ROCOUNT_TOP_WORKER`.
+//!
+//! With `default-features = false` the command line, the terminal and HTTP are left out.
 #![warn(missing_docs)]
+// Much of the lower layers serves only the command line.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod analysis;
 mod api;
+#[cfg(feature = "cli")]
 mod cli;
 mod devices;
 mod feed;
+#[cfg(feature = "cli")]
 mod formats;
 mod model;
 mod os;
@@ -32,25 +38,14 @@ mod sampler;
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub mod testing;
+#[cfg(feature = "cli")]
 mod ui;
-
-use std::process::ExitCode;
-
-use clap::Parser;
 
 pub use crate::api::{Agent, Counts, Error, Machine, Metric, Missing};
 
 /// Runs the `rocount-top` command line, and returns its exit status.
-pub fn main() -> ExitCode {
-    sampler::worker::serve_from_this_program();
-    let shed =
-        os::privilege::shed().map_err(|error| model::Failure::io("give up privileges", &error));
-    match shed.and_then(|()| cli::run(cli::args::Cli::parse())) {
-        Ok(status) => status,
-        Err(model::Failure::OutputClosed) => ExitCode::SUCCESS,
-        Err(failure) => {
-            os::stderr::warn(&failure.to_string());
-            ExitCode::from(failure.exit_status())
-        }
-    }
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub fn main() -> std::process::ExitCode {
+    cli::main()
 }

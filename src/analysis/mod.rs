@@ -1,11 +1,101 @@
-//! Frames in; verdicts, events and run summaries out.
+//! Frames in; verdicts, events and run summaries out. It does no I/O and reads no clock.
 
-pub mod events;
+mod accumulator;
+mod alerts;
+mod changes;
+mod debouncer;
 mod expectation;
-pub mod owner;
+mod owner;
 mod repeats;
-pub mod summary;
-pub mod verdict;
+mod series;
+mod signals;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod totals;
+mod verdict;
+mod window;
 
-pub use self::expectation::{Expectations, Outcome};
+use self::alerts::AlertMonitor;
+pub use self::alerts::{AlertSource, Alerts};
+use self::changes::ChangeDetector;
+pub use self::expectation::Expectations;
+pub use self::owner::{OwnedBy, Owner};
 pub use self::repeats::mean_of;
+pub use self::series::{Point, SeriesOwner, SeriesStore, SeriesView};
+pub use self::summary::{RunSummary, add_run_catalogue};
+pub use self::totals::RunningTotals;
+use self::verdict::Classifier;
+pub use self::verdict::Thresholds;
+use self::window::Window;
+use crate::model::Frame;
+
+/// Interprets the frames of one host, in order. Every feed uses it, so that they all agree.
+pub struct Analyzer {
+    window: Window,
+    classifier: Classifier,
+    changes: ChangeDetector,
+    alerts: AlertMonitor,
+}
+
+impl Default for Analyzer {
+    fn default() -> Self {
+        Self::new(Thresholds::default(), Alerts::default())
+    }
+}
+
+impl Analyzer {
+    pub fn new(thresholds: Thresholds, alerts: Alerts) -> Self {
+        Self {
+            window: Window::new(thresholds.hold),
+            classifier: Classifier::new(thresholds),
+            changes: ChangeDetector::default(),
+            alerts: AlertMonitor::new(alerts),
+        }
+    }
+
+    /// Adds verdicts and events to the next frame.
+    pub fn analyze(&mut self, frame: &mut Frame) {
+        self.window.push(frame);
+        self.classifier.classify(&self.window, frame);
+        if frame.window.is_zero() {
+            // A first frame has no rates, so its verdicts must not delay the first real ones.
+            self.classifier.reset();
+        }
+        self.add_events(frame);
+    }
+
+    /// Like [`Self::analyze`] for a frame whose host has chosen the kind of each verdict.
+    pub fn analyze_classified(&mut self, frame: &mut Frame) {
+        verdict::add_evidence(frame);
+        self.add_events(frame);
+    }
+
+    /// Only gives those verdicts their evidence, where no past is kept for events.
+    pub fn add_evidence(frame: &mut Frame) {
+        verdict::add_evidence(frame);
+    }
+
+    /// Adds verdicts to a frame that has no past, such as a survey or the summary of a run.
+    pub fn classify_alone(&self, frame: &mut Frame) {
+        let mut window = Window::new(frame.window);
+        window.push(frame);
+        let mut classifier = self.classifier.clone();
+        classifier.reset();
+        classifier.classify(&window, frame);
+    }
+
+    fn add_events(&mut self, frame: &mut Frame) {
+        let mut events = std::mem::take(&mut frame.events);
+        for agent in &frame.agents {
+            self.changes.compare(agent, frame, &mut events);
+            self.alerts.check(agent, frame.window, &mut events);
+        }
+        self.changes.end_frame(frame);
+        for event in &mut events {
+            event.date_if_undated(frame.time);
+        }
+        events.sort_by_key(|event| event.time);
+        frame.events = events;
+    }
+}

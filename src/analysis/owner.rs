@@ -1,16 +1,16 @@
-//! Which GPUs count as the user's own.
+//! Which GPUs count as the user's own, for `--mine`.
 
-use std::env;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use crate::model::{Agent, AgentFrame, AgentId, Frame, Task};
+use crate::model::{Agent, AgentFrame, AgentId, Frame, ProcessInfo, Vendor};
 
-/// Each narrows the list that those before it leave.
-const AMD_VARIABLES: [&[&str]; 2] =
-    [&["ROCR_VISIBLE_DEVICES"], &["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]];
-const NVIDIA_VARIABLES: [&[&str]; 1] = [&["CUDA_VISIBLE_DEVICES"]];
+const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+const HIP: &str = "HIP_VISIBLE_DEVICES";
+const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mine {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum OwnedBy {
     /// Those on which this user has a process
     User,
     /// Those on which the Slurm job in SLURM_JOB_ID has a process
@@ -19,111 +19,107 @@ pub enum Mine {
     Visible,
 }
 
+/// The user who runs the monitor.
 #[derive(Debug, Clone, Default)]
 pub struct Owner {
     pub uid: u32,
     pub job: Option<String>,
-    /// The visible-devices variables that are set.
+    /// Those of [`Self::VARIABLES`] that are set.
     pub variables: Vec<(&'static str, String)>,
 }
 
 impl Owner {
-    pub fn of_this_process() -> Self {
-        let names = AMD_VARIABLES.into_iter().flatten();
-        // Whoever ran sudo means their own jobs, not root's.
-        let uid = rustix::process::getuid().as_raw();
-        let behind_sudo =
-            env::var("SUDO_UID").ok().filter(|_| uid == 0).and_then(|uid| uid.parse().ok());
-        Self {
-            uid: behind_sudo.unwrap_or(uid),
-            job: env::var("SLURM_JOB_ID").ok().map(|id| id.trim().into()),
-            variables: names.filter_map(|&name| Some((name, env::var(name).ok()?))).collect(),
-        }
-    }
+    pub const VARIABLES: [&str; 3] = [ROCR, HIP, CUDA];
 
     /// Fails where nothing says which GPUs are meant.
-    pub fn check(&self, mine: Mine) -> Result<(), &'static str> {
-        match mine {
-            Mine::Job if self.job.is_none() => Err("SLURM_JOB_ID is not set"),
-            Mine::Visible if self.variables.is_empty() => {
+    pub fn check(&self, by: OwnedBy) -> Result<(), &'static str> {
+        match by {
+            OwnedBy::Job if self.job.is_none() => Err("SLURM_JOB_ID is not set"),
+            OwnedBy::Visible if self.variables.is_empty() => {
                 Err("none of ROCR_, HIP_ and CUDA_VISIBLE_DEVICES is set")
             }
             _ => Ok(()),
         }
     }
 
-    pub fn runs(&self, mine: Mine, task: &Task) -> bool {
-        match mine {
-            Mine::User => task.uid == Some(self.uid),
-            Mine::Job => task.job.is_some() && task.job == self.job,
-            Mine::Visible => true,
+    pub fn owns(&self, by: OwnedBy, process: &ProcessInfo) -> bool {
+        match by {
+            OwnedBy::User => process.uid == Some(self.uid),
+            OwnedBy::Job => process.job.is_some() && process.job == self.job,
+            OwnedBy::Visible => true,
         }
     }
 
-    /// The user's own GPUs and partitions, each partition with its GPU, and the CPU.
-    pub fn agents(&self, mine: Mine, frame: &Frame) -> Vec<AgentId> {
+    /// The user's own GPUs and partitions, the GPUs of those partitions, and the CPU.
+    pub fn agents(&self, by: OwnedBy, frame: &Frame) -> Vec<AgentId> {
         let is_used =
-            |agent: &&AgentFrame| agent.processes.list.iter().any(|p| self.runs(mine, &p.task));
-        let own: Vec<_> = match mine {
-            Mine::Visible => self.visible(frame),
+            |agent: &&AgentFrame| agent.processes.list.iter().any(|p| self.owns(by, &p.info));
+        let own: Vec<_> = match by {
+            OwnedBy::Visible => self.visible(frame),
             _ => frame.agents.iter().filter(is_used).map(AgentFrame::id).collect(),
         };
-        let all = frame.agents.iter().map(AgentFrame::id);
-        all.filter(|&id| {
+        let is_kept = |&id: &AgentId| {
             id == AgentId::Cpu || own.iter().any(|one| *one == id || one.parent() == Some(id))
-        })
-        .collect()
+        };
+        frame.agents.iter().map(AgentFrame::id).filter(is_kept).collect()
     }
 
-    pub fn narrow(&self, mine: Mine, mut frame: Frame) -> Frame {
-        let own = self.agents(mine, &frame);
+    /// Removes the agents, processes and events of others.
+    pub fn filter(&self, by: OwnedBy, frame: &mut Frame) {
+        let own = self.agents(by, frame);
         frame.retain_agents(|agent| own.contains(&agent.id()));
-        frame
-            .agents
-            .iter_mut()
-            .for_each(|agent| agent.processes.list.retain(|p| self.runs(mine, &p.task)));
-        frame
+        for agent in &mut frame.agents {
+            agent.processes.list.retain(|process| self.owns(by, &process.info));
+        }
     }
 
     fn visible(&self, frame: &Frame) -> Vec<AgentId> {
         let agents = || frame.agents.iter().map(|agent| &*agent.agent);
         let mut amd: Vec<_> = agents().filter(|agent| agent.identity.hip_index.is_some()).collect();
         amd.sort_by_key(|agent| agent.identity.hip_index);
-        let is_nvidia = |agent: &&Agent| {
-            agent.identity.arch.as_ref().is_some_and(|arch| arch.starts_with("sm_"))
+        // HIP's list counts only the GPUs that ROCr's leaves.
+        let amd = apply_list(amd, self.variable(ROCR));
+        let amd = apply_list(amd, self.variable(HIP).or(self.variable(CUDA)));
+
+        // CUDA does not number a GPU that NVML cannot reach, of which we know no architecture.
+        let is_cuda = |agent: &&Agent| {
+            agent.identity.vendor == Some(Vendor::Nvidia) && agent.identity.arch.is_some()
         };
-        let nvidia = agents().filter(is_nvidia).collect();
-        let vendors = [(amd, &AMD_VARIABLES[..]), (nvidia, &NVIDIA_VARIABLES[..])];
-        let narrowed = vendors.into_iter().flat_map(|(agents, variables)| {
-            variables
-                .iter()
-                .filter_map(|names| self.first_set(names))
-                .fold(agents, |left, list| chosen(&left, list))
-        });
-        narrowed.map(|agent| agent.id).collect()
+        let nvidia = apply_list(agents().filter(is_cuda).collect(), self.variable(CUDA));
+        amd.into_iter().chain(nvidia).map(|agent| agent.id).collect()
     }
 
-    fn first_set(&self, names: &[&str]) -> Option<&str> {
-        let value = |name: &&str| self.variables.iter().find(|(own, _)| own == name);
-        names.iter().find_map(value).map(|(_, list)| list.as_str())
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.iter().find(|(own, _)| *own == name).map(|(_, list)| list.as_str())
     }
 }
 
 /// As in the runtimes, a list of indices and UUID prefixes ends at its first bad or repeated entry.
-fn chosen<'a>(agents: &[&'a Agent], list: &str) -> Vec<&'a Agent> {
+fn apply_list<'a>(agents: Vec<&'a Agent>, list: Option<&str>) -> Vec<&'a Agent> {
+    let Some(list) = list else { return agents };
     let mut chosen: Vec<&Agent> = Vec::new();
     for entry in list.split(',').map(|entry| entry.trim().to_lowercase()) {
-        let by_uuid = || {
-            let begins = |agent: &&&Agent| {
-                agent.identity.uuid.as_ref().is_some_and(|id| id.to_lowercase().starts_with(&entry))
-            };
-            let mut matches = agents.iter().filter(begins);
-            matches.next().filter(|_| entry.starts_with("gpu-") && matches.next().is_none())
+        let agent = match entry.parse::<usize>() {
+            Ok(index) => agents.get(index).copied(),
+            Err(_) => find_by_uuid(&agents, &entry),
         };
-        match entry.parse().map_or_else(|_| by_uuid(), |index: usize| agents.get(index)) {
+        match agent {
             Some(agent) if chosen.iter().all(|other| other.id != agent.id) => chosen.push(agent),
             _ => break,
         }
     }
     chosen
+}
+
+/// `None` unless exactly one UUID begins with `prefix`.
+fn find_by_uuid<'a>(agents: &[&'a Agent], prefix: &str) -> Option<&'a Agent> {
+    let has_prefix = |uuid: &String| uuid.to_lowercase().starts_with(prefix);
+    let matching: Vec<_> = agents
+        .iter()
+        .filter(|agent| agent.identity.uuid.as_ref().is_some_and(has_prefix))
+        .collect();
+    match matching[..] {
+        [only] if prefix.starts_with("gpu-") => Some(only),
+        _ => None,
+    }
 }

@@ -1,85 +1,86 @@
-//! Sensors over a whole run: levels as means, sizes and temperatures as peaks, flows as totals.
+//! Sensors over a whole run: levels as means, sizes and temperatures as peaks, rates as totals.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use crate::model::{AgentFrame, AgentId, Catalogue, Frame, Kind, Metric, Origin, Reading, Unit};
+use super::accumulator::Accumulator;
+use crate::model::{
+    AgentFrame, AgentId, AgentKind, Catalogue, Frame, Metric, Origin, Reading, Timeline, Unit,
+    portable,
+};
 
-/// What a run adds to each GPU: its energy, then its peak memory.
-static OF_A_RUN: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
-    let metric =
-        |name, unit, description| Metric::new(name, unit, "Run", description, Origin::Sensor);
-    Catalogue::of_sensors([
-        metric("energy", Unit::Joules, "Mean power times the length of the run."),
-        metric("vram.peak", Unit::Bytes, "The most video memory that was seen in use."),
-    ])
+static RUN_CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
+    Catalogue::of_sensors([portable::ENERGY, portable::VRAM_PEAK].map(portable::metric))
 });
 
+/// Offers the metrics that only a run has.
+pub fn add_run_catalogue(agent: &mut AgentFrame) {
+    if agent.id().kind() == AgentKind::Gpu {
+        agent.catalogues.push(RUN_CATALOGUE.clone());
+    }
+}
+
+/// Counters are missing here: the sampler totals them, exactly.
 #[derive(Default)]
-pub struct Gauges(HashMap<(AgentId, String), Gauge>);
-
-struct Gauge {
-    /// The integral over the seconds for which it had a value.
-    integral: f64,
-    seconds: f64,
-    /// All seconds, with a value or without.
-    watched: f64,
-    highest: f64,
+pub struct RunSummary {
+    sensors: HashMap<(AgentId, String), Accumulator>,
+    events: Timeline,
 }
 
-/// Adds the metrics that only a run has to the agent's catalogues.
-pub fn offer(agent: &mut AgentFrame) {
-    agent.catalogues.extend((agent.id().kind() == Kind::Gpu).then(|| OF_A_RUN.clone()));
+impl RunSummary {
+    pub fn add(&mut self, frame: &Frame) {
+        for agent in &frame.agents {
+            for reading in agent.readings.iter().filter(|reading| is_sampled(&reading.metric)) {
+                let sensor =
+                    self.sensors.entry((agent.id(), reading.metric.name.clone())).or_default();
+                sensor.add(reading.measured(), frame.window.as_secs_f64());
+            }
+        }
+        self.events.extend(frame.events.iter().cloned());
+    }
+
+    /// Makes the run's last frame stand for all of it. The frame's window is the run's length.
+    pub fn apply_to(&self, frame: &mut Frame) {
+        let seconds = frame.window.as_secs_f64();
+        for agent in &mut frame.agents {
+            self.summarise_sensors(agent, seconds);
+            add_run_readings(agent, seconds);
+            add_run_catalogue(agent);
+        }
+        frame.events = self.events.events().iter().cloned().collect();
+    }
+
+    fn summarise_sensors(&self, agent: &mut AgentFrame, seconds: f64) {
+        let id = agent.id();
+        for reading in &mut agent.readings {
+            let metric = &reading.metric;
+            let Some(sensor) = self.sensors.get(&(id, metric.name.clone())) else { continue };
+            let Some((mean, max)) = sensor.mean().zip(sensor.max()) else { continue };
+            reading.value = Ok(match metric.unit {
+                _ if metric.has_total() => mean * seconds,
+                _ if metric.is_flag => mean,
+                Unit::Bytes | Unit::Celsius | Unit::Count | Unit::Joules | Unit::Seconds => max,
+                _ => mean,
+            });
+            reading.coverage = sensor.coverage().filter(|&share| share < 1.0);
+            reading.instances.clear();
+        }
+    }
 }
 
-/// Counters that are levels, which the meter does not total, are treated like sensors.
-fn is_gauge(metric: &Metric) -> bool {
+/// Whether it has a value in every frame of a run. A counter that takes no slot is like a sensor.
+fn is_sampled(metric: &Metric) -> bool {
     metric.is_sensor() || metric.origin == Origin::Counter(Vec::new())
 }
 
-impl Gauges {
-    pub fn add(&mut self, frame: &Frame) {
-        let seconds = frame.window.as_secs_f64();
-        for agent in &frame.agents {
-            for reading in agent.readings.iter().filter(|reading| is_gauge(&reading.metric)) {
-                let blank = Gauge { integral: 0.0, seconds: 0.0, watched: 0.0, highest: f64::MIN };
-                let gauge =
-                    self.0.entry((agent.id(), reading.metric.name.clone())).or_insert(blank);
-                gauge.watched += seconds;
-                if let Some(value) = reading.measured() {
-                    gauge.integral += value * seconds;
-                    gauge.seconds += seconds;
-                    gauge.highest = gauge.highest.max(value);
-                }
-            }
+fn add_run_readings(agent: &mut AgentFrame, seconds: f64) {
+    let inputs = [(portable::POWER_DRAW, seconds), (portable::VRAM_USED, 1.0)];
+    for (metric, (input, factor)) in RUN_CATALOGUE.metrics.iter().zip(inputs) {
+        if let Some(input) = agent.reading(input) {
+            let value = input.value.clone().map(|value| value * factor);
+            agent
+                .readings
+                .push(Reading { coverage: input.coverage, ..Reading::new(metric, value) });
         }
-    }
-
-    /// Replaces the last frame's sensors with their figures for a run of `seconds`.
-    pub fn summarise(&self, agent: &mut AgentFrame, seconds: f64) {
-        let id = agent.id();
-        for reading in agent.readings.iter_mut().filter(|reading| is_gauge(&reading.metric)) {
-            let gauge = self.0.get(&(id, reading.metric.name.clone()));
-            let Some(gauge) = gauge.filter(|gauge| gauge.seconds > 0.0) else { continue };
-            let mean = gauge.integral / gauge.seconds;
-            reading.value = Ok(match reading.metric.unit {
-                _ if reading.metric.is_totalled() => mean * seconds,
-                Unit::Count if reading.metric.name.starts_with("throttled.") => mean,
-                Unit::Bytes | Unit::Celsius | Unit::Count | Unit::Joules | Unit::Seconds => {
-                    gauge.highest
-                }
-                _ => mean,
-            });
-            reading.coverage = Some(gauge.seconds / gauge.watched).filter(|&share| share < 1.0);
-            reading.instances.clear();
-        }
-        let restated = |metric: &Arc<Metric>, from: &str, factor: f64| {
-            let source = agent.reading(from)?;
-            let value = source.value.clone().map(|value| value * factor);
-            Some(Reading { coverage: source.coverage, ..Reading::new(metric, value) })
-        };
-        let [energy, peak] = [&OF_A_RUN.metrics[0], &OF_A_RUN.metrics[1]];
-        let more = [restated(energy, "power.draw", seconds), restated(peak, "vram.used", 1.0)];
-        agent.readings.extend(more.into_iter().flatten());
     }
 }

@@ -1,18 +1,22 @@
-//! The command line.
+//! The commands and flags.
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use strum::{EnumMessage, VariantArray};
 
 use super::serve::http::parse_address;
-use crate::analysis::owner::Mine;
-use crate::devices::amd::xgmi::Route;
+use crate::analysis::OwnedBy;
+use crate::devices::amd::xgmi::SmiRoute;
 use crate::devices::demo::Scenario;
+use crate::feed::stream::Limits;
+use crate::formats::Format;
 use crate::formats::prometheus::MetricNames;
-use crate::formats::recording::Moment;
+use crate::formats::recording::TimeSpec;
 use crate::model::display::{parse_duration, parse_interval};
 
 const EXAMPLES: &str = "\
@@ -47,14 +51,14 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Print one frame
+    /// Print one frame: every metric at one moment
     Snapshot {
         /// The time that rates are measured over; 0 gives gauges only, at once
         #[arg(long, value_name = "T", default_value = "100ms", value_parser = parse_duration)]
         window: Duration,
     },
     /// Print a frame every interval
-    Stream(Extent),
+    Stream(LimitOptions),
     /// Write frames to a recording; with --format or --output, print them too
     Record {
         /// The recording
@@ -64,7 +68,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "force")]
         append: bool,
         #[command(flatten)]
-        extent: Extent,
+        limits: LimitOptions,
     },
     /// Show a recording in the live view
     Replay {
@@ -72,39 +76,29 @@ pub enum Command {
         #[arg(value_name = "FILE")]
         file: PathBuf,
         /// Begin paused, at this time: 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
-        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
-        from: Option<Moment>,
+        #[arg(long, value_name = "TIME", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
+        from: Option<TimeSpec>,
     },
     /// Print the frames of a recording
     Export {
         /// The recording
         #[arg(value_name = "FILE")]
         file: PathBuf,
-        /// 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
-        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
-        from: Option<Moment>,
+        /// The first time to print: 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
+        #[arg(long, value_name = "TIME", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
+        from: Option<TimeSpec>,
         /// The last time to print, in the same forms
-        #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true)]
-        to: Option<Moment>,
+        #[arg(long, value_name = "TIME", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
+        to: Option<TimeSpec>,
     },
-    /// Offer the latest frame to Prometheus, at /metrics
+    /// Serve the latest frame to Prometheus, at /metrics
     Serve {
-        /// :PORT listens on every interface
+        /// The address to listen on; :PORT listens on every interface
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9942", value_parser = parse_address)]
         listen: SocketAddr,
     },
-    /// Print the metrics that each agent offers
-    List {
-        /// Part of a name, or a glob
-        #[arg(value_name = "PATTERN")]
-        pattern: Option<String>,
-        /// Read AMD's counter_defs.yaml or config.yaml in place of this machine
-        #[arg(long, value_name = "FILE", requires = "arch")]
-        defs: Option<PathBuf>,
-        /// The architecture to list, such as gfx942; without --defs, only our own metrics
-        #[arg(long, value_name = "ARCH")]
-        arch: Option<String>,
-    },
+    /// List the metrics of each GPU and of the CPU
+    List(ListOptions),
     /// Run a command, and print the totals of its run
     Stat(StatOptions),
     /// Check the counters against known answers
@@ -123,19 +117,38 @@ pub enum Command {
     /// Print the JSON Schema of frames
     Schema,
     #[command(name = crate::sampler::worker::COMMAND, hide = true)]
-    Worker { vendor: String, arguments: Vec<String> },
+    Worker { service: String, arguments: Vec<String> },
     #[command(name = crate::feed::ssh::COMMAND, hide = true)]
     Remote,
 }
 
 #[derive(Debug, Clone, Copy, Args)]
-pub struct Extent {
+pub struct LimitOptions {
     /// Stop after this many frames
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub count: Option<u64>,
     /// Stop after this long
     #[arg(long, value_name = "T", value_parser = parse_duration)]
     pub duration: Option<Duration>,
+}
+
+impl From<LimitOptions> for Limits {
+    fn from(LimitOptions { count, duration }: LimitOptions) -> Self {
+        Self { count, duration }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct ListOptions {
+    /// Part of a name, or a glob
+    #[arg(value_name = "PATTERN")]
+    pub pattern: Option<String>,
+    /// Read AMD's counter_defs.yaml or config.yaml in place of this machine
+    #[arg(long, value_name = "FILE", requires = "arch")]
+    pub defs: Option<PathBuf>,
+    /// The architecture to list, such as gfx942; without --defs, only our own metrics
+    #[arg(long, value_name = "ARCH")]
+    pub arch: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -178,29 +191,15 @@ pub struct EvalOptions {
     /// AMD's counter_defs.yaml, to evaluate its derived counters too
     #[arg(long, value_name = "FILE")]
     pub defs: Option<PathBuf>,
-    /// [default: from sysinfo.csv]
+    /// The number of compute units [default: from sysinfo.csv]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..4096))]
     pub compute_units: Option<u64>,
-    /// Chiplets, over which the file sums cycle counts [default: from sysinfo.csv]
+    /// The number of chiplets, over which the file sums cycle counts [default: from sysinfo.csv]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..64))]
     pub xccs: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum OutputFormat {
-    Json,
-    Csv,
-    Text,
-    /// Prometheus's text format
-    Prometheus,
-    /// A trace of counter tracks, for ui.perfetto.dev
-    #[value(alias = "trace")]
-    Perfetto,
-    /// JUnit XML, for stat, selftest and doctor
-    Junit,
-}
-
-/// None of these has a default here, which would hide the config file's.
+// None of these has a default here, which would hide the config file's.
 #[derive(Debug, Args)]
 pub struct Options {
     /// Read sys/, proc/ and dev/ under DIR: a host's, mounted in a container, or a captured tree
@@ -208,12 +207,13 @@ pub struct Options {
     pub root: Option<PathBuf>,
     /// Show a simulated node in place of this machine
     #[arg(long, global = true, value_name = "SCENARIO", help_heading = "Agents", conflicts_with = "root",
-          num_args = 0..=1, require_equals = true, default_missing_value = "training", ignore_case = true)]
+          num_args = 0..=1, require_equals = true, default_missing_value = "training", ignore_case = true,
+        value_parser = one_of::<Scenario>())]
     pub demo: Option<Scenario>,
     /// The simulation's seed
     #[arg(long, global = true, value_name = "N", help_heading = "Agents")]
     pub seed: Option<u64>,
-    /// Only these agents, by id, PCI address or UUID
+    /// Only these agents (GPUs, partitions or the CPU), by id, PCI address or UUID
     #[arg(
         long,
         global = true,
@@ -225,16 +225,17 @@ pub struct Options {
 
     /// Only your own GPUs
     #[arg(long, global = true, value_name = "BY", help_heading = "Agents", num_args = 0..=1,
-          require_equals = true, default_missing_value = "user", ignore_case = true)]
-    pub mine: Option<Mine>,
+          require_equals = true, default_missing_value = "user", ignore_case = true,
+        value_parser = one_of::<OwnedBy>())]
+    pub mine: Option<OwnedBy>,
 
     /// Watch these hosts through ssh, such as a,b or node[01-16]
     #[arg(long, global = true, value_name = "LIST", help_heading = "Several machines")]
     pub host: Vec<String>,
-    /// What to run in place of ssh, with any options
+    /// The program to run in place of ssh, with any options
     #[arg(long, global = true, value_name = "COMMAND", help_heading = "Several machines")]
     pub ssh: Option<String>,
-    /// How the hosts' shells run rocount-top, if it is not on their PATH
+    /// The command that runs rocount-top on the hosts, if it is not on their PATH
     #[arg(long, global = true, value_name = "COMMAND", help_heading = "Several machines")]
     pub remote_command: Option<String>,
     /// Watch every host that this Prometheus server scrapes
@@ -245,7 +246,7 @@ pub struct Options {
     /// The time between frames, from 10ms [default: 1s]
     #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]
     pub interval: Option<Duration>,
-    /// Metrics by name or glob, in place of the default counters; sensors stay
+    /// Collect these metrics, by name or glob, in place of the default counters; sensors stay
     #[arg(
         long,
         global = true,
@@ -254,7 +255,7 @@ pub struct Options {
         value_delimiter = ','
     )]
     pub pmc: Vec<String>,
-    /// The metrics of a preset: overview, compute, memory, cache, roofline, or one that you saved
+    /// Collect the metrics of a preset: overview, compute, memory, cache, roofline, or one that you saved
     #[arg(
         long,
         global = true,
@@ -263,31 +264,34 @@ pub struct Options {
         value_delimiter = ','
     )]
     pub preset: Vec<String>,
-    /// The counters of a rocprofv3 input file: text, JSON or YAML
+    /// Collect the counters in a rocprofv3 input file: text, JSON or YAML
     #[arg(long, global = true, value_name = "FILE", help_heading = "Metrics")]
     pub pmc_file: Option<PathBuf>,
-    /// A metric of your own, such as 'waves_per_cu=reduce(SQ_WAVES,sum)/CU_NUM'
+    /// Define a metric of your own, such as 'waves_per_cu=reduce(SQ_WAVES,sum)/CU_NUM'
     #[arg(long, global = true, value_name = "NAME=EXPR", help_heading = "Metrics")]
     pub define: Vec<String>,
-    /// Every sensor, and each field of the firmware's table as gpu_metrics.FIELD
+    /// Collect every sensor, and each field of the firmware's table as gpu_metrics.FIELD
     #[arg(long, global = true, help_heading = "Metrics")]
     pub all: bool,
-    /// The way to the XGMI event groups [default: auto]
-    #[arg(long, global = true, value_name = "ROUTE", help_heading = "Metrics", ignore_case = true)]
-    pub smi: Option<Route>,
+    /// How to read the XGMI event groups [default: auto]
+    #[arg(long, global = true, value_name = "ROUTE", help_heading = "Metrics", ignore_case = true,
+        value_parser = one_of::<SmiRoute>())]
+    pub smi: Option<SmiRoute>,
 
-    /// Listen to the driver for faults, resets and evictions; no GPU can be repartitioned meanwhile
+    /// Report the driver's faults, resets and evictions; no GPU can be repartitioned meanwhile
     #[arg(long, global = true, help_heading = "Events")]
     pub events: bool,
     /// Raise an event when this holds, such as 'temp.junction > 95 for 10s'
     #[arg(long, global = true, value_name = "CONDITION", help_heading = "Events")]
     pub alert: Vec<String>,
 
-    /// [default: json for snapshot, stream, export and eval, else text]
-    #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true)]
-    pub format: Option<OutputFormat>,
-    /// The names that Prometheus gets [default: rocount]
-    #[arg(long, global = true, value_name = "WHOSE", help_heading = "Output", ignore_case = true)]
+    /// The output format [default: json for snapshot, stream, export and eval, else text]
+    #[arg(long, global = true, value_name = "FORMAT", help_heading = "Output", ignore_case = true,
+        value_parser = one_of::<Format>())]
+    pub format: Option<Format>,
+    /// Which metric names to give Prometheus [default: rocount]
+    #[arg(long, global = true, value_name = "NAMES", help_heading = "Output", ignore_case = true,
+        value_parser = one_of::<MetricNames>())]
     pub metric_names: Option<MetricNames>,
     /// Write to FILE, which must not exist yet
     #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
@@ -296,7 +300,11 @@ pub struct Options {
     #[arg(long, global = true, help_heading = "Output")]
     pub force: bool,
 
-    /// dark, light, colourblind, mono, or one of your own
+    /// Append a log to FILE, for a bug report
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
+    pub log: Option<PathBuf>,
+
+    /// The colours: dark, light, colourblind, mono, or one of your own
     #[arg(long, global = true, value_name = "NAME", help_heading = "Appearance")]
     pub theme: Option<String>,
     /// Draw with ASCII characters only
@@ -316,4 +324,22 @@ impl Options {
     pub fn is_remote(&self) -> bool {
         !self.host.is_empty() || self.prometheus.is_some()
     }
+}
+
+/// Parses the name of a variant. Its doc comment is its help.
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + EnumMessage + Into<&'static str> + Copy + Send + Sync,
+{
+    let describe = |&variant: &T| {
+        let value = PossibleValue::new(variant.into()).aliases(variant.get_serializations());
+        match variant.get_documentation() {
+            Some(help) => value.help(help),
+            None => value,
+        }
+    };
+    PossibleValuesParser::new(T::VARIANTS.iter().map(describe)).try_map(move |name| {
+        let variant = T::VARIANTS.iter().find(|variant| describe(variant).matches(&name, true));
+        variant.copied().ok_or("not one of the possible values")
+    })
 }

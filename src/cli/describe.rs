@@ -1,4 +1,4 @@
-//! What the program says of itself, for shells, `man` and validators.
+//! `completions`, `man` and `schema`.
 
 use clap::CommandFactory;
 use clap_complete::Shell;
@@ -13,13 +13,11 @@ pub const SCHEMA: &str = include_str!("../../assets/frame.schema.json");
 fn public_command() -> clap::Command {
     let all = Cli::command();
     let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    let (about, examples) = (all.get_long_about().cloned(), all.get_after_help().cloned());
-    let command = clap::Command::new("rocount-top").version(env!("CARGO_PKG_VERSION"));
-    let command = command
+    clap::Command::new("rocount-top")
+        .version(env!("CARGO_PKG_VERSION"))
         .about(all.get_about().cloned().unwrap_or_default())
-        .long_about(about.unwrap_or_default());
-    command
-        .after_help(examples.unwrap_or_default())
+        .long_about(all.get_long_about().cloned().unwrap_or_default())
+        .after_help(all.get_after_help().cloned().unwrap_or_default())
         .args(all.get_arguments().cloned())
         .subcommands(public)
 }
@@ -33,7 +31,8 @@ pub fn completions(shell: Shell) -> Vec<u8> {
 
 /// One page for all commands.
 pub fn man_page() -> Vec<u8> {
-    let (command, mut page) = (public_command(), Vec::new());
+    let command = public_command();
+    let mut page = Vec::new();
     let man = Man::new(command.clone());
     let sections = [
         Man::render_title,
@@ -42,10 +41,9 @@ pub fn man_page() -> Vec<u8> {
         Man::render_description_section,
         Man::render_options_section,
     ];
-    sections
-        .into_iter()
-        .try_for_each(|render| render(&man, &mut page))
-        .expect("writing to memory succeeds");
+    for render in sections {
+        render(&man, &mut page).expect("writing to memory succeeds");
+    }
 
     let mut rest = Roff::new();
     rest.control("SH", ["COMMANDS"]);

@@ -1,64 +1,83 @@
-use std::cell::RefCell;
+//! `export`: prints the frames of a recording.
+
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
-use super::Setup;
+use super::settings::Settings;
 use crate::formats::Format;
-use crate::formats::recording::{Moment, Recording};
-use crate::model::display::{clock_time, unknown};
-use crate::model::{Failure, Frame};
+use crate::formats::recording::{Recording, TimeSpec};
+use crate::model::display::clock_time;
+use crate::model::{Error, Frame, InputError};
 use crate::os::progress::Progress;
 use crate::os::stderr::warn;
 
 pub fn run(
-    setup: &Setup,
+    settings: &Settings,
     path: &Path,
-    from: Option<Moment>,
-    to: Option<Moment>,
-) -> Result<(), Failure> {
-    let (destination, format) =
-        (setup.destination_beside(path)?, RefCell::new(setup.frame_format(Format::Json)?));
+    from: Option<TimeSpec>,
+    to: Option<TimeSpec>,
+) -> Result<(), Error> {
+    let destination = settings.output.destination_beside(path)?;
+    let mut encoder = settings.output.frame_encoder(Format::Json)?;
     let recording = Recording::open(path)?;
-    let tell = |warning: &dyn std::fmt::Display| warn(&format!("{}: {warning}", path.display()));
-    recording.warnings.iter().for_each(|warning| tell(warning));
-    let (start, end) = (recording.start, recording.end());
-    let [from, to] = [from, to].map(|moment| moment.map(|moment| moment.within(start, end)));
-    // Times are shown to the millisecond, and so must match at that.
-    let to = to.map(|to| to + Duration::from_nanos(999_999));
-    let first = from.map_or(Some(0), |time| recording.frame_at(time)).unwrap_or(u64::MAX);
-    let last = to
-        .and_then(|time| recording.frame_at(time + Duration::from_nanos(1)))
-        .unwrap_or(recording.frame_count());
-    if first >= last {
-        let [start, end] = [start, end].map(|time| clock_time(time, true));
-        return Err(Failure::Usage(format!(
-            "no frame lies in that time; the recording runs from {start} to {end} UTC"
-        )));
+    for warning in &recording.warnings {
+        warn(&format!("{}: {warning}", path.display()));
+    }
+    let range = frame_range(&recording, from, to)?;
+    let mut frames = recording
+        .frames_from(range.start)
+        .filter_map(|frame| {
+            frame.inspect_err(|damage| warn(&format!("{}: {damage}", path.display()))).ok()
+        })
+        .take_while(|(number, _)| range.contains(number))
+        .peekable();
+    if let Some((_, first)) = frames.peek() {
+        check_agents(&settings.plan.agents, first)?;
     }
 
-    let frames = recording
-        .frames_from(first)
-        .filter_map(|frame| frame.inspect_err(|damage| tell(damage)).ok());
-    let mut frames = frames.take_while(|&(number, _)| number < last).peekable();
-    frames.peek().map_or(Ok(()), |(_, frame)| check_agents(&setup.plan.agents, frame))?;
-    let (narrow, mut progress) = (setup.narrowing(), Progress::new("exported", last - first));
-    let records = frames.map(|(number, mut frame)| {
-        progress.reach(number + 1 - first);
-        keep_agents(&setup.plan.agents, &mut frame);
-        format.borrow_mut().next(&narrow(frame))
-    });
-    destination.write_all(records.chain(std::iter::once_with(|| format.borrow_mut().finish())))
+    let mut progress = Progress::new("exported", range.end - range.start);
+    let mut is_finished = false;
+    destination.write_all(std::iter::from_fn(|| match frames.next() {
+        Some((number, mut frame)) => {
+            progress.reach(number + 1 - range.start);
+            frame.retain_named(&settings.plan.agents);
+            Some(encoder.encode(&settings.mine.apply(frame)))
+        }
+        None if is_finished => None,
+        None => {
+            is_finished = true;
+            Some(encoder.finish())
+        }
+    }))
 }
 
-fn check_agents(names: &[String], frame: &Frame) -> Result<(), Failure> {
-    let missing =
-        names.iter().find(|name| !frame.agents.iter().any(|agent| agent.agent.answers_to(name)));
-    let ids = frame.agents.iter().map(|agent| agent.id().to_string());
-    missing.map_or(Ok(()), |name| Err(Failure::Usage(unknown("agent", name, ids))))
+/// The numbers of the frames between two times, both included.
+fn frame_range(
+    recording: &Recording,
+    from: Option<TimeSpec>,
+    to: Option<TimeSpec>,
+) -> Result<Range<u64>, InputError> {
+    let resolve = |time: TimeSpec| time.within(recording.start, recording.end());
+    let first = from.map_or(Some(0), |from| recording.frame_at(resolve(from)));
+    // Times are shown to the millisecond, so `to` includes the whole of its millisecond.
+    let end = to.and_then(|to| recording.frame_at(resolve(to) + Duration::from_millis(1)));
+    let range = first.unwrap_or(u64::MAX)..end.unwrap_or(recording.frame_count());
+    if range.is_empty() {
+        let [start, end] = [recording.start, recording.end()].map(|time| clock_time(time, true));
+        return Err(format!(
+            "no frame lies in that time; the recording runs from {start} to {end} UTC"
+        )
+        .into());
+    }
+    Ok(range)
 }
 
-fn keep_agents(names: &[String], frame: &mut Frame) {
-    if !names.is_empty() {
-        frame.retain_agents(|agent| names.iter().any(|name| agent.agent.answers_to(name)));
+fn check_agents(names: &[String], frame: &Frame) -> Result<(), InputError> {
+    match names.iter().find(|name| !frame.agents.iter().any(|agent| agent.agent.is_named(name))) {
+        Some(name) => {
+            Err(InputError::unknown("agent", name, frame.agents.iter().map(|a| a.id().to_string())))
+        }
+        None => Ok(()),
     }
 }

@@ -1,66 +1,75 @@
+//! `list`: the metrics of this machine's agents, or of an AMD architecture.
+
 use std::path::Path;
 
-use super::Setup;
+use super::args::ListOptions;
+use super::output::Content;
+use super::settings::Settings;
 use crate::devices::amd::rocprofiler::{Chip, counter_set, definitions_for, is_ours};
-use crate::formats::{Format, ListedAgent, Listing};
-use crate::model::display::unknown;
-use crate::model::{AgentFrame, Failure, Pattern};
+use crate::formats::{Format, ListedAgent, Listing, csv, json, text};
+use crate::model::formula::check_names;
+use crate::model::{AgentFrame, Error, InputError, Pattern};
 
-pub fn run(
-    setup: &mut Setup,
-    pattern: Option<&str>,
-    defs: Option<&Path>,
-    arch: Option<&str>,
-) -> Result<(), Failure> {
-    let (destination, format) = (setup.destination()?, setup.format(Format::Text)?);
-    let mut listing = match arch {
+pub fn run(mut settings: Settings, options: &ListOptions) -> Result<(), Error> {
+    let destination = settings.output.destination()?;
+    let format = settings.output.format(Content::Table, Format::Text)?;
+    let mut listing = match &options.arch {
         Some(arch) => {
-            of_architecture(setup, &arch.trim().to_lowercase(), defs).map_err(Failure::Usage)?
+            of_architecture(&settings, &arch.trim().to_lowercase(), options.defs.as_deref())?
         }
-        None => of_machine(setup)?,
+        None => of_machine(&mut settings)?,
     };
-    if let Some(pattern) = pattern {
-        narrow(&mut listing, pattern)?;
+    if let Some(pattern) = &options.pattern {
+        retain_matching(&mut listing, pattern)?;
     }
-    destination.write(&format.listing(&listing))
+    destination.write(&match format {
+        Format::Json => json::listing(&listing),
+        Format::Csv => csv::listing(&listing),
+        _ => text::listing(&listing).into_bytes(),
+    })
 }
 
-fn of_machine(setup: &mut Setup) -> Result<Listing, Failure> {
-    let survey = setup.plan.open_sampler()?.browse();
+fn of_machine(settings: &mut Settings) -> Result<Listing, Error> {
+    let survey = settings.open_sampler()?.full_survey()?;
     let listed = |agent: &AgentFrame| ListedAgent {
         id: agent.id().to_string(),
         name: agent.agent.identity.name.clone(),
         metrics: agent.offered().cloned().collect(),
-        notes: agent.notes.clone(),
+        notes: agent.notes.iter().map(|note| note.text.clone()).collect(),
     };
     Ok(Listing { simulated: survey.simulated, agents: survey.agents.iter().map(listed).collect() })
 }
 
-fn of_architecture(setup: &Setup, arch: &str, defs: Option<&Path>) -> Result<Listing, String> {
-    let (set, refused) = counter_set(&Chip::new(arch, |_| None), &definitions_for(arch, defs)?)
-        .build_with_refusals();
-    let catalogues = vec![set.catalogue];
-    setup.check_names(&catalogues[0])?;
-    let defined = setup.defines.bind(&catalogues).catalogue;
-    // Ours are left out wherever a chip lacks their counters, which is no fault of the file.
+fn of_architecture(
+    settings: &Settings,
+    arch: &str,
+    defs: Option<&Path>,
+) -> Result<Listing, InputError> {
+    let definitions = definitions_for(arch, defs)?;
+    let (set, refused) =
+        counter_set(&Chip::new(arch, |_| None), &definitions).build_with_refusals();
+    let catalogues = [vec![set.catalogue.clone()]];
+    check_names(&catalogues, &settings.plan.required, &settings.plan.defines)?;
+    let defined = settings.plan.defines.bind(&catalogues[0]).catalogue;
+    // Our own metrics are left out wherever a chip lacks their counters, which is no fault.
     let faults = refused.iter().filter(|(name, _)| !is_ours(arch, name));
     let agent = ListedAgent {
         id: arch.into(),
         name: defs.map_or("built in".into(), |path| path.display().to_string()),
-        metrics: [&catalogues[0].metrics[..], &defined.metrics].concat(),
+        metrics: [&set.catalogue.metrics[..], &defined.metrics].concat(),
         notes: faults.map(|(name, error)| format!("{name} is left out: {error}").into()).collect(),
     };
     Ok(Listing { simulated: false, agents: vec![agent] })
 }
 
 /// Text without a wildcard matches anywhere in a name.
-fn narrow(listing: &mut Listing, text: &str) -> Result<(), Failure> {
+fn retain_matching(listing: &mut Listing, text: &str) -> Result<(), InputError> {
     let glob = if text.contains(['*', '?']) { text.into() } else { format!("*{}*", text.trim()) };
     let pattern = Pattern::new(&glob);
     let names =
         || listing.agents.iter().flat_map(|agent| &agent.metrics).map(|metric| &metric.name);
     if !names().any(|name| pattern.matches(name)) {
-        return Err(Failure::Usage(unknown("metric", text, names())));
+        return Err(InputError::unknown("metric", text, names()));
     }
     for agent in &mut listing.agents {
         agent.metrics.retain(|metric| pattern.matches(&metric.name));

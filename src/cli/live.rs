@@ -7,14 +7,13 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, Scope};
 use std::time::SystemTime;
 
-use super::config::Presets;
-use super::start_feed::Origin;
-use super::{Setup, config, start_feed};
+use super::config::{self, Presets};
+use super::settings::Settings;
 use crate::feed::replay::Control;
-use crate::feed::{Backlog, Feed, Order, replay};
-use crate::formats::Format;
-use crate::formats::recording::{Moment, Opening, Recording, Writer};
-use crate::model::Failure;
+use crate::feed::{Backlog, Command, Feed, Origin, deliver_to, replay};
+use crate::formats::json;
+use crate::formats::recording::{Opening, Recording, TimeSpec, Writer};
+use crate::model::Error;
 use crate::model::display::timestamp;
 use crate::os::output::{Overwrite, write_whole};
 use crate::os::process::{SIGNALS, send_signal};
@@ -26,22 +25,24 @@ use crate::ui::{App, Effect, Event, Mode, Notice, Playback, Terminal, Themes, To
 /// Events that may wait while the terminal is slow. Past this, frames are dropped.
 const BACKLOG: usize = 64;
 
-pub fn run(mut setup: Setup) -> Result<(), Failure> {
+pub fn run(mut settings: Settings) -> Result<(), Error> {
     let (sender, events) = mpsc::sync_channel(BACKLOG);
-    let (feed, origin) = start_feed::start(&mut setup, Run::Live, sender.clone(), Event::Update)?;
-    let mouse = setup.config.mouse;
-    let app = match origin {
-        Origin::Here => new_app(setup, Mode::Local, &[]),
-        Origin::Hosts(hosts) => new_app(setup, Mode::Hosts, &hosts),
-        Origin::Prometheus => new_app(setup, Mode::Fleet, &[]),
+    let feed =
+        settings.origin.start(&mut settings.plan, Run::Live, sender.clone(), Event::Update)?;
+    let mouse = settings.view.mouse;
+    let (mode, hosts) = match &settings.origin {
+        Origin::Local => (Mode::Local, Vec::new()),
+        Origin::Ssh { hosts, .. } => (Mode::Hosts, hosts.clone()),
+        Origin::Prometheus { .. } => (Mode::Fleet, Vec::new()),
     };
+    let app = new_app(settings, mode, &hosts);
     show(app, &*feed, mouse, sender, events)
 }
 
-pub fn replay(setup: Setup, path: &Path, from: Option<Moment>) -> Result<(), Failure> {
+pub fn replay(settings: Settings, path: &Path, from: Option<TimeSpec>) -> Result<(), Error> {
     let recording = Recording::open(path)?;
     if !io::stdout().is_terminal() {
-        return Err(Failure::Usage("replay needs a terminal; `export` prints a recording".into()));
+        return Err(Error::usage("replay needs a terminal; `export` prints a recording"));
     }
     // They are on the terminal again once the view is left.
     recording.warnings.iter().for_each(|warning| warn(&format!("{}: {warning}", path.display())));
@@ -51,33 +52,33 @@ pub fn replay(setup: Setup, path: &Path, from: Option<Moment>) -> Result<(), Fai
 
     let (sender, events) = mpsc::sync_channel(BACKLOG);
     let (queue, mouse, time) =
-        (sender.clone(), setup.config.mouse, from.map_or(start, |from| from.within(start, end)));
-    let deliver = Arc::new(move |update| queue.send(Event::Update(update)).is_ok());
-    let feed = replay::start(recording, time, setup.config.history, deliver)?;
-    feed.obey(Order::Replay(Control::Play(playback.pace())));
-    let mut app = new_app(setup, Mode::Replay(playback), &[]);
+        (sender.clone(), settings.view.mouse, from.map_or(start, |from| from.within(start, end)));
+    let deliver = deliver_to(queue, Event::Update);
+    let feed = replay::start(recording, time, settings.view.history, deliver)?;
+    feed.send(Command::Replay(Control::Play(playback.pace())));
+    let mut app = new_app(settings, Mode::Replay(playback), &[]);
     app.notice = damage
         .map(|damage| Notice::new(Tone::Warning, format!("The recording is damaged: {damage}")))
         .or(app.notice);
     show(app, &feed, mouse, sender, events)
 }
 
-fn new_app(setup: Setup, mode: Mode, hosts: &[String]) -> App {
+fn new_app(settings: Settings, mode: Mode, hosts: &[String]) -> App {
     let (presets, themes) =
         (Presets::under(config::directory()), Themes::under(config::directory()));
     let mut app = App::new(
-        setup.theme,
-        setup.keymap,
-        setup.plan.selection,
-        setup.plan.interval,
-        setup.config.history,
+        settings.view.theme,
+        settings.view.keymap,
+        settings.plan.selection,
+        settings.plan.interval,
+        settings.view.history,
     );
     app.watch(mode, hosts);
-    (app.owner, app.mine) = (setup.owner, setup.options.mine);
-    app.ascii = setup.options.ascii || setup.config.ascii;
+    (app.owner, app.mine) = (settings.mine.owner, settings.mine.by);
+    app.ascii = settings.view.ascii;
     // One broken file of the user's should not keep the others from being used.
     let mut faults = Vec::new();
-    let mut note = |fault: String| faults.push(fault);
+    let mut note = |fault: crate::model::InputError| faults.push(fault.to_string());
     app.presets = presets.names().iter().flat_map(|n| presets.load(n).map_err(&mut note)).collect();
     app.themes = themes.names().iter().flat_map(|n| themes.load(n).map_err(&mut note)).collect();
     app.notice = faults.pop().map(|fault| Notice::new(Tone::Warning, fault));
@@ -90,7 +91,7 @@ fn show(
     mouse: bool,
     sender: SyncSender<Event>,
     events: Receiver<Event>,
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     let for_signals = sender.clone();
     signals::on_termination(move || drop(for_signals.send(Event::Quit)))?;
     // Leaving the scope waits for files that are still being written.
@@ -107,17 +108,17 @@ fn show(
                     Some(Effect::Suspend) => {
                         // A stopped monitor must not keep a profiler out, nor a queue on the GPU.
                         app.selections().for_each(|(host, selection)| {
-                            feed.obey(Order::Select(host, selection.released()))
+                            feed.send(Command::Select(host, selection.released()))
                         });
                         feed.settle();
                         terminal.suspend()?;
                         app.selections().for_each(|(host, selection)| {
-                            feed.obey(Order::Select(host, selection.clone()))
+                            feed.send(Command::Select(host, selection.clone()))
                         });
                     }
                     Some(Effect::Repaint) => terminal.repaint()?,
-                    Some(Effect::Orders(orders)) => {
-                        orders.into_iter().for_each(|order| feed.obey(order))
+                    Some(Effect::Commands(orders)) => {
+                        orders.into_iter().for_each(|order| feed.send(order))
                     }
                     Some(effect) => carry_out(effect, &mut app, scope, &sender),
                 }
@@ -140,7 +141,7 @@ fn carry_out<'s>(
         );
         drop(events.send(Event::Notice(notice)));
     };
-    let saved = move |path: Result<PathBuf, Failure>| {
+    let saved = move |path: Result<PathBuf, Error>| {
         tell(
             path.map(|path| format!("Saved {}", path.display()))
                 .map_err(|failure| failure.to_string()),
@@ -149,10 +150,7 @@ fn carry_out<'s>(
     match effect {
         Effect::WriteSnapshot(frame) => scope.spawn(move || {
             let path = unused_name(frame.time, "json");
-            saved(
-                write_whole(&path, [Format::Json.frame(&frame, true)], Overwrite::Never)
-                    .map(|()| path),
-            );
+            saved(write_whole(&path, [json::frame(&frame)], Overwrite::Never).map(|()| path));
         }),
         Effect::SavePreset(preset, overwrite) => {
             scope.spawn(move || saved(Presets::under(config::directory()).save(&preset, overwrite)))
@@ -173,7 +171,7 @@ fn carry_out<'s>(
             };
             scope.spawn(move || saved(record()))
         }
-        Effect::Orders(_) | Effect::Quit | Effect::Suspend | Effect::Repaint => return,
+        Effect::Commands(_) | Effect::Quit | Effect::Suspend | Effect::Repaint => return,
     };
 }
 

@@ -1,6 +1,6 @@
-//! One module for each command. They wire the layers together, and hold no logic of their own.
+//! The command line: its arguments, the config file, and a module for each command.
 
-pub mod args;
+mod args;
 pub mod config;
 mod describe;
 mod doctor;
@@ -8,106 +8,104 @@ mod eval;
 mod export;
 mod list;
 mod live;
+mod notes;
+pub mod output;
 mod record;
 mod selftest;
 mod serve;
-mod setup;
+mod settings;
 mod snapshot;
-mod start_feed;
 mod stat;
 mod stream;
+mod worker;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use self::args::{Cli, Command};
-use self::setup::Setup;
-use crate::devices::amd;
-use crate::devices::amd::{hsa, rocprofiler, xgmi};
-use crate::devices::nvidia::cupti;
+use clap::Parser;
+
+use self::args::{Cli, Command, Options};
+use self::settings::Settings;
 use crate::feed::ssh;
 use crate::formats::Format;
-use crate::model::{Failure, GapKind};
+use crate::model::Error;
 use crate::os::output::Destination;
-use crate::os::signals;
-use crate::sampler::worker;
+use crate::os::stderr::warn;
+use crate::os::{logging, privilege, signals};
 
-const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
-
-pub fn run(Cli { command, options }: Cli) -> Result<ExitCode, Failure> {
-    match &command {
-        Some(Command::Worker { vendor, arguments }) => {
-            return work(vendor, arguments).map(|()| ExitCode::SUCCESS);
+pub fn main() -> ExitCode {
+    crate::sampler::worker::serve_from_this_program();
+    match run() {
+        Ok(status) => status,
+        Err(Error::OutputClosed) => ExitCode::SUCCESS,
+        Err(error) => {
+            warn(&error.to_string());
+            ExitCode::from(error.exit_status())
         }
-        Some(Command::Remote) => return ssh::serve().map(|()| ExitCode::SUCCESS),
-        Some(Command::Completions { shell }) => return print(&describe::completions(*shell)),
-        Some(Command::Man) => return print(&describe::man_page()),
-        Some(Command::Schema) => return print(describe::SCHEMA.as_bytes()),
-        None | Some(Command::Snapshot { .. } | Command::Stream(_) | Command::Record { .. }) => {}
-        _ if options.is_remote() => {
-            return Err(Failure::Usage(
-                "--host and --prometheus are only for the live view, snapshot, stream and record"
-                    .into(),
-            ));
-        }
-        Some(Command::Export { .. } | Command::Replay { .. }) if options.asks_to_measure() => {
-            return Err(Failure::Usage(
-                "a recording holds what was measured; give --pmc, --preset, --define and --alert to `record`".into(),
-            ));
-        }
-        _ => {}
     }
-    signals::survive_file_size_limit();
+}
+
+fn run() -> Result<ExitCode, Error> {
+    privilege::shed().map_err(|error| Error::io("give up privileges", error))?;
+    let Cli { command, options } = Cli::parse();
+    if let Some(path) = &options.log {
+        logging::log_to(path)?;
+    }
+    check_flags(command.as_ref(), &options)?;
+    let settings = || {
+        signals::survive_file_size_limit();
+        Settings::resolve(&options)
+    };
     let wants_export = options.format.is_some() || options.output.is_some();
-    let mut setup = Setup::new(options)?;
     match command {
-        None if io::stdout().is_terminal() && !wants_export => live::run(setup)?,
-        None => snapshot::run(&mut setup, DEFAULT_WINDOW, Format::Text)?,
-        Some(Command::Snapshot { window }) => snapshot::run(&mut setup, window, Format::Json)?,
-        Some(Command::Stream(extent)) => stream::stream(&mut setup, extent)?,
-        Some(Command::Record { file, append, extent }) => {
-            record::run(&mut setup, &file, extent, append)?
+        None if io::stdout().is_terminal() && !wants_export => live::run(settings()?)?,
+        None => snapshot::run(settings()?, snapshot::DEFAULT_WINDOW, Format::Text)?,
+        Some(Command::Snapshot { window }) => snapshot::run(settings()?, window, Format::Json)?,
+        Some(Command::Stream(limits)) => stream::run(settings()?, limits.into())?,
+        Some(Command::Record { file, append, limits }) => {
+            record::run(settings()?, &file, limits.into(), append)?
         }
-        Some(Command::Replay { file, from }) => live::replay(setup, &file, from)?,
-        Some(Command::Export { file, from, to }) => export::run(&setup, &file, from, to)?,
-        Some(Command::Serve { listen }) => serve::run(&mut setup, listen)?,
-        Some(Command::List { pattern, defs, arch }) => {
-            list::run(&mut setup, pattern.as_deref(), defs.as_deref(), arch.as_deref())?;
+        Some(Command::Replay { file, from }) => live::replay(settings()?, &file, from)?,
+        Some(Command::Export { file, from, to }) => export::run(&settings()?, &file, from, to)?,
+        Some(Command::Serve { listen }) => serve::run(settings()?, listen)?,
+        Some(Command::List(list)) => list::run(settings()?, &list)?,
+        Some(Command::Eval(eval)) => eval::run(&settings()?, &eval)?,
+        Some(Command::Stat(stat)) => return stat::run(settings()?, &stat),
+        Some(Command::Selftest(selftest)) => return selftest::run(settings()?, selftest),
+        Some(Command::Doctor) => return doctor::run(settings()?),
+        Some(Command::Completions { shell }) => {
+            Destination::Stdout.write(&describe::completions(shell))?
         }
-        Some(Command::Stat(options)) => return stat::run(&setup, &options),
-        Some(Command::Selftest(options)) => {
-            return selftest::run(&mut setup, &options).map(status_of_check);
-        }
-        Some(Command::Eval(options)) => eval::run(&setup, &options)?,
-        Some(Command::Doctor) => return doctor::run(&mut setup).map(status_of_check),
-        Some(
-            Command::Worker { .. }
-            | Command::Remote
-            | Command::Completions { .. }
-            | Command::Man
-            | Command::Schema,
-        ) => {}
+        Some(Command::Man) => Destination::Stdout.write(&describe::man_page())?,
+        Some(Command::Schema) => Destination::Stdout.write(describe::SCHEMA.as_bytes())?,
+        Some(Command::Worker { service, arguments }) => worker::run(&service, &arguments)?,
+        Some(Command::Remote) => ssh::serve()?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(bytes: &[u8]) -> Result<ExitCode, Failure> {
-    Destination::Stdout.write(bytes).map(|()| ExitCode::SUCCESS)
+/// Refuses global flags that contradict the command.
+fn check_flags(command: Option<&Command>, options: &Options) -> Result<(), Error> {
+    use Command::*;
+    let Some(command) = command else { return Ok(()) };
+    let problem = match command {
+        Snapshot { .. } | Stream(_) | Record { .. } => return Ok(()),
+        Completions { .. } | Man | Schema | Worker { .. } | Remote => return Ok(()),
+        _ if options.is_remote() => {
+            "--host and --prometheus are only for the live view, snapshot, stream and record"
+        }
+        Export { .. } | Replay { .. } if options.asks_to_measure() => {
+            "a recording holds what was measured; give --pmc, --preset, --define and --alert to `record`"
+        }
+        Doctor if options.demo.is_some() => "doctor examines real hardware, so it has no --demo",
+        Selftest(_) if options.demo.is_some() => {
+            "selftest examines real hardware, so it has no --demo"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::usage(problem))
 }
 
 fn status_of_check(has_passed: bool) -> ExitCode {
-    ExitCode::from(u8::from(!has_passed))
-}
-
-fn work(vendor: &str, arguments: &[String]) -> Result<(), Failure> {
-    let load = || match vendor {
-        xgmi::WORKER => xgmi::load_library(),
-        hsa::WORKER => hsa::load(arguments),
-        cupti::WORKER => cupti::load(),
-        amd::EVENT_WORKER => amd::load_event_stream(arguments),
-        rocprofiler::WORKER => rocprofiler::load_sdk(arguments),
-        _ => Err(GapKind::Unsupported.because("the worker knows no such library")),
-    };
-    worker::serve(load).map_err(|error| Failure::io("serve as a worker", &error))
+    if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

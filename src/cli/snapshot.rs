@@ -1,54 +1,62 @@
+//! `snapshot`: one frame of each host.
+
 use std::collections::BTreeMap;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::setup::{Setup, state_cost};
-use super::start_feed;
+use super::notes::NoteLogger;
+use super::settings::Settings;
 use crate::feed::Update;
 use crate::formats::Format;
-use crate::model::display::{SHORTEST_INTERVAL, counted};
-use crate::model::{Failure, Frame};
+use crate::model::display::{MIN_INTERVAL, pluralize};
+use crate::model::{Error, Frame};
 use crate::os::stderr::warn;
 use crate::sampler::Run;
 
-pub fn run(setup: &mut Setup, window: Duration, default_format: Format) -> Result<(), Failure> {
-    let (destination, format) = (setup.destination()?, setup.frame_format(default_format)?);
-    let (frames, lost) = measure(setup, window)?;
-    frames.first().into_iter().for_each(state_cost);
-    destination
-        .write(&format.moment(&Vec::from_iter(frames.into_iter().map(setup.narrowing()))))?;
-    if lost == 0 {
-        Ok(())
-    } else {
-        Err(Failure::Other(format!("{} could not be reached", counted(lost, "host", "hosts"))))
+pub const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
+
+pub fn run(mut settings: Settings, window: Duration, default_format: Format) -> Result<(), Error> {
+    let destination = settings.output.destination()?;
+    let encoder = settings.output.frame_encoder(default_format)?;
+    let (frames, lost) = measure(&mut settings, window)?;
+    if let Some(first) = frames.first() {
+        NoteLogger::default().state_cost(first);
+    }
+    let frames: Vec<_> = frames.into_iter().map(|frame| settings.mine.apply(frame)).collect();
+    destination.write(&encoder.snapshot(&frames))?;
+    match lost {
+        0 => Ok(()),
+        _ => {
+            Err(Error::Other(format!("{} could not be reached", pluralize(lost, "host", "hosts"))))
+        }
     }
 }
 
 /// A frame for each host, and how many of those hosts are lost.
-fn measure(setup: &mut Setup, window: Duration) -> Result<(Vec<Frame>, usize), Failure> {
-    if window.is_zero() && !setup.options.is_remote() {
-        return Ok((vec![setup.plan.open_sampler()?.survey()], 0));
+fn measure(settings: &mut Settings, window: Duration) -> Result<(Vec<Frame>, usize), Error> {
+    let is_remote = settings.origin.is_remote();
+    if window.is_zero() && !is_remote {
+        return Ok((vec![settings.open_sampler()?.survey()?], 0));
     }
-    setup.plan.interval =
-        if setup.options.is_remote() { window.max(SHORTEST_INTERVAL) } else { window };
+    settings.plan.interval = if is_remote { window.max(MIN_INTERVAL) } else { window };
     let (sender, updates) = mpsc::sync_channel(2);
-    let (_feed, origin) =
-        start_feed::start(setup, Run::Measured { windows: Some(1) }, sender, |update| update)?;
-    let (mut frames, mut lost) = (BTreeMap::new(), 0);
+    let run = Run::Measured { windows: Some(1) };
+    let _feed = settings.origin.start(&mut settings.plan, run, sender, |update| update)?;
 
-    while frames.len() < origin.most_hosts() {
-        match updates
-            .recv()
-            .map_err(|_| Failure::Other("the sampler stopped unexpectedly".into()))?
-        {
+    let mut frames = BTreeMap::new();
+    let mut lost = 0;
+    while Some(frames.len()) != settings.origin.host_count() {
+        match updates.recv().map_err(|_| Error::ThreadStopped("sampler"))? {
             Update::Frame(frame) if frame.window.is_zero() && !window.is_zero() => {}
-            Update::Frame(frame) => drop(frames.entry(frame.host.clone()).or_insert(frame)),
+            Update::Frame(frame) => {
+                frames.entry(frame.host.clone()).or_insert(frame);
+            }
             Update::Lost(frame, cause) if !frames.contains_key(&frame.host) => {
                 warn(&format!("{}: {cause}", frame.host));
                 lost += 1;
                 frames.insert(frame.host.clone(), frame);
             }
-            Update::Round(Some(complaint)) => return Err(Failure::Other(complaint)),
+            Update::Round(Some(error)) => return Err(Error::Other(error)),
             Update::Round(None) => break,
             _ => {}
         }

@@ -1,155 +1,116 @@
-use std::process::ExitCode;
-use std::sync::Arc;
+//! `stat`: runs a command, prints the totals of its run, and checks expectations.
 
-use serde::Serialize;
+use std::process::ExitCode;
 
 use super::args::StatOptions;
-use super::setup::{Setup, state_cost};
+use super::notes::NoteLogger;
+use super::output::Content;
+use super::settings::Settings;
 use super::status_of_check;
-use crate::analysis::verdict::Judge;
-use crate::analysis::{Expectations, Outcome, mean_of};
+use crate::analysis::{Expectations, mean_of};
 use crate::devices::cpu::TaskProvider;
+use crate::feed::Plan;
 use crate::feed::run::{INTERVAL, Session};
-use crate::formats::json::{FrameJson, Number};
-use crate::formats::{Checklist, Format, json, junit, text};
-use crate::model::{AgentId, Failure, Frame, Pattern};
+use crate::formats::Format;
+use crate::formats::stat::StatResult;
+use crate::model::{AgentId, Error, Frame, InputError, NoteKind, Pattern};
 use crate::os::output::Destination;
 use crate::os::perf::Task;
 use crate::os::stderr::warn;
+use crate::os::text_file::read_file;
 use crate::os::workload::Workload;
 
+const MAX_EXPECT_FILE_BYTES: u64 = 256 << 10;
 const DEVICE_WIDE: &str = "GPU figures are device-wide: they include every other process on it";
 const USER_ONLY: &str =
     "without CAP_PERFMON, CPU events leave out the command's time in the kernel";
 
-#[derive(Serialize)]
-struct StatJson<'a> {
-    #[serde(flatten)]
-    frame: FrameJson<'a>,
-    runs: usize,
-    exit_status: u8,
-    expectations: Vec<OutcomeJson<'a>>,
-}
-
-#[derive(Serialize)]
-struct OutcomeJson<'a> {
-    expectation: &'a str,
-    agent: Option<String>,
-    expected: Option<Number>,
-    measured: Option<Number>,
-    passed: bool,
-    gap: Option<&'static str>,
-    detail: Option<&'a str>,
-}
-
-pub fn run(setup: &Setup, options: &StatOptions) -> Result<ExitCode, Failure> {
-    let (destination, format) = (setup.destination()?, setup.check_format(Format::Text)?);
-    let expectations = expectations(options).map_err(Failure::Usage)?;
+pub fn run(settings: Settings, options: &StatOptions) -> Result<ExitCode, Error> {
+    let destination = settings.output.destination()?;
+    let format = settings.output.format(Content::Checks, Format::Text)?;
+    let expectations = read_expectations(options)?;
+    let mut plan = settings.plan;
+    plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
+    select_inputs(&mut plan, &expectations)?;
+    let analyzer = plan.analyzer();
     let task = TaskProvider::new(Task::programs_of_this_thread(), options.rerun);
-    let mut session = open_session(setup, &expectations, task)?;
-    let is_parsed = matches!(destination, Destination::Stdout) && format != Some(Format::Text);
-    let mut workload = Workload::new(&options.command, is_parsed)?;
+    let session = Session::open(plan, task)?;
+    let is_stdout_parsed = matches!(destination, Destination::Stdout) && format != Format::Text;
+    let mut workload = Workload::new(&options.command, is_stdout_parsed)?;
 
-    let (mut runs, mut status) = (Vec::new(), 0);
-    while runs.is_empty()
-        || (runs.len() < options.repeat as usize && status == 0 && !workload.is_told_to_end())
-    {
-        runs.push(session.measure(options.rerun, || {
-            status = workload.run()?;
-            Ok(status == 0 && !workload.is_told_to_end())
-        })?);
-    }
-    drop(session);
+    let (frames, exit_status) = measure(session, &mut workload, options)?;
+    let runs = frames.len();
+    let mut frame = mean_of(frames).ok_or_else(|| Error::Other("nothing was measured".into()))?;
+    add_scope_notes(&mut frame, task);
+    analyzer.classify_alone(&mut frame);
+    NoteLogger::default().state_cost(&frame);
+    let outcomes = expectations.evaluate(&mut frame);
 
-    let count = runs.len();
-    let mut frame = mean_of(runs).ok_or_else(|| Failure::Other("nothing was measured".into()))?;
-    for agent in &mut frame.agents {
-        let note = if agent.id() == AgentId::Cpu {
-            Some(USER_ONLY).filter(|_| !task.with_kernel)
-        } else {
-            Some(DEVICE_WIDE)
-        };
-        agent.notes.extend(note.map(Arc::from));
+    let result = StatResult { frame, outcomes, runs, exit_status };
+    if format == Format::Csv {
+        for line in result.checklist().lines() {
+            warn(&line);
+        }
     }
-    Judge::new(setup.config.thresholds.clone()).judge(&mut frame);
-    state_cost(&frame);
-    let outcomes = expectations.judge(&mut frame);
-    // A closed pipe must not turn a failure into success.
-    match destination.write(&render(format, &frame, &outcomes, count, status)) {
-        Ok(()) | Err(Failure::OutputClosed) => {}
-        Err(failure) => return Err(failure),
+    match destination.write(&result.render(format)) {
+        // A closed pipe must not turn a failure into success.
+        Ok(()) | Err(Error::OutputClosed) => {}
+        Err(error) => return Err(error),
     }
-    Ok(if status == 0 {
-        status_of_check(outcomes.iter().all(|outcome| outcome.passed))
-    } else {
-        status.into()
+    Ok(match exit_status {
+        0 => status_of_check(result.outcomes.iter().all(|outcome| outcome.passed)),
+        _ => exit_status.into(),
     })
 }
 
-fn expectations(options: &StatOptions) -> Result<Expectations, String> {
+fn read_expectations(options: &StatOptions) -> Result<Expectations, InputError> {
     let mut expectations = Expectations::default();
-    options.expect_file.iter().try_for_each(|file| expectations.add_file(file))?;
-    options.expect.iter().try_for_each(|text| expectations.add(text))?;
+    for path in &options.expect_file {
+        expectations.add_file(&read_file(path, MAX_EXPECT_FILE_BYTES)?, path.display())?;
+    }
+    for text in &options.expect {
+        expectations.add(text)?;
+    }
     Ok(expectations)
 }
 
-fn open_session(
-    setup: &Setup,
-    expectations: &Expectations,
-    task: TaskProvider,
-) -> Result<Session, Failure> {
-    let (sides, mut settings) = (expectations.sides(), setup.plan.settings()?);
-    settings.interval = setup.options.interval.unwrap_or(INTERVAL);
+/// Each side of an expectation becomes a user-defined metric, and is then measured like any other.
+fn select_inputs(plan: &mut Plan, expectations: &Expectations) -> Result<(), InputError> {
+    let sides = expectations.sides();
     let names = sides.iter().map(|(name, _)| name).chain(&expectations.reported);
     let patterns: Vec<_> = names.map(|name| Pattern::new(name)).collect();
-    settings.defines = settings.defines.with(sides).map_err(Failure::Usage)?;
-    let needs = settings.defines.needs().map_err(Failure::Usage)?;
-    settings.selection = settings.selection.extended_by(patterns.clone()).with_needs(needs);
-    Session::open(
-        setup.plan.world.providers(Some(task)),
-        settings,
-        &[&setup.plan.asked_for[..], &patterns].concat(),
-    )
+    plan.defines = plan.defines.with(sides)?;
+    plan.selection = plan.selection.extended_by(patterns.clone());
+    plan.selection.dependencies = plan.defines.dependencies()?;
+    plan.required.extend(patterns);
+    Ok(())
 }
 
-fn render(
-    format: Option<Format>,
-    frame: &Frame,
-    outcomes: &[Outcome],
-    runs: usize,
-    exit_status: u8,
-) -> Vec<u8> {
-    let checklist = Checklist::new(outcomes.iter().map(Outcome::check).collect());
-    match format {
-        None => junit(if frame.simulated { "stat (SIMULATED)" } else { "stat" }, &checklist.checks),
-        Some(Format::Json) => {
-            let expectations = outcomes.iter().map(OutcomeJson::from).collect();
-            json::line(&StatJson { frame: frame.into(), runs, exit_status, expectations })
-        }
-        Some(Format::Csv) => {
-            checklist.lines().iter().for_each(|line| warn(line));
-            Format::Csv.frame(frame, true)
-        }
-        Some(Format::Text) => {
-            let of_runs =
-                if runs > 1 { format!(", the mean of {runs} runs") } else { String::new() };
-            let elapsed = format!("{:.6} s elapsed{of_runs}", frame.window.as_secs_f64());
-            let ending = text::joined(&[vec![String::new(), elapsed], checklist.lines()].concat());
-            [Format::Text.frame(frame, true), ending.into_bytes()].concat()
-        }
+/// A frame for each repetition, until one fails, and the command's last exit status.
+fn measure(
+    mut session: Session,
+    workload: &mut Workload,
+    options: &StatOptions,
+) -> Result<(Vec<Frame>, u8), Error> {
+    let mut frames = Vec::new();
+    let mut status = 0;
+    let mut may_repeat = true;
+    while may_repeat && frames.len() < options.repeat as usize {
+        frames.push(session.measure(options.rerun, || {
+            status = workload.run()?;
+            Ok(status == 0 && !workload.is_told_to_end())
+        })?);
+        may_repeat = status == 0 && !workload.is_told_to_end();
     }
+    Ok((frames, status))
 }
 
-impl<'a> From<&'a Outcome> for OutcomeJson<'a> {
-    fn from(outcome: &'a Outcome) -> Self {
-        Self {
-            expectation: &outcome.expectation,
-            agent: outcome.agent.map(|agent| agent.to_string()),
-            expected: outcome.expected.clone().ok().map(Number),
-            measured: outcome.measured.clone().ok().map(Number),
-            passed: outcome.passed,
-            gap: outcome.gap().map(|gap| gap.kind.name()),
-            detail: outcome.gap().and_then(|gap| gap.detail.as_deref()),
+fn add_scope_notes(frame: &mut Frame, task: TaskProvider) {
+    for agent in &mut frame.agents {
+        if agent.id() != AgentId::Cpu {
+            agent.notes.push(NoteKind::Counters.note(DEVICE_WIDE));
+        } else if !task.with_kernel {
+            agent.notes.push(NoteKind::Counters.note(USER_ONLY));
         }
     }
 }

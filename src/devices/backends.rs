@@ -1,23 +1,27 @@
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use super::amd::AmdProvider;
-use super::amd::xgmi::{Route, Smi};
+use super::amd::xgmi::{Smi, SmiRoute};
 use super::cpu::{CpuProvider, TaskProvider};
 use super::demo::DemoProvider;
 use super::nvidia::NvidiaProvider;
 use crate::sampler::Provider;
 
 /// Which machine is watched, and by which routes.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct World {
+#[derive(Clone)]
+pub struct Backends {
     pub root: PathBuf,
-    pub smi: Route,
+    pub smi: SmiRoute,
     pub demo: Option<DemoProvider>,
 }
 
-impl World {
+impl Default for Backends {
+    fn default() -> Self {
+        Self { root: "/".into(), smi: SmiRoute::Auto, demo: None }
+    }
+}
+
+impl Backends {
     /// With a `task`, the CPU agent counts that task rather than the whole machine.
     pub fn providers(&self, task: Option<TaskProvider>) -> Vec<Box<dyn Provider>> {
         if let Some(demo) = self.demo {

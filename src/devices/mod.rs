@@ -8,4 +8,4 @@ pub mod nvidia;
 mod processes;
 mod sleep;
 
-pub use self::backends::World;
+pub use self::backends::Backends;

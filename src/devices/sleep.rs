@@ -12,7 +12,7 @@ use crate::os::sysfs::{Attribute, names, text};
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
 /// Time for the driver to act once its timer has run out.
 const MARGIN: Duration = Duration::from_secs(1);
-const LONGEST_WATCH: Duration = Duration::from_secs(120);
+const MAX_WATCH: Duration = Duration::from_secs(120);
 
 /// The one file that says whether a GPU is powered, without waking it.
 pub struct RuntimeStatus(Attribute);
@@ -88,7 +88,7 @@ impl SleepGuard {
                 let delay = self.autosuspend_delay();
                 let backoff = 2_u32.saturating_pow(self.futile_rests.saturating_add(1));
                 let watch = delay.map_or(DEFAULT_DELAY * 6, |_| MARGIN * backoff);
-                self.phase = Phase::Idle { rest_at: now + watch.min(LONGEST_WATCH), delay };
+                self.phase = Phase::Idle { rest_at: now + watch.min(MAX_WATCH), delay };
             }
         }
     }

@@ -7,39 +7,45 @@ use super::Update;
 use crate::model::{Event, EventKind, Frame};
 
 pub struct Liveness {
-    /// The last frame given out, and when.
-    last: (Frame, Instant),
+    last_frame: Frame,
+    last_update: Instant,
     is_lost: bool,
 }
 
 impl Liveness {
     pub fn of(host: Arc<str>) -> Self {
-        let nothing = Frame::new(SystemTime::now(), Duration::ZERO, host, Vec::new());
-        Self { last: (nothing, Instant::now()), is_lost: false }
+        let last_frame = Frame::new(SystemTime::now(), Duration::ZERO, host, Vec::new());
+        Self { last_frame, last_update: Instant::now(), is_lost: false }
     }
 
-    /// The frame takes the name by which the user knows its host.
-    pub fn heard(&mut self, frame: Frame) -> Update {
-        let mut frame = Frame { host: self.last.0.host.clone(), ..frame };
-        self.last = (frame.clone(), Instant::now());
-        if std::mem::take(&mut self.is_lost) {
-            frame.events.push(Event {
-                time: frame.time,
-                ..Event::new(None, EventKind::HostBack, "the host is back".into())
-            });
+    /// The frame gets the host name that the user knows.
+    pub fn received(&mut self, mut frame: Frame) -> Update {
+        frame.host = self.last_frame.host.clone();
+        self.remember(&frame);
+        if self.is_lost {
+            self.is_lost = false;
+            add_event(&mut frame, EventKind::HostBack, "the host is back".into());
         }
         Update::Frame(frame)
     }
 
     pub fn lost(&mut self, cause: String) -> Update {
-        let mut frame = self.last.0.gone_stale(self.last.1.elapsed(), &cause);
-        self.last = (frame.clone(), Instant::now());
-        if !std::mem::replace(&mut self.is_lost, true) {
-            let message = format!("the host is lost: {cause}");
-            frame
-                .events
-                .push(Event { time: frame.time, ..Event::new(None, EventKind::HostLost, message) });
+        let mut frame = self.last_frame.stale_after(self.last_update.elapsed(), &cause);
+        self.remember(&frame);
+        if !self.is_lost {
+            self.is_lost = true;
+            add_event(&mut frame, EventKind::HostLost, format!("the host is lost: {cause}"));
         }
         Update::Lost(frame, cause)
     }
+
+    fn remember(&mut self, frame: &Frame) {
+        self.last_frame = frame.clone();
+        self.last_update = Instant::now();
+    }
+}
+
+fn add_event(frame: &mut Frame, kind: EventKind, message: String) {
+    tracing::info!(host = &*frame.host, text = message, "{}", kind.name());
+    frame.events.push(Event { time: frame.time, ..Event::new(None, kind, message) });
 }

@@ -4,28 +4,37 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 
 use crate::model::{Event, Frame};
 
-const MOST_UNTOLD: usize = 256;
-const MOST_WAITING: usize = 256;
+const MAX_CARRIED_EVENTS: usize = 256;
+const MAX_WAITING: usize = 256;
 
-/// A frame that finds the queue full is dropped, and its events go with the next.
+/// Carries the events of frames that are dropped over to the next frame.
 #[derive(Default)]
 pub struct Relay {
-    untold: Vec<Event>,
+    events: Vec<Event>,
     dropped: u32,
 }
 
 impl Relay {
     /// `send` returns whether there was room.
-    pub fn pass(&mut self, mut frame: Frame, send: impl FnOnce(Frame) -> bool) {
-        frame
-            .events
-            .splice(..0, self.untold.drain(self.untold.len().saturating_sub(MOST_UNTOLD)..));
+    pub fn pass(&mut self, frame: Frame, send: impl FnOnce(Frame) -> bool) {
+        let frame = self.add_carried(frame);
         let events = frame.events.clone();
-        let dropped_before = self.dropped.saturating_add(frame.dropped_before);
-        (self.untold, self.dropped) = match send(Frame { dropped_before, ..frame }) {
-            true => (Vec::new(), 0),
-            false => (events, dropped_before.saturating_add(1)),
-        };
+        let dropped_before = frame.dropped_before;
+        if !send(frame) {
+            self.carry(events);
+            self.dropped = dropped_before.saturating_add(1);
+        }
+    }
+
+    pub fn carry(&mut self, mut events: Vec<Event>) {
+        self.events = events.split_off(events.len().saturating_sub(MAX_CARRIED_EVENTS));
+    }
+
+    pub fn add_carried(&mut self, mut frame: Frame) -> Frame {
+        frame.events.splice(..0, self.events.drain(..));
+        frame.dropped_before =
+            frame.dropped_before.saturating_add(std::mem::take(&mut self.dropped));
+        frame
     }
 }
 
@@ -38,20 +47,22 @@ pub struct Backlog {
 
 impl Backlog {
     pub fn new() -> (Self, Receiver<Frame>) {
-        let (frames, queue) = mpsc::sync_channel(MOST_WAITING);
+        let (frames, queue) = mpsc::sync_channel(MAX_WAITING);
         (Self { frames, relay: Relay::default(), dropped: 0 }, queue)
     }
 
-    /// Returns whether the writer is still at work.
+    /// Returns whether the writer is still running.
     pub fn offer(&mut self, frame: &Frame) -> bool {
-        let mut is_at_work = true;
+        let mut is_running = true;
         self.relay.pass(frame.clone(), |frame| {
-            let outcome = self.frames.try_send(frame);
-            self.dropped += usize::from(matches!(outcome, Err(TrySendError::Full(_))));
-            is_at_work = !matches!(outcome, Err(TrySendError::Disconnected(_)));
-            outcome.is_ok()
+            let Err(error) = self.frames.try_send(frame) else { return true };
+            match error {
+                TrySendError::Full(_) => self.dropped += 1,
+                TrySendError::Disconnected(_) => is_running = false,
+            }
+            false
         });
-        is_at_work
+        is_running
     }
 }
 
@@ -67,9 +78,11 @@ mod tests {
         let quiet = Frame::new(SystemTime::UNIX_EPOCH, Duration::ZERO, "host".into(), Vec::new());
         let reset = Event::new(None, EventKind::ResetBegin, "reset".into());
         let (mut backlog, queue) = Backlog::new();
-        (0..=MOST_WAITING).for_each(|_| assert!(backlog.offer(&quiet)));
+        for _ in 0..=MAX_WAITING {
+            assert!(backlog.offer(&quiet));
+        }
         backlog.offer(&Frame { events: vec![reset.clone()], ..quiet.clone() });
-        assert_eq!((queue.try_iter().count(), backlog.dropped), (MOST_WAITING, 2));
+        assert_eq!((queue.try_iter().count(), backlog.dropped), (MAX_WAITING, 2));
 
         backlog.offer(&quiet);
         assert!(

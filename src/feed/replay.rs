@@ -1,23 +1,24 @@
-//! Plays a recording.
+//! Plays a recording. Its frames hold the verdicts and events that the analyzer gave them then.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::history::History;
-use super::{Deliver, Order, Update};
+use super::{Command, Deliver, History, Stopped, Update};
 use crate::formats::recording::Recording;
-use crate::model::{Failure, Frame};
+use crate::model::{Error, Frame};
 
-/// Every seek decodes the history anew, so there is a limit to it.
-const MOST_HISTORY: usize = 3600;
-/// However long a frame took, the next comes after this.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// Every seek decodes the history again, so it is kept short.
+const MAX_HISTORY: usize = 3600;
+/// However long a frame's window was, the next frame comes after this.
+const MAX_WAIT: Duration = Duration::from_secs(2);
+/// A shorter pause between frames is jitter.
+const MIN_HOLE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Control {
-    /// At this many times the speed of life, or not at all.
+    /// At this multiple of real time. `None` pauses.
     Play(Option<f64>),
     /// By this many frames.
     Step(i64),
@@ -31,34 +32,33 @@ pub fn start(
     from: SystemTime,
     history: usize,
     deliver: Deliver,
-) -> Result<Sender<Order>, Failure> {
-    let (orders, inbox) = mpsc::channel();
+) -> Result<Sender<Command>, Error> {
+    let (commands, inbox) = mpsc::channel();
     let play = move || {
-        let (capacity, upcoming) = (history.min(MOST_HISTORY), Box::new(std::iter::empty()));
         let mut player = Player {
             recording,
             deliver,
-            capacity,
+            capacity: history.min(MAX_HISTORY),
             position: 0,
             shown: None,
-            upcoming,
+            upcoming: Box::new(std::iter::empty()),
             speed: None,
             due: Instant::now(),
         };
-        player.jump(player.number_at(from)).and_then(|()| player.run(&inbox));
+        player.run(from, &inbox)
     };
     thread::Builder::new()
         .name("replay".into())
         .spawn(play)
-        .map_err(|error| Failure::io("start the replay", &error))?;
-    Ok(orders)
+        .map_err(|error| Error::io("start the replay", error))?;
+    Ok(commands)
 }
 
 struct Player {
     recording: Recording,
     deliver: Deliver,
     capacity: usize,
-    /// The number of the frame on screen, and that frame.
+    /// The number of the frame that is `shown`.
     position: u64,
     shown: Option<Frame>,
     upcoming: Box<dyn Iterator<Item = (u64, Frame)>>,
@@ -66,38 +66,40 @@ struct Player {
     due: Instant,
 }
 
-/// Its methods return `None` once nobody is watching.
 impl Player {
-    fn run(&mut self, inbox: &Receiver<Order>) -> Option<()> {
+    fn run(&mut self, from: SystemTime, inbox: &Receiver<Command>) -> Result<(), Stopped> {
+        self.jump(self.number_at(from))?;
         loop {
-            let wait = self
-                .speed
-                .map_or(Duration::MAX, |_| self.due.saturating_duration_since(Instant::now()));
+            let wait = match self.speed {
+                Some(_) => self.due.saturating_duration_since(Instant::now()),
+                None => Duration::MAX,
+            };
             match inbox.recv_timeout(wait) {
-                Ok(first) => self.obey([first].into_iter().chain(inbox.try_iter()))?,
+                Ok(first) => self.handle([first].into_iter().chain(inbox.try_iter()))?,
                 Err(RecvTimeoutError::Timeout) => self.advance()?,
-                Err(RecvTimeoutError::Disconnected) => return None,
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
             }
         }
     }
 
-    /// A key that is held down gives many orders, and costs one jump.
-    fn obey(&mut self, orders: impl Iterator<Item = Order>) -> Option<()> {
+    /// A key that is held down sends many commands, which together cost one jump.
+    fn handle(&mut self, commands: impl Iterator<Item = Command>) -> Result<(), Stopped> {
         let mut target = self.position;
-        for order in orders {
-            match order {
-                Order::Replay(Control::Play(speed)) => {
-                    (self.speed, self.due) = (speed, Instant::now())
+        for command in commands {
+            match command {
+                Command::Replay(Control::Play(speed)) => {
+                    self.speed = speed;
+                    self.due = Instant::now();
                 }
-                Order::Replay(Control::Step(by)) => {
+                Command::Replay(Control::Step(by)) => {
                     target = target.saturating_add_signed(by).min(self.last())
                 }
-                Order::Replay(Control::Seek(time)) => target = self.number_at(time),
+                Command::Replay(Control::Seek(time)) => target = self.number_at(time),
                 _ => {}
             }
         }
         match target.checked_sub(self.position) {
-            Some(0) => Some(()),
+            Some(0) => Ok(()),
             Some(1) => self.advance(),
             _ => self.jump(target),
         }
@@ -111,47 +113,43 @@ impl Player {
         self.recording.frame_at(time).unwrap_or(self.last())
     }
 
-    fn advance(&mut self) -> Option<()> {
+    fn advance(&mut self) -> Result<(), Stopped> {
         let Some((number, frame)) = self.upcoming.next() else {
             self.speed = None;
-            return self.send(Update::End);
+            return (self.deliver)(Update::End);
         };
-        let wait = self
-            .speed
-            .map_or(Duration::ZERO, |speed| frame.window.div_f64(speed).min(LONGEST_WAIT));
-        // Time lost to a slow terminal is not made up for in a rush.
+        let wait =
+            self.speed.map_or(Duration::ZERO, |speed| frame.window.div_f64(speed).min(MAX_WAIT));
+        // After a slow terminal, it catches up by one frame at most.
         self.due = (self.due + wait).max(Instant::now() - wait.min(self.due.elapsed()));
-        self.take(number, frame).try_for_each(|frame| self.send(Update::Frame(frame)))
+        self.move_to(number, frame).try_for_each(|frame| (self.deliver)(Update::Frame(frame)))
     }
 
-    fn jump(&mut self, target: u64) -> Option<()> {
+    fn jump(&mut self, target: u64) -> Result<(), Stopped> {
         let mut history = History::new(self.capacity);
         history.timeline = self.recording.timeline.clone();
-        self.upcoming = Box::new(
-            self.recording.frames_from((target + 1).saturating_sub(self.capacity as u64)).flatten(),
-        );
+        let first = (target + 1).saturating_sub(self.capacity as u64);
+        self.upcoming = Box::new(self.recording.frames_from(first).flatten());
         self.shown = None;
         while let Some((number, frame)) = self.upcoming.next() {
-            self.take(number, frame).for_each(|frame| history.push(Arc::new(frame)));
+            for frame in self.move_to(number, frame) {
+                history.push(Arc::new(frame));
+            }
             if number >= target {
                 break;
             }
         }
-        self.send(Update::Past(Box::new(history)))
+        (self.deliver)(Update::Past(Box::new(history)))
     }
 
-    /// The frame, after one without values if the recording has a hole before it.
-    fn take(&mut self, number: u64, frame: Frame) -> impl Iterator<Item = Frame> + use<> {
+    /// Returns the frame, after one without values if the recording has a hole before it.
+    fn move_to(&mut self, number: u64, frame: Frame) -> impl Iterator<Item = Frame> + use<> {
         let hole = self.shown.replace(frame.clone()).and_then(|before| {
             let missing = frame.time.duration_since(before.time).ok()?.checked_sub(frame.window)?;
-            (missing > frame.window.max(Duration::from_millis(500)))
-                .then(|| before.gone_stale(missing, "nothing was recorded then"))
+            (missing > frame.window.max(MIN_HOLE))
+                .then(|| before.stale_after(missing, "nothing was recorded then"))
         });
         self.position = number;
         hole.into_iter().chain([frame])
-    }
-
-    fn send(&self, update: Update) -> Option<()> {
-        (self.deliver)(update).then_some(())
     }
 }

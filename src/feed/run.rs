@@ -1,101 +1,117 @@
-//! Totals over a piece of work, from start to stop: what `stat`, `selftest` and the API share.
+//! Totals over a piece of work, from start to stop, for `stat`, `selftest` and the library.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::analysis::summary::{self as gauges, Gauges};
-use crate::model::formula::{BoundDefines, Defines, check_survey};
-use crate::model::planner::plan;
-use crate::model::{Failure, Frame, Pattern, Selection};
-use crate::sampler::{FIRMWARE_PACE, Provider, Run, Running, Sampler, Settings, Totalling};
+use parking_lot::Mutex;
+
+use super::{LocalSampler, Plan};
+use crate::analysis::RunSummary;
+use crate::devices::cpu::TaskProvider;
+use crate::model::formula::BoundDefines;
+use crate::model::{Error, Frame, Selection, planner};
+use crate::sampler::{FIRMWARE_PERIOD, Run, SamplerHandle, TotalsRequest};
 
 /// Sensors are read this often during a run, and all passes get a turn in this time.
-pub const INTERVAL: Duration = FIRMWARE_PACE;
+pub const INTERVAL: Duration = FIRMWARE_PERIOD;
 
 pub struct Session {
-    sampler: Running,
-    /// The first and the last frame of each run. Those between only go into `gauges`.
+    sampler: SamplerHandle,
+    /// The first and the last frame of each run. Those between only go into `summary`.
     frames: Receiver<Frame>,
-    gauges: Arc<Mutex<Gauges>>,
-    /// The runs that give each pass one of its own.
+    summary: Arc<Mutex<RunSummary>>,
     passes: usize,
-    selection: Selection,
-    defines: Defines,
+    plan: Plan,
 }
 
 impl Session {
-    /// Fails on a name in `asked_for` that no agent has. Nothing is started yet.
-    pub fn open(
-        providers: Vec<Box<dyn Provider>>,
-        mut settings: Settings,
-        asked_for: &[Pattern],
-    ) -> Result<Self, Failure> {
-        // They are worked out at the end, from totals.
-        let (defines, selection) =
-            (std::mem::take(&mut settings.defines), settings.selection.clone());
-        let mut sampler = Sampler::open(providers, settings)?;
-        let mut survey =
-            if selection.looks_further() { sampler.browse() } else { sampler.survey() };
-        let catalogues =
-            survey.agents.iter().flat_map(|agent| agent.catalogues.iter().map(|c| (agent.id(), c)));
-        let passes = catalogues.map(|(agent, catalogue)| {
-            let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots).collect();
-            plan(catalogue, &catalogue.choice(agent, &selection), &capacity).len()
-        });
-        let passes = passes.max().unwrap_or(0).max(1);
-        survey.agents.iter_mut().for_each(gauges::offer);
-        check_survey(&survey, asked_for, &defines)?;
+    /// Nothing is started yet.
+    pub fn open(mut plan: Plan, task: TaskProvider) -> Result<Self, Error> {
+        let mut local = LocalSampler::open(&mut plan, Some(task))?;
+        let survey = if plan.selection.needs_full_catalogue() {
+            local.full_survey()?
+        } else {
+            local.survey()?
+        };
+        let passes = passes_needed(&survey, &plan.selection);
 
-        let (gauges, (sender, frames)) = (Arc::<Mutex<Gauges>>::default(), mpsc::channel());
-        let (shared, mut is_first) = (gauges.clone(), true);
-        let sampler = sampler.start(Run::OnCommand, move |frame| {
-            shared.lock().unwrap_or_else(PoisonError::into_inner).add(&frame);
-            if std::mem::replace(&mut is_first, frame.is_last) || frame.is_last {
-                drop(sender.send(frame));
+        let summary = Arc::<Mutex<RunSummary>>::default();
+        let shared = summary.clone();
+        let (sender, frames) = mpsc::channel();
+        let mut is_first = true;
+        let sampler = local.start(Run::OnCommand, move |frame| {
+            shared.lock().add(&frame);
+            let is_awaited = is_first || frame.is_last;
+            is_first = frame.is_last;
+            if is_awaited {
+                let _ = sender.send(frame);
             }
         })?;
-        Ok(Self { sampler, frames, gauges, passes, selection, defines })
+        Ok(Self { sampler, frames, summary, passes, plan })
     }
 
-    /// Totals over `work`. With `rerun` it is done once for each pass, and otherwise they rotate.
-    /// It returns whether to go on.
+    /// One frame that stands for all of `work`, with totals in place of rates.
+    ///
+    /// With `rerun`, the work is done once for each pass; otherwise the passes rotate. It returns
+    /// whether it may be done again.
     pub fn measure(
         &mut self,
         rerun: bool,
-        mut work: impl FnMut() -> Result<bool, Failure>,
-    ) -> Result<Frame, Failure> {
-        let stopped = |_| Failure::Other("the sampler stopped unexpectedly".into());
-        let (runs, mut elapsed) = (if rerun { self.passes } else { 1 }, Duration::ZERO);
-        let mut pass = 0;
-        let mut frame = loop {
-            self.sampler.begin(Totalling { only_pass: rerun.then_some(pass), reports: false });
-            self.frames.recv().map_err(stopped)?;
+        mut work: impl FnMut() -> Result<bool, Error>,
+    ) -> Result<Frame, Error> {
+        let planned_runs = if rerun { self.passes } else { 1 };
+        let mut elapsed = Duration::ZERO;
+        let mut runs = 0;
+        loop {
+            self.sampler.begin(TotalsRequest { only_pass: rerun.then_some(runs), reports: false });
+            self.next_frame()?;
             let began = Instant::now();
-            let goes_on = work()?;
+            let may_repeat = work()?;
             elapsed += began.elapsed();
-            pass += 1;
-            let reports = pass == runs || !goes_on;
-            self.sampler.end(reports);
-            let frame = self.frames.recv().map_err(stopped)?;
-            if reports {
-                break frame;
+            runs += 1;
+            let is_last = runs == planned_runs || !may_repeat;
+            self.sampler.end(is_last);
+            let frame = self.next_frame()?;
+            if is_last {
+                return Ok(self.summarise(frame, elapsed / runs as u32));
             }
-        };
-        frame.window = elapsed / pass as u32;
-        let gauges =
-            std::mem::take(&mut *self.gauges.lock().unwrap_or_else(PoisonError::into_inner));
+        }
+    }
+
+    fn next_frame(&self) -> Result<Frame, Error> {
+        self.frames.recv().map_err(|_| Error::ThreadStopped("sampler"))
+    }
+
+    fn summarise(&self, mut frame: Frame, length: Duration) -> Frame {
+        frame.window = length;
+        std::mem::take(&mut *self.summary.lock()).apply_to(&mut frame);
+        let seconds = length.as_secs_f64();
         for agent in &mut frame.agents {
-            let seconds = frame.window.as_secs_f64();
-            gauges.summarise(agent, seconds);
-            gauges::offer(agent);
-            BoundDefines::default().extend(agent, &self.defines, &self.selection, seconds);
-            for reading in agent.readings.iter_mut().filter(|reading| reading.metric.is_totalled())
-            {
+            BoundDefines::default().extend(
+                agent,
+                &self.plan.defines,
+                &self.plan.selection,
+                seconds,
+            );
+            for reading in agent.readings.iter_mut().filter(|reading| reading.metric.has_total()) {
                 reading.metric = Arc::new(reading.metric.as_total());
                 reading.limit = reading.limit.map(|per_second| per_second * seconds);
             }
         }
-        Ok(frame)
+        frame
     }
+}
+
+/// The most passes that any one source needs.
+fn passes_needed(survey: &Frame, selection: &Selection) -> usize {
+    let mut passes = 1;
+    for agent in &survey.agents {
+        for catalogue in &agent.catalogues {
+            let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots).collect();
+            let choice = catalogue.choice(agent.id(), selection);
+            passes = passes.max(planner::plan(catalogue, &choice, &capacity).len());
+        }
+    }
+    passes
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Format, csv, json, text};
+use super::{Format, csv, json, junit, text};
 use crate::model::{Check, Status};
 
 /// With the versions that a bug report needs.
@@ -28,10 +28,12 @@ impl Checklist {
         }
     }
 
-    pub fn render(&self, format: Format) -> Vec<u8> {
+    /// `suite` names the checks in JUnit.
+    pub fn render(&self, suite: &str, format: Format) -> Vec<u8> {
         match format {
             Format::Json => json::line(self),
-            Format::Text => {
+            Format::Junit => junit(suite, &self.checks),
+            Format::Text | Format::Prometheus | Format::Perfetto => {
                 let heading = format!("rocount-top {} on Linux {}", self.version, self.kernel);
                 let result =
                     format!("result: {}", if self.passed { "passed" } else { "not passed" });

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use super::Listing;
 use crate::model::display::{printable, timestamp};
-use crate::model::{AgentFrame, Dimension, Frame, GapKind, Instance, Process, Reading, Task, Unit};
+use crate::model::{
+    AgentFrame, Dimension, Frame, GapKind, Instance, Process, ProcessInfo, Reading, Unit,
+};
 
 const FRAME_COLUMNS: [&str; 22] = [
     "time",
@@ -68,7 +70,7 @@ pub fn number(value: Option<f64>) -> String {
 struct Row<'a> {
     time: &'a str,
     agent: Option<&'a AgentFrame>,
-    task: Option<&'a Task>,
+    task: Option<&'a ProcessInfo>,
     metric: &'a str,
     instance: &'a str,
     value: Option<f64>,
@@ -90,7 +92,7 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
         for reading in &agent.readings {
             sheet.reading(frame, Row { metric: &reading.metric.name, ..row }, reading);
         }
-        for Process { task, readings } in &agent.processes.list {
+        for Process { info: task, readings } in &agent.processes.list {
             for reading in readings {
                 // Under the agent's own names, a sum over rows would count the memory twice.
                 let metric = &format!("process.{}", reading.metric.name);
@@ -99,7 +101,7 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
         }
     }
     for event in &frame.events {
-        let task = event.pid.map(Task::unknown);
+        let task = event.pid.map(ProcessInfo::unknown);
         let row = Row {
             time: &timestamp(event.time),
             agent: event.agent.and_then(|id| frame.agent(id)),
@@ -121,7 +123,7 @@ impl Sheet {
             Row { unit: reading.metric.unit.name(), coverage: reading.coverage, ..row },
             reading.value.as_ref().err(),
         );
-        let detail = gap.and_then(|gap| gap.detail.as_deref()).unwrap_or_default();
+        let detail = &gap.and_then(|gap| gap.detail()).unwrap_or_default();
         self.of_frame(
             frame,
             Row { value: reading.measured(), gap: gap.map(|gap| gap.kind), detail, ..row },
@@ -137,9 +139,11 @@ impl Sheet {
     }
 
     fn of_frame(&mut self, frame: &Frame, row: Row) {
-        let (verdict, oddity) =
-            (row.agent.and_then(|a| a.verdict.as_ref()), row.agent.and_then(|a| a.oddity.as_ref()));
-        let of_task = |field: fn(&Task) -> &Option<String>| {
+        let (verdict, outlier) = (
+            row.agent.and_then(|a| a.verdict.as_ref()),
+            row.agent.and_then(|a| a.outlier.as_ref()),
+        );
+        let of_task = |field: fn(&ProcessInfo) -> &Option<String>| {
             row.task.and_then(|task| field(task).as_deref()).unwrap_or_default()
         };
         self.row([
@@ -157,7 +161,7 @@ impl Sheet {
             row.detail,
             verdict.map_or("", |verdict| verdict.kind.name()),
             verdict.map_or("", |verdict| &verdict.evidence),
-            oddity.map_or("", |odd| &odd.metric),
+            outlier.map_or("", |odd| &odd.metric),
             row.peer,
             &row.task.map(|task| task.pid.to_string()).unwrap_or_default(),
             of_task(|task| &task.name),

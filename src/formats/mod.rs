@@ -1,27 +1,37 @@
-//! Frames and catalogues in each format, and the files that they go to.
+//! Frames to bytes and back.
 
 mod checklist;
 pub mod csv;
-mod frames;
+pub mod eval;
 pub mod json;
 mod junit;
 pub mod prometheus;
 pub mod recording;
+pub mod stat;
 pub mod text;
-mod trace;
+pub mod trace;
 
 use std::sync::Arc;
 
-pub use self::checklist::Checklist;
-pub use self::frames::FrameFormat;
-pub use self::junit::junit;
-use crate::model::{Frame, Metric};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub use self::checklist::Checklist;
+use self::junit::junit;
+use crate::model::Metric;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Format {
     Json,
     Csv,
     Text,
+    /// Prometheus's text format
+    Prometheus,
+    /// A trace of counter tracks, for ui.perfetto.dev
+    #[strum(to_string = "perfetto", serialize = "trace")]
+    Perfetto,
+    /// JUnit XML, for stat, selftest and doctor
+    Junit,
 }
 
 /// The catalogues of some agents.
@@ -35,23 +45,4 @@ pub struct ListedAgent {
     pub name: String,
     pub metrics: Vec<Arc<Metric>>,
     pub notes: Vec<Arc<str>>,
-}
-
-impl Format {
-    /// A CSV header comes only with the first frame.
-    pub fn frame(self, frame: &Frame, is_first: bool) -> Vec<u8> {
-        match self {
-            Self::Json => json::frame(frame),
-            Self::Csv => csv::frame(frame, is_first),
-            Self::Text => text::frame(frame, is_first).into_bytes(),
-        }
-    }
-
-    pub fn listing(self, listing: &Listing) -> Vec<u8> {
-        match self {
-            Self::Json => json::listing(listing),
-            Self::Csv => csv::listing(listing),
-            Self::Text => text::listing(listing).into_bytes(),
-        }
-    }
 }

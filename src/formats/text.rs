@@ -2,7 +2,7 @@
 
 use super::Listing;
 use crate::model::display::{
-    NO_GPU, agent_facts, event_line, oddity, printable, quantity, task_facts, timestamp,
+    NO_GPU, agent_labels, event_line, outlier, printable, process_labels, quantity, timestamp,
 };
 use crate::model::{AgentFrame, Frame, Link, Process, Reading, State, Unit};
 
@@ -19,7 +19,7 @@ pub fn frame(frame: &Frame, is_first: bool) -> String {
         lines.extend(
             agent.verdict.iter().map(|v| format!("  verdict: {}: {}", v.kind.words(), v.evidence)),
         );
-        lines.extend(agent.oddity.iter().map(|odd| format!("  {}", oddity(odd))));
+        lines.extend(agent.outlier.iter().map(|odd| format!("  {}", outlier(odd))));
         lines.extend(readings(&agent.readings));
         lines.extend(agent.links().iter().map(|one| link(one, agent, frame)));
         lines.extend(agent.processes.list.iter().flat_map(process));
@@ -52,11 +52,11 @@ fn link(link: &Link, agent: &AgentFrame, frame: &Frame) -> String {
     )
 }
 
-fn process(Process { task, readings }: &Process) -> [String; 2] {
+fn process(Process { info: task, readings }: &Process) -> [String; 2] {
     let figures = readings.iter().filter_map(|r| {
         Some(format!("{} {}", r.metric.name, quantity(r.measured()?, r.metric.unit)))
     });
-    let who = task.command.iter().chain(&task.name).take(1).cloned().chain(task_facts(task));
+    let who = task.command.iter().chain(&task.name).take(1).cloned().chain(process_labels(task));
     [
         format!("  process {}  {}", task.pid, Vec::from_iter(who).join("  ")),
         format!("    {}", Vec::from_iter(figures).join("  ")),
@@ -65,10 +65,10 @@ fn process(Process { task, readings }: &Process) -> [String; 2] {
 
 fn heading(agent: &AgentFrame) -> String {
     let mut parts = vec![agent.id().to_string(), agent.agent.identity.name.clone()];
-    parts.extend(agent_facts(&agent.agent.identity));
-    if let Some(wiring) = &agent.wiring {
-        parts.extend(wiring.numa_node.map(|node| format!("NUMA {node}")));
-        parts.extend(wiring.hive.map(|hive| format!("hive {hive:016x}")));
+    parts.extend(agent_labels(&agent.agent.identity));
+    if let Some(topology) = &agent.topology {
+        parts.extend(topology.numa_node.map(|node| format!("NUMA {node}")));
+        parts.extend(topology.hive.map(|hive| format!("hive {hive:016x}")));
     }
     parts.extend((agent.state != State::Active).then(|| agent.state.name().to_uppercase()));
     parts.join("  ")
@@ -88,7 +88,7 @@ pub fn readings(readings: &[Reading]) -> impl Iterator<Item = String> {
         };
         let coverage = reading.coverage.filter(|&coverage| coverage < 0.995);
         let remarks = [
-            reading.spread.map(|spread| format!("  +- {}", quantity(spread, unit))),
+            reading.stddev.map(|stddev| format!("  +- {}", quantity(stddev, unit))),
             reading.limit.map(|limit| format!("  of {}", quantity(limit, unit))),
             coverage
                 .map(|share| format!("  (an estimate: counted {:.0}% of the time)", 100.0 * share)),

@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::json::Number;
-use super::recording::codec::nanoseconds;
 use crate::model::display::event_line;
-use crate::model::{AgentId, Frame, GapKind, Reading};
+use crate::model::{AgentId, Frame, GapKind, Reading, since_epoch};
 
 #[derive(Default)]
 pub struct Trace {
@@ -31,7 +30,7 @@ struct Track {
 impl Trace {
     pub fn frame(&mut self, frame: &Frame) -> Vec<u8> {
         // A value is the mean of the window that ends at its frame.
-        let (end, before) = (nanoseconds(frame.time) / 1000, self.time);
+        let (end, before) = (since_epoch(frame.time).as_micros() as u64, self.time);
         let start = end.saturating_sub(frame.window.as_micros() as u64).max(before.min(end));
         if start.saturating_sub(before) > (frame.window.as_micros() as u64).max(1_000_000) {
             self.end_tracks(before, |_| true);
@@ -41,7 +40,7 @@ impl Trace {
             let pid = self.process(frame, Some(agent.id()));
             agent.readings.iter().for_each(|reading| self.reading(pid, "", reading, start));
             for process in &agent.processes.list {
-                let owner = format!("{}: ", process.task.title());
+                let owner = format!("{}: ", process.info.title());
                 process
                     .readings
                     .iter()
@@ -51,7 +50,8 @@ impl Trace {
         let now = self.frames;
         self.end_tracks(start, |track| track.last_seen < now);
         for event in &frame.events {
-            let (pid, time) = (self.process(frame, event.agent), nanoseconds(event.time) / 1000);
+            let (pid, time) =
+                (self.process(frame, event.agent), since_epoch(event.time).as_micros() as u64);
             let details = json!({"message": event_line(event), "severity": event.kind.severity(), "count": event.count});
             self.add(&json!({"ph": "i", "s": "p", "pid": pid, "tid": pid, "ts": time, "name": event.kind.name(), "args": details}));
         }

@@ -2,9 +2,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 /// Something that has metrics: the CPU, a GPU or one partition of a GPU.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Agent {
     pub id: AgentId,
     pub identity: Identity,
@@ -12,7 +13,7 @@ pub struct Agent {
 
 impl Agent {
     /// Whether `name` is this agent's id, PCI address or UUID, or its parent's id.
-    pub fn answers_to(&self, name: &str) -> bool {
+    pub fn is_named(&self, name: &str) -> bool {
         let same = |own: &str| own.eq_ignore_ascii_case(name);
         let Identity { pci, uuid, .. } = &self.identity;
         same(&self.id.to_string())
@@ -23,10 +24,11 @@ impl Agent {
 }
 
 /// What a source knows about an agent before the sampler numbers it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Identity {
     pub name: String,
+    /// `None` for the CPU.
+    pub vendor: Option<Vendor>,
     pub arch: Option<String>,
     pub pci: Option<PciAddress>,
     pub uuid: Option<String>,
@@ -37,6 +39,12 @@ pub struct Identity {
     pub integrated: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Vendor {
+    Amd,
+    Nvidia,
+}
+
 /// Sorts as agents are listed: each GPU followed by its partitions, then the CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum AgentId {
@@ -45,11 +53,11 @@ pub enum AgentId {
 }
 
 impl AgentId {
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> AgentKind {
         match self {
-            Self::Cpu => Kind::Cpu,
-            Self::Gpu { partition: None, .. } => Kind::Gpu,
-            Self::Gpu { partition: Some(_), .. } => Kind::Partition,
+            Self::Cpu => AgentKind::Cpu,
+            Self::Gpu { partition: None, .. } => AgentKind::Gpu,
+            Self::Gpu { partition: Some(_), .. } => AgentKind::Partition,
         }
     }
 
@@ -65,11 +73,14 @@ impl FromStr for AgentId {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let Some(numbers) = text.strip_prefix("gpu") else {
-            return (text == "cpu").then_some(Self::Cpu).ok_or(());
+        if text == "cpu" {
+            return Ok(Self::Cpu);
+        }
+        let numbers = text.strip_prefix("gpu").ok_or(())?;
+        let (index, partition) = match numbers.split_once('.') {
+            Some((index, partition)) => (index, Some(partition)),
+            None => (numbers, None),
         };
-        let (index, partition) =
-            numbers.split_once('.').map_or((numbers, None), |(gpu, part)| (gpu, Some(part)));
         Ok(Self::Gpu {
             index: index.parse().map_err(drop)?,
             partition: partition.map(str::parse).transpose().map_err(drop)?,
@@ -89,13 +100,15 @@ impl fmt::Display for AgentId {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum AgentKind {
     Cpu,
     Gpu,
     Partition,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     Active,
     Asleep,
@@ -104,21 +117,12 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 4] = [Self::Active, Self::Asleep, Self::Unresponsive, Self::Gone];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Active => "active",
-            Self::Asleep => "asleep",
-            Self::Unresponsive => "unresponsive",
-            Self::Gone => "gone",
-        }
+        self.into()
     }
 }
 
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PciAddress {
     pub domain: u32,
     /// Bus in bits 8 to 15, device in 3 to 7, function in 0 to 2.
@@ -177,10 +181,10 @@ mod tests {
             },
         };
         for name in ["gpu1.3", "GPU1", "0000:C5:00.0", "c5:00.0", "GPU-00ab", "00AB"] {
-            assert!(agent.answers_to(name), "{name}");
+            assert!(agent.is_named(name), "{name}");
         }
         for name in ["gpu1.2", "gpu", "c5:00.1", "c5:20.0", ""] {
-            assert!(!agent.answers_to(name), "{name}");
+            assert!(!agent.is_named(name), "{name}");
         }
     }
 

@@ -1,29 +1,31 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{AgentId, Metric, Reading, Selection};
 
-/// A place in `Catalogue::metrics`.
+/// An index into `Catalogue::metrics`.
 pub type MetricIndex = usize;
 
 /// All that one source can measure on one agent.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Catalogue {
     pub metrics: Vec<Arc<Metric>>,
-    pub pools: Vec<Pool>,
+    pub pools: Vec<SlotPool>,
     /// Set where the metrics depend on the architecture.
     pub arch: Option<String>,
-    /// Figures that expressions may name, such as `CU_NUM`.
+    /// Values that expressions may name, such as `CU_NUM`.
     pub constants: Vec<(String, f64)>,
     /// What running these counters may cost the job.
-    pub caution: Option<Cow<'static, str>>,
+    pub cost_note: Option<Cow<'static, str>>,
+    /// Only the vendor's library knows which counters fit one pass, so `pools` states no limit.
+    pub has_hidden_limits: bool,
+    /// It holds the metrics from `--define` and the config, rather than a source's.
+    pub is_user_defined: bool,
 }
 
 /// Hardware slots that a group of counters competes for.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Pool {
+#[derive(Debug, Clone, PartialEq)]
+pub struct SlotPool {
     pub name: String,
     pub slots: usize,
 }
@@ -32,7 +34,7 @@ pub struct Pool {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Choice {
     pub metrics: Vec<MetricIndex>,
-    /// Sets of metrics that the user's own ratios need to count over the same time.
+    /// Sets of metrics that must count over the same time, since a user-defined ratio divides them.
     pub couplings: Vec<Vec<MetricIndex>>,
 }
 
@@ -52,13 +54,16 @@ impl Catalogue {
         let arch = self.arch.as_deref();
         let is_wanted = |&at: &usize| selection.includes(agent, arch, &self.metrics[at]);
         let metrics: Vec<_> = (0..self.metrics.len()).filter(is_wanted).collect();
-        let couplings = selection.needs(agent, arch).filter(|need| need.is_coupled).map(|need| {
-            metrics
-                .iter()
-                .copied()
-                .filter(|&at| need.inputs.contains(&self.metrics[at].name))
-                .collect()
-        });
+        let couplings = selection
+            .active_dependencies(agent, arch)
+            .filter(|dependency| dependency.is_coupled)
+            .map(|dependency| {
+                metrics
+                    .iter()
+                    .copied()
+                    .filter(|&at| dependency.inputs.contains(&self.metrics[at].name))
+                    .collect()
+            });
         Choice { couplings: couplings.collect(), metrics }
     }
 }

@@ -1,8 +1,13 @@
+//! The result of one check by `doctor`, `selftest` or an expectation.
+
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use super::{AgentFrame, Gap, GapKind};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Pass,
     Warning,
@@ -12,18 +17,7 @@ pub enum Status {
 
 impl Status {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Warning => "warning",
-            Self::Fail => "fail",
-            Self::Skipped => "skipped",
-        }
-    }
-}
-
-impl Serialize for Status {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
+        self.into()
     }
 }
 
@@ -41,46 +35,44 @@ impl Check {
         Self { name: name.into(), agent: None, status, detail: detail.into(), fix: None }
     }
 
-    /// A gap's detail is its cause, and after a semicolon its fix.
     pub fn of_gap(name: &str, status: Status, gap: &Gap) -> Self {
-        let detail = gap.detail.as_deref().unwrap_or(gap.kind.name());
-        match detail.split_once("; ") {
-            Some((cause, fix)) => Self::new(name, status, cause).fixed_by(fix),
-            None => Self::new(name, status, detail),
-        }
+        let cause = gap.cause.as_deref().unwrap_or(gap.kind.name());
+        Self { fix: gap.fix.as_deref().map(String::from), ..Self::new(name, status, cause) }
+    }
+
+    /// Skipped if the machine lacks or forbids what it needs. Any other gap is a failure.
+    pub fn skipped_or_failed(name: &str, gap: &Gap) -> Self {
+        let status = match gap.kind {
+            GapKind::Unsupported | GapKind::Denied | GapKind::Asleep => Status::Skipped,
+            _ => Status::Fail,
+        };
+        Self::of_gap(name, status, gap)
+    }
+
+    /// Passes if the total of `metric` lies within `bounds`.
+    pub fn of_total(name: &str, totals: &AgentFrame, metric: &str, bounds: [f64; 2]) -> Self {
+        let Some(reading) = totals.reading(metric) else {
+            return Self::new(
+                name,
+                Status::Skipped,
+                format!("{metric} is not defined for this chip"),
+            );
+        };
+        let total = match &reading.value {
+            Ok(total) => total,
+            Err(gap) => return Self::skipped_or_failed(name, gap),
+        };
+        let [min, max] = bounds.map(f64::round);
+        let expected = if min == max { min.to_string() } else { format!("{min} to {max}") };
+        let status = if (min..=max).contains(total) { Status::Pass } else { Status::Fail };
+        Self::new(name, status, format!("{metric}: expected {expected}, measured {total}"))
     }
 
     pub fn on(self, agent: impl ToString) -> Self {
         Self { agent: Some(agent.to_string()), ..self }
     }
 
-    pub fn fixed_by(self, fix: impl Into<String>) -> Self {
+    pub fn with_fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
-    }
-}
-
-impl Check {
-    /// Passes if the total of `metric` lies within `bounds`.
-    pub fn of_total(name: &str, totals: &AgentFrame, metric: &str, bounds: [f64; 2]) -> Check {
-        let undefined =
-            || Err(GapKind::Unsupported.because(format!("{metric} is not defined for this chip")));
-        match totals.reading(metric).map_or_else(undefined, |reading| reading.value.clone()) {
-            Err(gap) => Self::skipped_or_failed(name, &gap),
-            Ok(total) => {
-                let [least, most] = bounds.map(f64::round);
-                let expected =
-                    if least == most { least.to_string() } else { format!("{least} to {most}") };
-                let status =
-                    if (least..=most).contains(&total) { Status::Pass } else { Status::Fail };
-                Check::new(name, status, format!("{metric}: expected {expected}, measured {total}"))
-            }
-        }
-    }
-
-    /// What the machine does not have or allow is skipped. Any other gap is a failure.
-    pub fn skipped_or_failed(name: &str, gap: &Gap) -> Check {
-        let is_absent =
-            matches!(gap.kind, GapKind::Unsupported | GapKind::Denied | GapKind::Asleep);
-        Check::of_gap(name, if is_absent { Status::Skipped } else { Status::Fail }, gap)
     }
 }

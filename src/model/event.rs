@@ -1,29 +1,52 @@
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::AgentId;
 
-/// Something that happened, as against something that is measured.
+/// The time of an event that takes the time of its frame.
+const UNDATED: SystemTime = SystemTime::UNIX_EPOCH;
+
+/// Something that happened at one time, unlike a metric, which is measured in every frame.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub time: SystemTime,
     /// `None` for the machine as a whole.
     pub agent: Option<AgentId>,
     pub kind: EventKind,
+    /// For people. Logic reads `kind` and `detail`.
     pub message: String,
+    pub detail: Option<EventDetail>,
     pub pid: Option<u32>,
-    /// More than 1 where it sums up a flood, of which the message describes the first.
+    /// More than 1 where it stands for many alike. The message then describes the first.
     pub count: u64,
 }
 
 impl Event {
-    /// The message of [`EventKind::Listening`] when the driver tells of every process.
-    pub const HEARING_ALL: &str = "listening to the driver";
-
-    /// The frame that carries it gives it its time.
+    /// It gets its time from the frame that carries it.
     pub fn new(agent: impl Into<Option<AgentId>>, kind: EventKind, message: String) -> Self {
-        Self { time: UNDATED, agent: agent.into(), kind, message, pid: None, count: 1 }
+        Self {
+            time: UNDATED,
+            agent: agent.into(),
+            kind,
+            message,
+            detail: None,
+            pid: None,
+            count: 1,
+        }
+    }
+
+    /// Says that the driver's event stream is open.
+    pub fn listening(scope: DriverScope) -> Self {
+        let message = match scope {
+            DriverScope::AllProcesses => "listening to the driver",
+            DriverScope::DeviceOnly => {
+                "listening to the driver; without CAP_SYS_ADMIN it reports only resets and throttling"
+            }
+        };
+        let event = Self::new(None, EventKind::Listening, message.into());
+        Self { detail: Some(EventDetail::Listening(scope)), ..event }
     }
 
     pub fn date_if_undated(&mut self, time: SystemTime) {
@@ -33,10 +56,23 @@ impl Event {
     }
 }
 
-const UNDATED: SystemTime = SystemTime::UNIX_EPOCH;
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EventDetail {
+    Listening(DriverScope),
+}
+
+/// Which events the driver lets us see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DriverScope {
+    /// Resets and throttling.
+    DeviceOnly,
+    /// Also every process's faults, evictions and migrations.
+    AllProcesses,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum EventKind {
     VmFault,
     ThermalThrottle,
@@ -47,7 +83,7 @@ pub enum EventKind {
     QueueEviction,
     QueueRestore,
     Unmap,
-    /// A line of the driver's that is not understood.
+    /// A line from the driver that we cannot parse.
     Driver,
     Listening,
     ProcessStart,
@@ -68,17 +104,9 @@ pub enum EventKind {
     HostBack,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Info,
-    Warning,
-    Error,
-}
-
 impl EventKind {
-    /// Those of one GPU that somebody should be told of.
-    pub const GRAVE: [Self; 7] = [
+    /// The kinds on one GPU that are worth paging someone for.
+    pub const CRITICAL: [Self; 7] = [
         Self::VmFault,
         Self::ResetBegin,
         Self::EccUncorrected,
@@ -89,35 +117,7 @@ impl EventKind {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::VmFault => "vm_fault",
-            Self::ThermalThrottle => "thermal_throttle",
-            Self::ResetBegin => "reset_begin",
-            Self::ResetEnd => "reset_end",
-            Self::Migration => "migration",
-            Self::PageFault => "page_fault",
-            Self::QueueEviction => "queue_eviction",
-            Self::QueueRestore => "queue_restore",
-            Self::Unmap => "unmap",
-            Self::Driver => "driver",
-            Self::Listening => "listening",
-            Self::ProcessStart => "process_start",
-            Self::ProcessEnd => "process_end",
-            Self::ThrottleBegin => "throttle_begin",
-            Self::ThrottleEnd => "throttle_end",
-            Self::EccCorrected => "ecc_corrected",
-            Self::EccUncorrected => "ecc_uncorrected",
-            Self::LinkDown => "link_down",
-            Self::LinkUp => "link_up",
-            Self::AgentGone => "agent_gone",
-            Self::AgentUnresponsive => "agent_unresponsive",
-            Self::AgentBack => "agent_back",
-            Self::Repartition => "repartition",
-            Self::Alert => "alert",
-            Self::AlertEnd => "alert_end",
-            Self::HostLost => "host_lost",
-            Self::HostBack => "host_back",
-        }
+        self.into()
     }
 
     pub fn severity(self) -> Severity {
@@ -132,7 +132,7 @@ impl EventKind {
     }
 
     /// Whether a job can cause thousands a second.
-    pub fn floods(self) -> bool {
+    pub fn can_flood(self) -> bool {
         use EventKind::*;
         matches!(
             self,
@@ -141,12 +141,17 @@ impl EventKind {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    Info,
+    Warning,
+    Error,
+}
+
 impl Severity {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Info => "info",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
+        self.into()
     }
 }

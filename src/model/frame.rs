@@ -2,11 +2,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Agent, AgentId, Catalogue, Event, GapKind, Kind, Metric, Oddity, PciAddress, Processes,
-    Reading, State, Verdict, Wiring,
+    Agent, AgentId, AgentKind, Catalogue, Event, GapKind, Metric, Note, Outlier, PciAddress,
+    Processes, Reading, State, Topology, Verdict, portable,
 };
 
-/// Everything measured at one tick. Screens and exports see nothing else.
+/// Everything measured at one tick.
 #[derive(Debug, Clone)]
 pub struct Frame {
     pub time: SystemTime,
@@ -17,8 +17,8 @@ pub struct Frame {
     /// Whether the machine has any GPU, watched or not.
     pub has_gpus: bool,
     /// The percentage of one core that this program and its workers used in the window.
-    pub own_cpu: Option<f64>,
-    /// Counters were stopped after it.
+    pub monitor_cpu: Option<f64>,
+    /// It is the last of its run: counters were stopped after it.
     pub is_last: bool,
     /// Frames just before this one that their consumer was too slow to take.
     pub dropped_before: u32,
@@ -41,7 +41,7 @@ impl Frame {
             host,
             simulated: false,
             has_gpus,
-            own_cpu: None,
+            monitor_cpu: None,
             is_last: false,
             dropped_before: 0,
             agents,
@@ -49,8 +49,8 @@ impl Frame {
         }
     }
 
-    /// What is known `window` later, when nothing has been heard: the same agents, and no value.
-    pub fn gone_stale(&self, window: Duration, cause: &str) -> Self {
+    /// A placeholder for the frame that should have come `window` later: the same agents, all stale.
+    pub fn stale_after(&self, window: Duration, cause: &str) -> Self {
         let gap = GapKind::Stale.because(cause.to_owned());
         let agents = self.agents.iter().map(|agent| AgentFrame {
             state: State::Unresponsive,
@@ -61,14 +61,14 @@ impl Frame {
                 .collect(),
             catalogues: agent.catalogues.clone(),
             processes: Processes { list: Vec::new(), gap: Some(gap.clone()) },
-            wiring: agent.wiring.clone(),
+            topology: agent.topology.clone(),
             ..AgentFrame::new(agent.agent.clone())
         });
         let frame = Self::new(self.time + window, window, self.host.clone(), agents.collect());
         Self { simulated: self.simulated, has_gpus: self.has_gpus, ..frame }
     }
 
-    /// The events of the others go with them.
+    /// Also removes the events of the agents that it removes.
     pub fn retain_agents(&mut self, is_kept: impl Fn(&AgentFrame) -> bool) {
         self.agents.retain(is_kept);
         self.events.retain(|event| {
@@ -76,8 +76,21 @@ impl Frame {
         });
     }
 
+    /// Keeps the agents that have one of `names`, or all if there is no name.
+    pub fn retain_named(&mut self, names: &[String]) {
+        if !names.is_empty() {
+            self.retain_agents(|agent| names.iter().any(|name| agent.agent.is_named(name)));
+        }
+    }
+
     pub fn agent(&self, id: AgentId) -> Option<&AgentFrame> {
         self.agents.iter().find(|agent| agent.id() == id)
+    }
+
+    /// They follow their GPU, since agents are sorted by id.
+    pub fn partitions_of(&self, gpu: AgentId) -> &[AgentFrame] {
+        let after = &self.agents[self.agents.partition_point(|agent| agent.id() <= gpu)..];
+        &after[..after.iter().take_while(|agent| agent.id().parent() == Some(gpu)).count()]
     }
 
     /// The whole GPU at this address.
@@ -90,20 +103,20 @@ impl Frame {
         self.gpu_at(agent.peers().iter().find(|peer| peer.ports.contains(&port))?.pci)
     }
 
-    /// The cost of counters that are running, if it is one that the user should know of.
-    pub fn caution(&self) -> Option<&str> {
+    /// What the running counters may cost the job, if there is a cost to warn of.
+    pub fn cost_note(&self) -> Option<&str> {
         self.agents.iter().find_map(|agent| {
             let counted =
                 || agent.readings.iter().filter(|r| r.value.is_ok() && !r.metric.is_sensor());
             agent
                 .catalogues
                 .iter()
-                .find_map(|c| c.caution.as_deref().filter(|_| c.is_read_in(counted())))
+                .find_map(|c| c.cost_note.as_deref().filter(|_| c.is_read_in(counted())))
         })
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &AgentFrame> {
-        self.agents.iter().filter(|agent| agent.id().kind() == Kind::Gpu)
+        self.agents.iter().filter(|agent| agent.id().kind() == AgentKind::Gpu)
     }
 }
 
@@ -112,17 +125,16 @@ pub struct AgentFrame {
     pub agent: Arc<Agent>,
     pub state: State,
     pub readings: Vec<Reading>,
-    /// What the user should know that belongs to no single metric.
-    pub notes: Vec<Arc<str>>,
+    pub notes: Vec<Note>,
     /// One for each source.
     pub catalogues: Vec<Arc<Catalogue>>,
     /// The most passes that any of its sources rotates.
     pub passes: usize,
     pub verdict: Option<Verdict>,
-    pub oddity: Option<Oddity>,
+    pub outlier: Option<Outlier>,
     pub processes: Processes,
     /// Only a whole GPU has one.
-    pub wiring: Option<Arc<Wiring>>,
+    pub topology: Option<Arc<Topology>>,
 }
 
 impl AgentFrame {
@@ -136,9 +148,9 @@ impl AgentFrame {
             catalogues: Vec::new(),
             passes: 0,
             verdict: None,
-            oddity: None,
+            outlier: None,
             processes: Processes::default(),
-            wiring: None,
+            topology: None,
         }
     }
 
@@ -150,18 +162,34 @@ impl AgentFrame {
         self.readings.iter().find(|reading| reading.metric.name == name)
     }
 
+    /// The agent's own readings, and then those of its processes.
+    pub fn all_readings(&self) -> impl Iterator<Item = &Reading> {
+        self.readings.iter().chain(self.processes.list.iter().flat_map(|process| &process.readings))
+    }
+
+    pub fn all_readings_mut(&mut self) -> impl Iterator<Item = &mut Reading> {
+        let of_processes = self.processes.list.iter_mut().flat_map(|process| &mut process.readings);
+        self.readings.iter_mut().chain(of_processes)
+    }
+
     pub fn value(&self, name: &str) -> Option<f64> {
         self.reading(name)?.measured()
     }
 
     /// The percentage of the time for which heat held its clocks down.
-    pub fn time_too_hot(&self) -> Option<f64> {
-        self.time_share(&["throttle.thermal", "throttle.memory"], &["throttled.thermal"])
+    pub fn thermal_throttle_percent(&self) -> Option<f64> {
+        self.time_share(
+            &[portable::THROTTLE_THERMAL, portable::THROTTLE_MEMORY],
+            &[portable::THROTTLED_THERMAL],
+        )
     }
 
     /// The same, for its limits of power and current.
-    pub fn time_capped(&self) -> Option<f64> {
-        self.time_share(&["throttle.power"], &["throttled.power", "throttled.current"])
+    pub fn power_throttle_percent(&self) -> Option<f64> {
+        self.time_share(
+            &[portable::THROTTLE_POWER],
+            &[portable::THROTTLED_POWER, portable::THROTTLED_CURRENT],
+        )
     }
 
     fn time_share(&self, shares: &[&str], flags: &[&str]) -> Option<f64> {

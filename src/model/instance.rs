@@ -1,6 +1,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::GapKind;
 
@@ -13,6 +14,8 @@ pub struct Instance {
 
 /// A way in which hardware repeats, outermost first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Dimension {
     Xcc,
     Aid,
@@ -25,37 +28,16 @@ pub enum Dimension {
 }
 
 impl Dimension {
-    pub const ALL: [Self; 8] = [
-        Self::Xcc,
-        Self::Aid,
-        Self::ShaderEngine,
-        Self::ShaderArray,
-        Self::Wgp,
-        Self::Core,
-        Self::Link,
-        Self::Instance,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Xcc => "xcc",
-            Self::Aid => "aid",
-            Self::ShaderEngine => "shader_engine",
-            Self::ShaderArray => "shader_array",
-            Self::Wgp => "wgp",
-            Self::Core => "core",
-            Self::Link => "link",
-            Self::Instance => "instance",
-        }
+        self.into()
     }
 }
 
 /// An index along each dimension that an instance has.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
 pub struct Position {
     /// One more than the index, so that zero marks a dimension that does not apply.
-    ordinals: [u16; Dimension::ALL.len()],
+    ordinals: [u16; Dimension::VARIANTS.len()],
 }
 
 impl Position {
@@ -86,7 +68,7 @@ impl Position {
     }
 
     pub fn indices(self) -> impl Iterator<Item = (Dimension, u16)> {
-        Dimension::ALL.into_iter().filter_map(move |d| Some((d, self.index(d)?)))
+        Dimension::VARIANTS.iter().copied().filter_map(move |d| Some((d, self.index(d)?)))
     }
 }
 

@@ -1,21 +1,23 @@
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use super::{AgentFrame, Dimension, GapKind, PciAddress, Reading, portable};
 
-use super::{AgentFrame, Dimension, GapKind, PciAddress, Reading};
+const XGMI: Fabric = Fabric {
+    title: "XGMI",
+    tx: portable::XGMI_TX,
+    rx: portable::XGMI_RX,
+    up: portable::XGMI_UP,
+    peak: portable::XGMI_LINK_PEAK,
+};
+const NVLINK: Fabric = Fabric {
+    title: "NVLink",
+    tx: portable::NVLINK_TX,
+    rx: portable::NVLINK_RX,
+    up: portable::NVLINK_UP,
+    peak: portable::NVLINK_LINK_PEAK,
+};
 
-/// Each vendor's links between GPUs. Their metrics are `NAME.tx`, `.rx`, `.up` and `.link_peak`.
-const FABRICS: [Fabric; 2] = [
-    Fabric { title: "XGMI", tx: "xgmi.tx", rx: "xgmi.rx", up: "xgmi.up", peak: "xgmi.link_peak" },
-    Fabric {
-        title: "NVLink",
-        tx: "nvlink.tx",
-        rx: "nvlink.rx",
-        up: "nvlink.up",
-        peak: "nvlink.link_peak",
-    },
-];
-
+/// One vendor's kind of link between GPUs, and the names of its metrics.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Fabric {
     pub title: &'static str,
@@ -25,10 +27,9 @@ pub struct Fabric {
     peak: &'static str,
 }
 
-/// How a GPU is connected, as against what flows.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Wiring {
+/// How a GPU is connected.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Topology {
     /// The same for all GPUs that XGMI joins.
     pub hive: Option<u64>,
     pub numa_node: Option<u32>,
@@ -36,7 +37,7 @@ pub struct Wiring {
 }
 
 /// A GPU that is one link away.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Peer {
     pub pci: PciAddress,
     /// Bytes per second in one direction, over all links to it.
@@ -58,12 +59,11 @@ pub struct Link {
 
 impl AgentFrame {
     pub fn fabric(&self) -> Fabric {
-        let [xgmi, nvlink] = FABRICS;
-        if self.reading(nvlink.tx).is_some() { nvlink } else { xgmi }
+        if self.reading(NVLINK.tx).is_some() { NVLINK } else { XGMI }
     }
 
     pub fn peers(&self) -> &[Peer] {
-        self.wiring.as_ref().map_or(&[], |wiring| &wiring.peers)
+        self.topology.as_ref().map_or(&[], |topology| &topology.peers)
     }
 
     /// The state of each port that has one.
@@ -77,7 +77,7 @@ impl AgentFrame {
     pub fn links(&self) -> Vec<Link> {
         let fabric = self.fabric();
         let [tx, rx, up] = [fabric.tx, fabric.rx, fabric.up].map(|name| self.reading(name));
-        // Firmware counts zeros for a disabled port, which only its lack of a state gives away.
+        // Firmware reports zero traffic on a disabled port, so prefer the ports that have a state.
         let lists = [up, tx, rx].into_iter().flatten().map(|reading| &reading.instances);
         let listed = lists.into_iter().find(|instances| !instances.is_empty());
         let mut ports: BTreeSet<_> =

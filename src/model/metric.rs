@@ -1,9 +1,7 @@
-use serde::{Deserialize, Serialize};
-
 use super::{Dimension, Fold, MetricIndex, Unit};
 
 /// One entry of a catalogue: what can be measured, apart from any value.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Metric {
     pub name: String,
     pub unit: Unit,
@@ -18,16 +16,18 @@ pub struct Metric {
     /// The most that the hardware can reach.
     pub peak: Option<f64>,
     /// A count that only ever rises, until the driver is reloaded.
-    pub accumulates: bool,
+    pub is_cumulative: bool,
     /// For a sensor: a rate of something that adds up, as traffic does and a link's speed does not.
-    pub flows: bool,
+    pub is_throughput: bool,
+    /// 1 while a condition holds, else 0. Its mean is the share of time for which it held.
+    pub is_flag: bool,
     /// Collected without being asked for.
     pub default: bool,
-    /// A counter that this one restates, and so comes with.
+    /// The counter that this one converts to another unit. Selecting that selects this too.
     pub companion_of: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
     /// Cheap, and takes no hardware slot.
     Sensor,
@@ -37,9 +37,9 @@ pub enum Origin {
     Derived { inputs: Vec<MetricIndex>, is_coupled: bool },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Claim {
-    /// A place in `Catalogue::pools`.
+    /// An index into `Catalogue::pools`.
     pub pool: usize,
     pub slots: usize,
 }
@@ -56,8 +56,9 @@ impl Metric {
             fold: if unit == Unit::Percent { Fold::Mean } else { Fold::Sum },
             origin,
             peak: None,
-            accumulates: false,
-            flows: false,
+            is_cumulative: false,
+            is_throughput: false,
+            is_flag: false,
             default: false,
             companion_of: None,
         }
@@ -72,8 +73,8 @@ impl Metric {
     }
 
     /// Whether it makes sense as a total over some time.
-    pub fn is_totalled(&self) -> bool {
-        self.is_rate() && (self.flows || !self.is_sensor())
+    pub fn has_total(&self) -> bool {
+        self.is_rate() && (self.is_throughput || !self.is_sensor())
     }
 
     /// The same metric as a total over some time, rather than as a rate.

@@ -1,4 +1,6 @@
-//! The vocabulary that every layer shares. It imports nothing else of ours.
+//! The types and pure functions that every layer shares. It imports no other module of ours.
+//!
+//! Stored formats have types of their own, so everything here is free to change.
 
 mod agent;
 mod catalogue;
@@ -12,33 +14,40 @@ mod gap;
 mod instance;
 mod link;
 mod metric;
+mod note;
+mod outcome;
 pub mod planner;
+pub mod portable;
 mod preset;
 mod process;
 mod process_metrics;
 mod reading;
 mod selection;
+mod time;
 mod timeline;
 mod total;
 mod unit;
 mod verdict;
 
-pub use agent::{Agent, AgentId, Identity, Kind, PciAddress, State};
-pub use catalogue::{Catalogue, Choice, MetricIndex, Pool};
-pub use check::{Check, Status};
-pub use error::Failure;
-pub use event::{Event, EventKind, Severity};
-pub use frame::{AgentFrame, Frame};
-pub use gap::{Gap, GapKind};
-pub use instance::{Dimension, Fold, Instance, Position};
-pub use link::{Link, Peer, Wiring};
-pub use metric::{Claim, Metric, Origin};
-pub use preset::Preset;
-pub use process::{Process, Processes, Task};
-pub use process_metrics::{USAGES, Usage, usage};
-pub use reading::Reading;
-pub use selection::{Need, Pattern, Selection};
-pub use timeline::Timeline;
-pub use total::Total;
-pub use unit::Unit;
-pub use verdict::{Oddity, Verdict, VerdictKind};
+pub use self::agent::{Agent, AgentId, AgentKind, Identity, PciAddress, State, Vendor};
+pub use self::catalogue::{Catalogue, Choice, MetricIndex, SlotPool};
+pub use self::check::{Check, Status};
+pub use self::error::{Error, InputContext, InputError};
+pub use self::event::{DriverScope, Event, EventDetail, EventKind, Severity};
+pub use self::frame::{AgentFrame, Frame};
+pub use self::gap::{Gap, GapKind};
+pub use self::instance::{Dimension, Fold, Instance, Position};
+pub use self::link::{Link, Peer, Topology};
+pub use self::metric::{Claim, Metric, Origin};
+pub use self::note::{Note, NoteKind};
+pub use self::outcome::Outcome;
+pub use self::preset::Preset;
+pub use self::process::{Process, ProcessInfo, Processes};
+pub use self::process_metrics::{USAGES, Usage, usage};
+pub use self::reading::Reading;
+pub use self::selection::{Dependency, Edit, Pattern, Selection};
+pub use self::time::{from_epoch_nanos, since_epoch};
+pub use self::timeline::Timeline;
+pub use self::total::{Total, Totals};
+pub use self::unit::Unit;
+pub use self::verdict::{Outlier, Verdict, VerdictKind};

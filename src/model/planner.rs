@@ -190,7 +190,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Claim, Metric, Pool, Unit};
+    use crate::model::{Claim, Metric, SlotPool, Unit};
 
     /// `counters` gives each one's pool and slots. Each of `ratios` becomes a derived metric.
     fn catalogue(pools: usize, counters: &[(usize, usize)], ratios: &[Vec<usize>]) -> Catalogue {
@@ -200,7 +200,7 @@ mod tests {
         let metric = |origin| Arc::new(Metric::new("", Unit::Count, "", "", origin));
         Catalogue {
             metrics: counters.chain(ratios).map(metric).collect(),
-            pools: vec![Pool { name: String::new(), slots: 0 }; pools],
+            pools: vec![SlotPool { name: String::new(), slots: 0 }; pools],
             ..Catalogue::default()
         }
     }

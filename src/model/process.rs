@@ -1,13 +1,11 @@
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Gap, Reading};
 
 /// One process's use of one agent.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Process {
-    pub task: Arc<Task>,
+    pub info: Arc<ProcessInfo>,
     pub readings: Vec<Reading>,
 }
 
@@ -21,10 +19,9 @@ impl Process {
     }
 }
 
-/// Who a process is. Only the pid is known of one that may belong to another namespace.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Task {
+/// What identifies a process. If its pid may be of another namespace, only that pid is known.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ProcessInfo {
     pub pid: u32,
     pub name: Option<String>,
     pub command: Option<String>,
@@ -36,11 +33,10 @@ pub struct Task {
     /// Kubernetes's uid of the pod.
     pub pod: Option<String>,
     /// Clock ticks from boot to its start, known only where this pid can be signalled from here.
-    #[serde(skip)]
     pub started: Option<u64>,
 }
 
-impl Task {
+impl ProcessInfo {
     pub fn unknown(pid: u32) -> Self {
         Self { pid, ..Self::default() }
     }
@@ -63,6 +59,6 @@ impl Task {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Processes {
     pub list: Vec<Process>,
-    /// Why the list may lack some.
+    /// Why the list may be incomplete.
     pub gap: Option<Gap>,
 }

@@ -32,7 +32,7 @@ pub static USAGES: LazyLock<[Arc<Metric>; 9]> = LazyLock::new(|| {
     ];
     metrics.map(|(name, unit, description)| {
         let metric = Metric::new(name, unit, "Process", description, Origin::Sensor);
-        Arc::new(Metric { accumulates: unit == Unit::Seconds, ..metric })
+        Arc::new(Metric { is_cumulative: unit == Unit::Seconds, ..metric })
     })
 });
 

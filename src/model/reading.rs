@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Gap, Instance, Metric};
+use super::{Dimension, Gap, Instance, Metric, Position};
 
 /// One metric in one frame: a measured value, or the reason that there is none.
 #[derive(Debug, Clone, PartialEq)]
@@ -12,7 +12,7 @@ pub struct Reading {
     /// The ceiling that the value is judged against: a capacity, a cap or a peak.
     pub limit: Option<f64>,
     /// The standard deviation, where the value is the mean of several runs.
-    pub spread: Option<f64>,
+    pub stddev: Option<f64>,
     pub instances: Vec<Instance>,
 }
 
@@ -23,7 +23,7 @@ impl Reading {
             metric: metric.clone(),
             value,
             coverage: None,
-            spread: None,
+            stddev: None,
             limit,
             instances: Vec::new(),
         }
@@ -31,6 +31,13 @@ impl Reading {
 
     pub fn share_of_limit(&self) -> Option<f64> {
         Some(self.measured()? / self.limit?)
+    }
+
+    /// The values of its instances, unless it is a hardware counter, which has thousands.
+    pub fn coarse_instances(&self) -> impl Iterator<Item = (Position, f64)> {
+        let is_coarse =
+            |one: &&Instance| self.metric.is_sensor() || one.at.index(Dimension::Link).is_some();
+        self.instances.iter().filter(is_coarse).filter_map(|one| Some((one.at, one.value.ok()?)))
     }
 
     pub fn measured(&self) -> Option<f64> {

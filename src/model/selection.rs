@@ -1,6 +1,5 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{AgentId, Metric};
@@ -8,8 +7,7 @@ use super::{AgentId, Metric};
 /// A metric name, or a glob with `*` and `?`. Letter case does not matter.
 ///
 /// A prefix such as `gfx90?:` confines it to some architectures.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Pattern {
     text: String,
     arch: Option<WildMatch>,
@@ -18,11 +16,20 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        let (arch, text) = text.split_once(':').map_or((None, text), |(a, name)| (Some(a), name));
-        let (arch, text) =
-            (arch.map(|arch| WildMatch::new_case_insensitive(arch.trim())), text.trim());
+        let (arch, text) = match text.split_once(':') {
+            Some((arch, name)) => (Some(WildMatch::new_case_insensitive(arch.trim())), name.trim()),
+            None => (None, text.trim()),
+        };
         let glob = text.contains(['*', '?']).then(|| WildMatch::new_case_insensitive(text));
         Self { text: text.into(), arch, glob }
+    }
+
+    /// The text that [`Self::new`] makes it from again.
+    pub fn source(&self) -> String {
+        match &self.arch {
+            Some(arch) => format!("{}:{}", arch.pattern(), self.text),
+            None => self.text.clone(),
+        }
     }
 
     fn applies_to(&self, arch: Option<&str>) -> bool {
@@ -37,85 +44,66 @@ impl Pattern {
     }
 }
 
-impl From<String> for Pattern {
-    fn from(text: String) -> Self {
-        Self::new(&text)
-    }
-}
-
-impl From<Pattern> for String {
-    fn from(Pattern { text, arch, .. }: Pattern) -> Self {
-        arch.map(|arch| format!("{}:", arch.pattern())).unwrap_or_default() + &text
-    }
-}
-
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
 }
 
-/// Which metrics to collect. It speaks of names, so it also covers agents that appear later.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// Which metrics to collect. It goes by name, so it also covers agents that appear later.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Selection {
-    all_sensors: bool,
-    named: Vec<Pattern>,
-    drops_default_counters: bool,
-    /// Choices made one by one. Later ones win.
-    edits: Vec<Edit>,
-    needs: Vec<Need>,
-    /// Sensors that an alert rests on, which nothing turns off.
-    kept: Vec<String>,
-    /// Whether the driver's event stream is wanted, which blocks repartitioning.
-    pub is_listening: bool,
-    /// Someone is looking through the catalogues, so sources should offer all that they can.
-    pub is_browsing: bool,
+    pub all_sensors: bool,
+    /// From `--pmc` and presets.
+    pub named: Vec<Pattern>,
+    pub drops_default_counters: bool,
+    /// Choices made one by one, as in the picker. Later ones win.
+    pub edits: Vec<Edit>,
+    pub dependencies: Vec<Dependency>,
+    /// Sensors that an alert needs. They cannot be turned off.
+    pub alert_inputs: Vec<String>,
+    /// While the driver's event stream is open, no GPU can be repartitioned.
+    pub wants_driver_events: bool,
+    /// The catalogues are being listed, so sources should load them in full.
+    pub is_listing: bool,
 }
 
-/// What one of the user's own metrics is computed from. Selecting it selects those.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Need {
+/// The inputs of a user-defined metric. Selecting the metric selects them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Dependency {
     pub metric: String,
     pub inputs: Vec<String>,
     /// The inputs must count over the same time.
     pub is_coupled: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Edit {
+#[derive(Debug, Clone, PartialEq)]
+pub struct Edit {
     /// `None` stands for every agent.
-    agent: Option<AgentId>,
-    name: String,
-    wanted: bool,
+    pub agent: Option<AgentId>,
+    pub name: String,
+    pub wanted: bool,
 }
 
 impl Selection {
+    /// `named` replaces the default counters, if it is given.
     pub fn new(all_sensors: bool, named: Option<Vec<Pattern>>) -> Self {
         Self { all_sensors, ..Self::default() }.replaced_by(named)
     }
 
-    pub fn with_needs(self, needs: Vec<Need>) -> Self {
-        Self { needs, ..self }
-    }
-
     /// The same sensors, with `named` in place of all counters and of every edit.
     pub fn replaced_by(&self, named: Option<Vec<Pattern>>) -> Self {
-        let drops_default_counters = named.is_some();
         Self {
+            drops_default_counters: named.is_some(),
             named: named.unwrap_or_default(),
-            drops_default_counters,
             edits: Vec::new(),
             ..self.clone()
         }
     }
 
-    pub fn keeping(self, kept: Vec<String>) -> Self {
-        Self { kept, ..self }
-    }
-
-    /// Only what costs nobody anything.
+    /// Without counters or driver events, so that it holds nothing on any GPU.
     pub fn released(&self) -> Self {
-        Self { is_listening: false, ..self.replaced_by(Some(Vec::new())) }
+        Self { wants_driver_events: false, ..self.replaced_by(Some(Vec::new())) }
     }
 
     /// The same, and `more` as well.
@@ -126,9 +114,9 @@ impl Selection {
         extended
     }
 
-    /// Whether it may speak of metrics that only a source's full catalogue has.
-    pub fn looks_further(&self) -> bool {
-        self.is_browsing || !self.named.is_empty() || self.edits.iter().any(|edit| edit.wanted)
+    /// Whether it may name metrics that only a vendor's library can list.
+    pub fn needs_full_catalogue(&self) -> bool {
+        self.is_listing || !self.named.is_empty() || self.edits.iter().any(|edit| edit.wanted)
     }
 
     pub fn set(&mut self, agent: Option<AgentId>, name: &str, wanted: bool) {
@@ -142,27 +130,30 @@ impl Selection {
         } else {
             metric.default && !self.drops_default_counters
         };
-        let comes_along = |counter: &String| self.asks_for(agent, arch, counter);
         let is_chosen = self.edited(agent, &metric.name).unwrap_or_else(|| {
             by_default
-                || self.names(arch, &metric.name)
-                || metric.companion_of.iter().any(comes_along)
+                || self.is_named(arch, &metric.name)
+                || metric.companion_of.iter().any(|counter| self.asks_for(agent, arch, counter))
         });
         is_chosen
-            || (metric.is_sensor() && self.kept.contains(&metric.name))
-            || self.needs(agent, arch).any(|need| need.inputs.contains(&metric.name))
+            || (metric.is_sensor() && self.alert_inputs.contains(&metric.name))
+            || self.active_dependencies(agent, arch).any(|d| d.inputs.contains(&metric.name))
     }
 
-    /// Those of the user's own metrics that are selected.
-    pub fn needs(&self, agent: AgentId, arch: Option<&str>) -> impl Iterator<Item = &Need> {
-        self.needs.iter().filter(move |need| self.asks_for(agent, arch, &need.metric))
+    /// The dependencies of the user-defined metrics that are selected.
+    pub fn active_dependencies(
+        &self,
+        agent: AgentId,
+        arch: Option<&str>,
+    ) -> impl Iterator<Item = &Dependency> {
+        self.dependencies.iter().filter(move |d| self.asks_for(agent, arch, &d.metric))
     }
 
     fn asks_for(&self, agent: AgentId, arch: Option<&str>, name: &str) -> bool {
-        self.edited(agent, name).unwrap_or_else(|| self.names(arch, name))
+        self.edited(agent, name).unwrap_or_else(|| self.is_named(arch, name))
     }
 
-    fn names(&self, arch: Option<&str>, name: &str) -> bool {
+    fn is_named(&self, arch: Option<&str>, name: &str) -> bool {
         self.named.iter().any(|pattern| pattern.matches(name) && pattern.applies_to(arch))
     }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use super::{Event, Severity};
 
-const MOST_OF_A_SESSION: usize = 2000;
-const MOST_OF_A_RECORDING: usize = 40_000;
+const MAX_OF_A_SESSION: usize = 2000;
+const MAX_OF_A_RECORDING: usize = 40_000;
 /// A flood gets a new line this often.
 const FLOOD_LINE: Duration = Duration::from_secs(30);
 
@@ -30,7 +30,7 @@ impl Timeline {
 
     pub fn extend(&mut self, events: impl IntoIterator<Item = Event>) {
         events.into_iter().for_each(|event| self.add(event));
-        let most = if self.is_complete { MOST_OF_A_RECORDING } else { MOST_OF_A_SESSION };
+        let most = if self.is_complete { MAX_OF_A_RECORDING } else { MAX_OF_A_SESSION };
         if self.events.len() > most {
             self.thin_out(most - most / 10);
         }
@@ -45,7 +45,7 @@ impl Timeline {
             .iter_mut()
             .rev()
             .take(256)
-            .take_while(|held| event.kind.floods() && is_recent(held));
+            .take_while(|held| event.kind.can_flood() && is_recent(held));
         match recent
             .find(|held| (held.kind, held.agent, held.pid) == (event.kind, event.agent, event.pid))
         {
@@ -91,7 +91,7 @@ mod tests {
         timeline.extend((1..=45).map(|second| at(second, EventKind::PageFault)));
         assert_eq!(Vec::from_iter(timeline.events().iter().map(|event| event.count)), [1, 30, 15]);
         (100..9000).for_each(|second| timeline.extend([at(second, EventKind::ProcessStart)]));
-        assert!(timeline.events().len() <= MOST_OF_A_SESSION);
+        assert!(timeline.events().len() <= MAX_OF_A_SESSION);
         assert_eq!(timeline.events()[0].kind, EventKind::ResetBegin);
     }
 }

@@ -1,8 +1,10 @@
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 /// Values are always in one of these base units.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Unit {
     Amperes,
     Bytes,
@@ -21,20 +23,6 @@ pub enum Unit {
 
 impl Unit {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Amperes => "amperes",
-            Self::Bytes => "bytes",
-            Self::BytesPerSecond => "bytes_per_second",
-            Self::Celsius => "celsius",
-            Self::Count => "count",
-            Self::Hertz => "hertz",
-            Self::Joules => "joules",
-            Self::Percent => "percent",
-            Self::PerSecond => "per_second",
-            Self::Rpm => "rpm",
-            Self::Seconds => "seconds",
-            Self::Volts => "volts",
-            Self::Watts => "watts",
-        }
+        self.into()
     }
 }

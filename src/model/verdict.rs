@@ -1,49 +1,33 @@
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::Unit;
 
 /// What limits a GPU, and the figures that say so.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
     pub kind: VerdictKind,
     pub evidence: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// In the order in which summaries list them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum VerdictKind {
-    Idle,
     ComputeBound,
     MemoryBound,
     LinkBound,
+    Mixed,
     /// Busy, and doing little.
     Underused,
     Throttled,
-    Mixed,
+    Idle,
 }
 
 impl VerdictKind {
-    pub const ALL: [Self; 7] = [
-        Self::ComputeBound,
-        Self::MemoryBound,
-        Self::LinkBound,
-        Self::Mixed,
-        Self::Underused,
-        Self::Throttled,
-        Self::Idle,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Idle => "idle",
-            Self::ComputeBound => "compute_bound",
-            Self::MemoryBound => "memory_bound",
-            Self::LinkBound => "link_bound",
-            Self::Underused => "underused",
-            Self::Throttled => "throttled",
-            Self::Mixed => "mixed",
-        }
+        self.into()
     }
 
     pub fn words(self) -> String {
@@ -51,9 +35,9 @@ impl VerdictKind {
     }
 }
 
-/// How one GPU differs from its peers, which agree with each other.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Oddity {
+/// How one GPU differs from peers that agree with each other. Users see it as the "odd one out".
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outlier {
     pub metric: Cow<'static, str>,
     pub unit: Unit,
     pub value: f64,

@@ -1,6 +1,9 @@
 //! Files, processes, signals, privileges and shared libraries.
 
+pub mod framing;
 pub mod library;
+#[cfg(feature = "cli")]
+pub mod logging;
 pub mod named_files;
 pub mod output;
 pub mod panic;

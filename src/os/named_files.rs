@@ -3,17 +3,20 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::toml_file::Section;
-use crate::model::display::{printable, unknown};
+use serde::de::DeserializeOwned;
 
-pub struct Shelf {
+use super::toml_file;
+use crate::model::InputError;
+use crate::model::display::printable;
+
+pub struct NamedFiles {
     /// `theme` or `preset`.
     kind: &'static str,
     built_in: &'static [(&'static str, &'static str)],
     directory: Option<PathBuf>,
 }
 
-impl Shelf {
+impl NamedFiles {
     /// The user's files are in a directory under `parent`, named for the kind.
     pub fn new(
         kind: &'static str,
@@ -34,17 +37,18 @@ impl Shelf {
         names
     }
 
-    pub fn open(&self, name: &str) -> Result<Section, String> {
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T, InputError> {
         match self.own_path(name) {
-            Some(path) => Section::read(&path),
-            None => self.open_built_in(name),
+            Some(path) => toml_file::read(&path),
+            None => self.load_built_in(name),
         }
     }
 
-    pub fn open_built_in(&self, name: &str) -> Result<Section, String> {
+    pub fn load_built_in<T: DeserializeOwned>(&self, name: &str) -> Result<T, InputError> {
         let found = self.built_in.iter().find(|(own, _)| own.eq_ignore_ascii_case(name.trim()));
-        let (name, text) = found.ok_or_else(|| unknown(self.kind, name, self.names()))?;
-        Section::parse(text, name)
+        let (name, text) =
+            found.ok_or_else(|| InputError::unknown(self.kind, name, self.names()))?;
+        toml_file::parse(text, name)
     }
 
     pub fn own_path(&self, name: &str) -> Option<PathBuf> {

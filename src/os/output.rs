@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::model::Failure;
+use crate::model::Error;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Overwrite {
@@ -22,11 +22,11 @@ pub enum Destination {
 
 impl Destination {
     /// Refuses now what could only fail after the measuring is done.
-    pub fn new(path: Option<&Path>, overwrite: Overwrite) -> Result<Self, Failure> {
+    pub fn new(path: Option<&Path>, overwrite: Overwrite) -> Result<Self, Error> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Ok(Self::Stdout);
         };
-        let usage = |problem| Err(Failure::Usage(format!("{} {problem}", path.display())));
+        let usage = |problem| Err(Error::usage(format!("{} {problem}", path.display())));
         match fs::metadata(path) {
             _ if path == Path::new("/dev/stdout") => Ok(Self::Stdout),
             Ok(status) if status.is_dir() => usage("is a directory"),
@@ -39,12 +39,12 @@ impl Destination {
         }
     }
 
-    pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
+    pub fn write(&self, bytes: &[u8]) -> Result<(), Error> {
         self.write_all([bytes])
     }
 
     /// A file appears complete or not at all.
-    pub fn write_all(&self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<(), Failure> {
+    pub fn write_all(&self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<(), Error> {
         if let Self::File(path, overwrite) = self {
             return write_whole(path, records, *overwrite);
         }
@@ -52,17 +52,17 @@ impl Destination {
         records.into_iter().try_for_each(|record| appender.append(record.as_ref()))
     }
 
-    pub fn open(&self) -> Result<Appender, Failure> {
+    pub fn open(&self) -> Result<Appender, Error> {
         let mut appender = self.open_at_the_end()?;
         if let Appender::File { file, path, whole_length: length @ 1.. } = &mut appender {
-            file.set_len(0).map_err(|error| failure(path, &error))?;
+            file.set_len(0).map_err(|error| failure(path, error))?;
             *length = 0;
         }
         Ok(appender)
     }
 
     /// A file is locked, since two writers would spoil each other's records.
-    pub fn open_at_the_end(&self) -> Result<Appender, Failure> {
+    pub fn open_at_the_end(&self) -> Result<Appender, Error> {
         let mut options = OpenOptions::new();
         let (path, options) = match self {
             Self::Stdout => return Ok(Appender::Stdout),
@@ -71,17 +71,17 @@ impl Destination {
                 (path, options.append(true).create(true).create_new(*overwrite == Overwrite::Never))
             }
         };
-        let file = options.open(path).map_err(|error| failure(path, &error))?;
+        let file = options.open(path).map_err(|error| failure(path, error))?;
         // A file system that has no locks is no reason to refuse.
         if matches!(self, Self::File(..))
             && matches!(file.try_lock(), Err(TryLockError::WouldBlock))
         {
-            return Err(Failure::Usage(format!(
+            return Err(Error::usage(format!(
                 "{} is being written by another process",
                 path.display()
             )));
         }
-        let whole_length = file.metadata().map_err(|error| failure(path, &error))?.len();
+        let whole_length = file.metadata().map_err(|error| failure(path, error))?.len();
         Ok(Appender::File { file, path: path.clone(), whole_length })
     }
 
@@ -107,27 +107,27 @@ impl Appender {
     }
 
     /// Puts it all on the disk, if it goes to one.
-    pub fn sync(&mut self) -> Result<(), Failure> {
+    pub fn sync(&mut self) -> Result<(), Error> {
         match self {
             Self::File { file, path, .. }
                 if file.metadata().is_ok_and(|status| status.is_file()) =>
             {
-                file.sync_data().map_err(|error| failure(path, &error))
+                file.sync_data().map_err(|error| failure(path, error))
             }
             _ => Ok(()),
         }
     }
 
     /// If the disk fills up, the file ends with the last record that fitted.
-    pub fn append(&mut self, record: &[u8]) -> Result<(), Failure> {
+    pub fn append(&mut self, record: &[u8]) -> Result<(), Error> {
         let Self::File { file, path, whole_length } = self else {
             let mut stdout = io::stdout().lock();
             let written = stdout.write_all(record).and_then(|()| stdout.flush());
-            return written.map_err(|error| Failure::io("write the output", &error));
+            return written.map_err(|error| Error::io("write the output", error));
         };
         if let Err(error) = file.write_all(record) {
             let _ = file.set_len(*whole_length);
-            return Err(failure(path, &error));
+            return Err(failure(path, error));
         }
         *whole_length += record.len() as u64;
         Ok(())
@@ -139,7 +139,7 @@ pub fn write_whole(
     path: &Path,
     records: impl IntoIterator<Item: AsRef<[u8]>>,
     overwrite: Overwrite,
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     let write = || {
         // A link stays a link, and a replaced file keeps its permissions.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
@@ -157,13 +157,13 @@ pub fn write_whole(
         };
         Ok(())
     };
-    write().map_err(|error| failure(path, &error))
+    write().map_err(|error| failure(path, error))
 }
 
 fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
 }
 
-fn failure(path: &Path, error: &io::Error) -> Failure {
-    Failure::io(format_args!("write {}", path.display()), error)
+fn failure(path: &Path, error: io::Error) -> Error {
+    Error::io(format_args!("write {}", path.display()), error)
 }

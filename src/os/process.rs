@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::sysfs::text;
-use crate::model::Task;
+use crate::model::ProcessInfo;
 
 /// The field of `stat`, counted from the one after the command's name.
 const START_TIME: usize = 19;
@@ -29,7 +29,7 @@ pub fn stat_field(process: &Path, nth: usize) -> Option<u64> {
     text(process.join("stat"))?.rsplit_once(") ")?.1.split(' ').nth(nth)?.parse().ok()
 }
 
-pub fn send_signal(task: &Task, signal: Signal) -> Result<(), String> {
+pub fn send_signal(task: &ProcessInfo, signal: Signal) -> Result<(), String> {
     let refusal = |cause: &str| format!("No signal was sent to {}: {cause}", task.title());
     let failure = |errno| match errno {
         Errno::SRCH => refusal("it has ended"),
@@ -57,13 +57,13 @@ mod tests {
     #[test]
     fn only_the_very_process_is_signalled() {
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
-        let task = Task {
+        let task = ProcessInfo {
             started: start_time(Path::new(&format!("/proc/{}", child.id()))),
-            ..Task::unknown(child.id())
+            ..ProcessInfo::unknown(child.id())
         };
-        let earlier = Task { started: task.started.map(|ticks| ticks - 1), ..task.clone() };
+        let earlier = ProcessInfo { started: task.started.map(|ticks| ticks - 1), ..task.clone() };
         assert!(send_signal(&earlier, Signal::KILL).unwrap_err().ends_with("it has ended"));
-        let foreign = Task { started: None, ..task.clone() };
+        let foreign = ProcessInfo { started: None, ..task.clone() };
         assert!(send_signal(&foreign, Signal::KILL).unwrap_err().contains("namespace"));
 
         assert_eq!(send_signal(&task, Signal::TERM), Ok(()));

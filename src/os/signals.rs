@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use crate::model::Failure;
+use crate::model::Error;
 
 /// An orderly stop can itself be stuck, behind a full pipe for one.
 const GRACE: Duration = Duration::from_secs(5);
@@ -18,7 +18,7 @@ pub fn survive_file_size_limit() {
 }
 
 /// Calls `stop` on the first such signal. If the process outlives the grace, the signal ends it.
-pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let watch = || {
         let hangup = (!is_under_nohup()).then_some(SIGHUP);
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup))?;
@@ -31,7 +31,7 @@ pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Failur
             }
         })
     };
-    watch().map(drop).map_err(|error| Failure::io("watch for signals", &error))
+    watch().map(drop).map_err(|error| Error::io("watch for signals", error))
 }
 
 fn is_under_nohup() -> bool {

@@ -13,7 +13,7 @@ use crate::model::display::printable;
 use crate::model::{Gap, GapKind};
 
 pub const PAGE: usize = 4096;
-const LONGEST_TEXT: u64 = 1 << 20;
+const MAX_TEXT: u64 = 1 << 20;
 const SYSFS_MAGIC: u32 = 0x6265_6572;
 
 /// A file that is read again and again, and so stays open.
@@ -105,7 +105,7 @@ fn trim(text: &str) -> &str {
 
 pub fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::with_capacity(PAGE);
-    File::open(path)?.take(LONGEST_TEXT).read_to_end(&mut bytes)?;
+    File::open(path)?.take(MAX_TEXT).read_to_end(&mut bytes)?;
     Ok(trim(&String::from_utf8_lossy(&bytes)).to_owned())
 }
 

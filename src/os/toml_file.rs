@@ -1,167 +1,165 @@
-//! A TOML table that a person wrote: forgiving about case and blanks, strict about unknown keys.
+//! TOML that a person wrote: forgiving about letter case and blanks, strict about unknown keys.
 
-use std::ops::RangeInclusive;
+use std::fmt::Display;
 use std::path::Path;
 
+use serde::de::value::{MapDeserializer, SeqDeserializer};
+use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer};
 use toml::{Table, Value};
 
 use super::text_file::read_file;
-use crate::model::display::unknown;
+use crate::model::InputError;
 
-const LARGEST_FILE: u64 = 256 << 10;
+const MAX_FILE_BYTES: u64 = 256 << 10;
 /// The version of the config, preset and theme formats. A file without one is version 1.
 const VERSION: i64 = 1;
 
-#[derive(Debug, Default)]
-pub struct Section {
-    /// The file, and the tables that lead here.
-    place: String,
-    entries: Vec<(String, Value)>,
-    /// The keys asked for so far, which are the ones that exist.
-    known: Vec<&'static str>,
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, InputError> {
+    parse(&read_file(path, MAX_FILE_BYTES)?, path.display())
 }
 
-impl Section {
-    pub fn read(path: &Path) -> Result<Self, String> {
-        Self::parse(&read_file(path, LARGEST_FILE)?, &path.display().to_string())
-    }
-
-    pub fn parse(text: &str, file: &str) -> Result<Self, String> {
-        let table = text.parse::<Table>().map_err(|error| {
-            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-            let line = 1 + before.filter(|&byte| byte == b'\n').count();
-            format!("{file}, line {line}: {}", error.message())
-        })?;
-        let mut section = Self::new(format!("{file}: "), table);
-        match section.take("version", "a whole number", Value::as_integer)? {
-            Some(version) if version > VERSION => {
-                Err(format!("{file}: version {version} is of a newer rocount-top"))
-            }
-            _ => Ok(section),
+/// `file` is its name in messages.
+pub fn parse<T: DeserializeOwned>(text: &str, file: impl Display) -> Result<T, InputError> {
+    let mut table = text.parse::<Table>().map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = 1 + before.filter(|&byte| byte == b'\n').count();
+        InputError::from(error.message()).at(format_args!("{file}, line {line}"))
+    })?;
+    take_version(&mut table).map_err(|error| error.at(&file))?;
+    serde_path_to_error::deserialize(Lenient(Value::Table(table))).map_err(|error| {
+        let key = error.path().iter().next().map(|_| error.path().to_string());
+        match key {
+            Some(key) => error.into_inner().at(key).at(file),
+            None => error.into_inner().at(file),
         }
-    }
-
-    fn new(place: String, table: Table) -> Self {
-        Self { place, entries: table.into_iter().collect(), known: Vec::new() }
-    }
-
-    pub fn text(&mut self, key: &'static str) -> Result<Option<String>, String> {
-        self.take(key, "text in quotes", trimmed)
-    }
-
-    pub fn flag(&mut self, key: &'static str) -> Result<Option<bool>, String> {
-        self.take(key, "true or false", Value::as_bool)
-    }
-
-    pub fn number(
-        &mut self,
-        key: &'static str,
-        range: RangeInclusive<usize>,
-    ) -> Result<Option<usize>, String> {
-        let expected = format!("a number from {} to {}", range.start(), range.end());
-        self.take(key, &expected, |v| v.as_integer()?.try_into().ok().filter(|n| range.contains(n)))
-    }
-
-    pub fn percentage(&mut self, key: &'static str) -> Result<Option<f64>, String> {
-        let number =
-            |value: &Value| value.as_float().or(value.as_integer().map(|whole| whole as f64));
-        self.take(key, "a number from 0 to 100", |value| {
-            number(value).filter(|n| (0.0..=100.0).contains(n))
-        })
-    }
-
-    /// A list of texts, or one text alone.
-    pub fn list(&mut self, key: &'static str) -> Result<Option<Vec<String>>, String> {
-        self.take(key, "a list of texts", texts)
-    }
-
-    pub fn parsed<T>(
-        &mut self,
-        key: &'static str,
-        parse: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, String> {
-        let parsed = self.text(key)?.map(|text| parse(&text)).transpose();
-        parsed.map_err(|cause| self.error(key, &cause))
-    }
-
-    /// An absent table reads as an empty one.
-    pub fn section(&mut self, key: &'static str) -> Result<Self, String> {
-        let table = self.take(key, "a table", |value| value.as_table().cloned())?;
-        Ok(Self::new(format!("{}{key}.", self.place), table.unwrap_or_default()))
-    }
-
-    /// For a table whose keys the caller checks.
-    pub fn into_lists(self) -> Result<Vec<(String, Vec<String>)>, String> {
-        let entry = |(key, value): &(String, Value)| match texts(value) {
-            Some(texts) => Ok((normalised(key), texts)),
-            None => Err(self.error(key, &format!("expected a list of texts, found {value}"))),
-        };
-        self.entries.iter().map(entry).collect()
-    }
-
-    /// For a table whose keys are the user's own names. Dots in them need no quotes.
-    pub fn into_texts(self) -> Result<Vec<(String, String)>, String> {
-        let mut texts = Vec::new();
-        for (key, value) in &self.entries {
-            match value {
-                Value::String(text) => texts.push((key.clone(), text.clone())),
-                Value::Table(table) => {
-                    let inner =
-                        Self::new(format!("{}{key}.", self.place), table.clone()).into_texts()?;
-                    texts.extend(
-                        inner.into_iter().map(|(rest, text)| (format!("{key}.{rest}"), text)),
-                    );
-                }
-                other => {
-                    return Err(self.error(key, &format!("expected text in quotes, found {other}")));
-                }
-            }
-        }
-        Ok(texts)
-    }
-
-    /// Fails if any key is left that nobody asked for.
-    pub fn finish(self) -> Result<(), String> {
-        let Some((key, _)) = self.entries.first() else { return Ok(()) };
-        let place = self.place.trim_end_matches(['.', ':', ' ']);
-        Err(format!("{place}: {}", unknown("key", key, &self.known)))
-    }
-
-    pub fn error(&self, key: &str, cause: &str) -> String {
-        format!("{}{key}: {cause}", self.place)
-    }
-
-    fn take<T>(
-        &mut self,
-        key: &'static str,
-        expected: &str,
-        convert: impl FnOnce(&Value) -> Option<T>,
-    ) -> Result<Option<T>, String> {
-        self.known.push(key);
-        let found: Vec<_> =
-            self.entries.extract_if(.., |(own, _)| normalised(own) == key).collect();
-        match &found[..] {
-            [] => Ok(None),
-            [(_, value)] => convert(value).map(Some).ok_or_else(|| {
-                self.error(key, &format!("expected {expected}, found {:.60}", value.to_string()))
-            }),
-            _ => Err(format!("{}'{key}' is given twice", self.place)),
-        }
-    }
+    })
 }
 
-fn normalised(key: &str) -> String {
+/// For `deserialize_with`: a text that `parse` converts.
+pub fn parsed<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    parse: impl FnOnce(&str) -> Result<T, InputError>,
+) -> Result<T, D::Error> {
+    parse(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
+pub fn normalise_key(key: &str) -> String {
     key.trim().to_lowercase().replace('-', "_")
 }
 
-fn trimmed(value: &Value) -> Option<String> {
-    // A lone blank is the name of the space bar.
-    value.as_str().map(|text| if text == " " { text } else { text.trim() }.to_owned())
+/// It comes before all else, since a newer file may have keys that we would refuse.
+fn take_version(table: &mut Table) -> Result<(), InputError> {
+    let key = table.keys().find(|key| normalise_key(key) == "version").cloned();
+    match key.and_then(|key| table.remove(&key)) {
+        None | Some(Value::Integer(..=VERSION)) => Ok(()),
+        Some(Value::Integer(version)) => {
+            Err(format!("version {version} is of a newer rocount-top").into())
+        }
+        Some(other) => Err(Lenient(other).mismatch("a whole number").at("version")),
+    }
 }
 
-fn texts(value: &Value) -> Option<Vec<String>> {
-    match value {
-        Value::Array(items) => items.iter().map(trimmed).collect(),
-        single => Some(vec![trimmed(single)?]),
+impl de::Error for InputError {
+    fn custom<T: Display>(message: T) -> Self {
+        message.to_string().into()
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::from("this key is missing").at(field)
+    }
+
+    fn duplicate_field(field: &'static str) -> Self {
+        format!("'{field}' is given twice").into()
+    }
+}
+
+/// Trims texts, normalises the keys of structures, and takes one text for a list of one.
+struct Lenient(Value);
+
+impl Lenient {
+    fn mismatch(&self, expected: &str) -> InputError {
+        format!("expected {expected}, found {:.60}", self.0.to_string()).into()
+    }
+}
+
+impl IntoDeserializer<'_, InputError> for Lenient {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+/// Implements methods that accept only values of one `pattern`.
+macro_rules! expect {
+    ($($method:ident: $pattern:pat => $expected:literal,)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, InputError> {
+            match self.0 {
+                $pattern => self.deserialize_any(visitor),
+                _ => Err(self.mismatch($expected)),
+            }
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Lenient {
+    type Error = InputError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, InputError> {
+        match self.0 {
+            // A lone blank is the name of the space bar.
+            Value::String(text) if text == " " => visitor.visit_string(text),
+            Value::String(text) => visitor.visit_str(text.trim()),
+            Value::Integer(number) => visitor.visit_i64(number),
+            Value::Float(number) => visitor.visit_f64(number),
+            Value::Boolean(flag) => visitor.visit_bool(flag),
+            Value::Datetime(_) => Err(self.mismatch("text in quotes")),
+            Value::Array(items) => {
+                visitor.visit_seq(SeqDeserializer::new(items.into_iter().map(Self)))
+            }
+            Value::Table(table) => visitor.visit_map(MapDeserializer::new(
+                table.into_iter().map(|(key, value)| (key, Self(value))),
+            )),
+        }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, InputError> {
+        let Value::Table(table) = self.0 else { return Err(self.mismatch("a table")) };
+        if let Some(key) = table.keys().find(|key| !fields.contains(&&*normalise_key(key))) {
+            return Err(InputError::unknown("key", key, fields));
+        }
+        let entries = table.into_iter().map(|(key, value)| (normalise_key(&key), Self(value)));
+        visitor.visit_map(MapDeserializer::new(entries))
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, InputError> {
+        match self.0 {
+            Value::Array(_) => self.deserialize_any(visitor),
+            Value::String(_) => Self(Value::Array(vec![self.0])).deserialize_any(visitor),
+            _ => Err(self.mismatch("a list of texts")),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, InputError> {
+        visitor.visit_some(self)
+    }
+
+    expect! {
+        deserialize_bool: Value::Boolean(_) => "true or false",
+        deserialize_i64: Value::Integer(_) => "a whole number",
+        deserialize_f64: Value::Integer(_) | Value::Float(_) => "a number",
+        deserialize_string: Value::String(_) => "text in quotes",
+        deserialize_map: Value::Table(_) => "a table",
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 u8 u16 u32 u64 f32 char str bytes byte_buf unit unit_struct newtype_struct tuple
+        tuple_struct enum identifier ignored_any
     }
 }

@@ -12,7 +12,7 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::tether::tether;
-use crate::model::Failure;
+use crate::model::Error;
 
 pub struct Workload {
     command: Command,
@@ -33,9 +33,9 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 impl Workload {
     /// From now on signals go to the command, so that we live to stop the counters and report.
     /// With `keep_stdout_clean`, what it prints goes to standard error.
-    pub fn new(words: &[OsString], keep_stdout_clean: bool) -> Result<Self, Failure> {
+    pub fn new(words: &[OsString], keep_stdout_clean: bool) -> Result<Self, Error> {
         let (program, arguments) =
-            words.split_first().ok_or_else(|| Failure::Usage("no command was given".into()))?;
+            words.split_first().ok_or_else(|| Error::usage("no command was given"))?;
         let mut command = Command::new(program);
         command.args(arguments);
         if keep_stdout_clean {
@@ -44,21 +44,19 @@ impl Workload {
         tether(&mut command);
         let state = Arc::default();
         forward_signals(Arc::clone(&state))
-            .map_err(|error| Failure::io("watch for signals", &error))?;
+            .map_err(|error| Error::io("watch for signals", error))?;
         Ok(Self { command, state })
     }
 
     /// Its exit status, as a shell would give it.
-    pub fn run(&mut self) -> Result<u8, Failure> {
+    pub fn run(&mut self) -> Result<u8, Error> {
         let mut state = lock(&self.state);
         if let Some(signal) = state.ending {
             return Ok(128 + signal as u8);
         }
         let program = self.command.get_program().display().to_string();
-        let mut child = self
-            .command
-            .spawn()
-            .map_err(|e| Failure::Usage(format!("cannot run {program}: {e}")))?;
+        let mut child =
+            self.command.spawn().map_err(|e| Error::usage(format!("cannot run {program}: {e}")))?;
         let pid = *state.running.insert(Pid::from_child(&child));
         drop(state);
         // It is reaped only once no signal can be sent to its pid, which could then be another's.
@@ -66,7 +64,7 @@ impl Workload {
             == Some(rustix::io::Errno::INTR)
         {}
         lock(&self.state).running = None;
-        let status = child.wait().map_err(|error| Failure::io("wait for the command", &error))?;
+        let status = child.wait().map_err(|error| Error::io("wait for the command", error))?;
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
     }
 

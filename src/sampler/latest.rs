@@ -1,15 +1,17 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-/// A list that a provider replaces at each scan, and that its census reads on another thread.
+use parking_lot::Mutex;
+
+/// A list that a provider replaces at each scan, and that its process scanner reads on another thread.
 pub struct Latest<T>(Arc<Mutex<Arc<[T]>>>);
 
 impl<T> Latest<T> {
     pub fn get(&self) -> Arc<[T]> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 
     pub fn set(&self, items: impl IntoIterator<Item = T>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = items.into_iter().collect();
+        *self.0.lock() = items.into_iter().collect();
     }
 }
 

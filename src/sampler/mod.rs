@@ -1,13 +1,17 @@
-//! Ticks on absolute deadlines, asks every source at each tick, and publishes frames.
+//! Ticks on absolute deadlines, asks every source at each tick, and assembles frames.
+//!
+//! The [`Scheduler`] decides what is due. The engine gives it a clock and threads.
 
 pub mod counters;
 mod engine;
 mod latest;
+mod monitor_cpu;
 mod paced;
 mod pool;
 mod process_cache;
-pub mod registry;
-pub mod slot;
+mod registry;
+mod scheduler;
+mod slot;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -22,37 +26,34 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use self::engine::{Command, Engine};
 pub use self::latest::Latest;
 pub use self::paced::Paced;
+pub use self::scheduler::Scheduler;
 pub use self::source::{
-    Census, Device, FIRMWARE_PACE, Provider, Report, Request, SLOW_PACE, Seat, Selected, Source,
-    Totalling, fingerprint,
+    Device, FIRMWARE_PERIOD, GpuKey, ProcessScanner, Provider, Report, Request, SLOW_PERIOD,
+    Selected, Source, TotalsRequest, fingerprint,
 };
-use crate::analysis::events::Alerts;
-use crate::analysis::verdict::Thresholds;
 use crate::model::formula::Defines;
-use crate::model::{Failure, Frame, Selection};
+use crate::model::{Error, Frame, Selection};
 use crate::os::panic::SOURCE_THREAD;
 
-const SETTLING_LIMIT: Duration = Duration::from_secs(3);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Settings {
     pub interval: Duration,
     pub selection: Selection,
     pub defines: Defines,
-    pub thresholds: Thresholds,
-    pub alerts: Alerts,
     /// Ids, PCI addresses or UUIDs of the agents to watch. Empty means all.
     pub agents: Vec<String>,
 }
 
-/// How a run begins and ends.
+/// How sampling begins and ends.
 #[derive(Debug, Clone, Copy)]
 pub enum Run {
     /// The first frame comes at once, with whatever is ready.
     Live,
     /// The first window opens once every source has started. Ends after `windows`, if given.
     Measured { windows: Option<u64> },
-    /// Counters run, and are totalled, only between `Running::begin` and `Running::end`.
+    /// Counters are totalled from each [`SamplerHandle::begin`] to the next `end`.
     OnCommand,
 }
 
@@ -60,34 +61,30 @@ pub enum Run {
 pub struct Sampler {
     engine: Engine,
     commands: UnboundedSender<Command>,
-    runtime: DetachingRuntime,
+    runtime: SamplerRuntime,
 }
 
 impl Sampler {
-    pub fn open(providers: Vec<Box<dyn Provider>>, settings: Settings) -> Result<Self, Failure> {
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_time()
-            .thread_name(SOURCE_THREAD)
-            .build()
-            .map_err(|error| Failure::io("start the sampler", &error))?;
+    pub fn open(providers: Vec<Box<dyn Provider>>, settings: Settings) -> Result<Self, Error> {
+        let runtime = SamplerRuntime::new()?;
         let (commands, inbox) = mpsc::unbounded_channel();
-        let runtime = DetachingRuntime(Some(runtime));
-        let engine = runtime.block_on(Engine::open(providers, settings, inbox))?;
+        let mut engine = Engine::new(Scheduler::new(providers, settings), inbox);
+        runtime.wait_for(engine.find_devices())??;
         Ok(Self { engine, commands, runtime })
     }
 
     /// One frame of gauges and catalogues, for which no counter is started.
-    pub fn survey(&mut self) -> Frame {
-        self.runtime.block_on(self.engine.survey())
+    pub fn survey(&mut self) -> Result<Frame, Error> {
+        self.runtime.wait_for(self.engine.survey())
     }
 
-    /// Like a survey, with whole catalogues, for which a vendor's library may be loaded.
-    pub fn browse(&mut self) -> Frame {
-        self.runtime.block_on(self.engine.browse())
+    /// A survey with complete catalogues, for which a vendor's library may be loaded.
+    pub fn full_survey(&mut self) -> Result<Frame, Error> {
+        self.runtime.wait_for(self.engine.full_survey())
     }
 
     pub fn select(&mut self, selection: Selection) {
-        self.engine.obey(Command::Select(selection));
+        self.engine.handle(Command::Select(selection));
     }
 
     /// Moves to its own thread, which hands each frame to `deliver`. That must not block.
@@ -95,41 +92,40 @@ impl Sampler {
         self,
         run: Run,
         deliver: impl FnMut(Frame) + Send + 'static,
-    ) -> Result<Running, Failure> {
+    ) -> Result<SamplerHandle, Error> {
         let Self { engine, commands, runtime } = self;
-        let thread = thread::Builder::new()
-            .name("sampler".into())
+        let thread = sampler_thread()
             .spawn(move || runtime.block_on(engine.run(run, deliver)))
-            .map_err(|error| Failure::io("start the sampler", &error))?;
-        Ok(Running { commands, thread: Some(thread) })
+            .map_err(start_error)?;
+        Ok(SamplerHandle { commands, thread: Some(thread) })
     }
 }
 
-/// Steers a sampler at work. Dropping it stops every counter.
-pub struct Running {
+/// Controls a running sampler. Dropping it stops every counter.
+pub struct SamplerHandle {
     commands: UnboundedSender<Command>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Running {
+impl SamplerHandle {
     pub fn select(&self, selection: Selection) {
         self.send(Command::Select(selection));
     }
 
-    /// Waits, for a few seconds at most, until the sources have acted on what they were told.
+    /// Waits, for a few seconds at most, until the sources have acted on the commands so far.
     pub fn settle(&self) {
         let (done, settled) = std::sync::mpsc::channel();
         self.send(Command::Settle(done));
-        let _ = settled.recv_timeout(SETTLING_LIMIT);
+        let _ = settled.recv_timeout(SETTLE_TIMEOUT);
     }
 
     pub fn set_interval(&self, interval: Duration) {
         self.send(Command::SetInterval(interval));
     }
 
-    /// The next frame says that the counters have started.
-    pub fn begin(&self, totalling: Totalling) {
-        self.send(Command::Begin(totalling));
+    /// The counters have started once the next frame comes.
+    pub fn begin(&self, totals: TotalsRequest) {
+        self.send(Command::Begin(totals));
     }
 
     /// Unless it `reports`, the totals are kept for the next run to add to.
@@ -138,12 +134,12 @@ impl Running {
     }
 
     fn send(&self, command: Command) {
-        // A sampler that has finished its run needs no more commands.
+        // This fails only if the sampler has finished, and then it needs no more commands.
         let _ = self.commands.send(command);
     }
 }
 
-impl Drop for Running {
+impl Drop for SamplerHandle {
     fn drop(&mut self) {
         self.send(Command::Stop);
         if let Some(thread) = self.thread.take() {
@@ -152,17 +148,43 @@ impl Drop for Running {
     }
 }
 
-/// Dropping a runtime waits for its blocking threads, and one of ours may never return.
-struct DetachingRuntime(Option<Runtime>);
+/// A runtime that does not wait for its blocking threads when dropped, since one may never return.
+struct SamplerRuntime(Option<Runtime>);
 
-impl DetachingRuntime {
+impl SamplerRuntime {
+    fn new() -> Result<Self, Error> {
+        let runtime =
+            runtime::Builder::new_current_thread().enable_time().thread_name(SOURCE_THREAD).build();
+        Ok(Self(Some(runtime.map_err(start_error)?)))
+    }
+
     fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
         self.0.as_ref().expect("present until dropped").block_on(future)
     }
+
+    /// Runs `future` on another thread, since tokio panics if the caller's has a runtime already.
+    fn wait_for<T: Send>(&self, future: impl Future<Output = T> + Send) -> Result<T, Error> {
+        thread::scope(|scope| {
+            let thread = sampler_thread()
+                .spawn_scoped(scope, || self.block_on(future))
+                .map_err(start_error)?;
+            thread.join().map_err(|_| Error::ThreadStopped("sampler"))
+        })
+    }
 }
 
-impl Drop for DetachingRuntime {
+impl Drop for SamplerRuntime {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
+}
+
+fn sampler_thread() -> thread::Builder {
+    thread::Builder::new().name("sampler".into())
+}
+
+fn start_error(error: std::io::Error) -> Error {
+    Error::io("start the sampler", error)
 }

@@ -1,82 +1,90 @@
-//! The sampler's hold on each census, and the processes that each last found.
+//! Runs process scans off the sampling thread, and caches the latest result of each.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::slot::gap_for_panic;
-use super::{Census, Seat};
+use super::{GpuKey, ProcessScanner};
 use crate::model::{AgentFrame, Gap, GapKind, Processes, State};
 
-/// Processes are counted at most this often.
-const PACE: Duration = Duration::from_secs(1);
-/// How long before a tick a census begins, so that the frame finds it done.
-const LEAD: Duration = Duration::from_millis(20);
-const OLDEST: Duration = Duration::from_secs(3);
+const MIN_SCAN_PERIOD: Duration = Duration::from_secs(1);
+/// How long before a tick a scan begins, so that the frame finds it done.
+const LEAD_TIME: Duration = Duration::from_millis(20);
+const MAX_AGE: Duration = Duration::from_secs(3);
 
-type Count = Result<(Box<dyn Census>, Vec<(Seat, Processes)>), Gap>;
+type Found = Vec<(GpuKey, Processes)>;
 
-/// A census back from its work.
-pub struct Counted {
-    roll: usize,
+pub struct ScanResult {
+    scanner_index: usize,
     at: Duration,
-    count: Count,
+    /// A scanner that panics is lost.
+    outcome: Result<(Box<dyn ProcessScanner>, Found), Gap>,
 }
 
 #[derive(Default)]
-pub struct Rolls {
-    /// `None` while one is at work, or once it has failed.
-    censuses: Vec<Option<Box<dyn Census>>>,
-    at_work: usize,
-    last_begun: Option<Duration>,
-    /// With when each was counted, and by which census.
-    seats: HashMap<Seat, (usize, Duration, Processes)>,
+pub struct ProcessCache {
+    /// `None` while one is scanning, or once it has panicked.
+    scanners: Vec<Option<Box<dyn ProcessScanner>>>,
+    scans_under_way: usize,
+    last_scan: Option<Duration>,
+    entries: HashMap<GpuKey, Entry>,
     failure: Option<Gap>,
 }
 
-impl Rolls {
-    pub fn new(censuses: impl Iterator<Item = Box<dyn Census>>) -> Self {
-        Self { censuses: censuses.map(Some).collect(), ..Self::default() }
+struct Entry {
+    scanner_index: usize,
+    at: Duration,
+    processes: Processes,
+}
+
+impl ProcessCache {
+    pub fn new(scanners: impl Iterator<Item = Box<dyn ProcessScanner>>) -> Self {
+        Self { scanners: scanners.map(Some).collect(), ..Self::default() }
     }
 
-    pub fn is_at_work(&self) -> bool {
-        self.at_work > 0
+    pub fn is_scanning(&self) -> bool {
+        self.scans_under_way > 0
     }
 
-    /// When to count for the tick at `next_tick`, if at all.
+    /// When to scan for the tick at `next_tick`, if at all.
     pub fn due(&self, next_tick: Duration, interval: Duration) -> Option<Duration> {
-        let due = next_tick.saturating_sub(LEAD.min(interval / 2));
-        let is_due = self.last_begun.is_none_or(|last| due + LEAD >= last + PACE && due > last);
-        (is_due && !self.censuses.is_empty()).then_some(due)
+        let due = next_tick.saturating_sub(LEAD_TIME.min(interval / 2));
+        let is_due = self
+            .last_scan
+            .is_none_or(|last| due + LEAD_TIME >= last + MIN_SCAN_PERIOD && due > last);
+        (is_due && !self.scanners.is_empty()).then_some(due)
     }
 
-    /// A job for each census that is free.
-    pub fn begin(&mut self, at: Duration) -> Vec<impl FnOnce() -> Counted + use<>> {
-        self.last_begun = Some(at);
-        let free =
-            self.censuses.iter_mut().enumerate().filter_map(|(nth, one)| Some((nth, one.take()?)));
-        let jobs: Vec<_> = free
-            .map(|(roll, mut census)| {
-                move || {
-                    let work = AssertUnwindSafe(move || {
-                        let seats = census.take(at);
-                        (census, seats)
-                    });
-                    Counted { roll, at, count: catch_unwind(work).map_err(gap_for_panic) }
-                }
-            })
-            .collect();
-        self.at_work += jobs.len();
+    /// A job for each scanner that is idle.
+    pub fn dispatch(&mut self, at: Duration) -> Vec<impl FnOnce() -> ScanResult + use<>> {
+        self.last_scan = Some(at);
+        let mut jobs = Vec::new();
+        for (scanner_index, place) in self.scanners.iter_mut().enumerate() {
+            let Some(mut scanner) = place.take() else { continue };
+            let scan = AssertUnwindSafe(move || {
+                let found = scanner.scan(at);
+                (scanner, found)
+            });
+            jobs.push(move || ScanResult {
+                scanner_index,
+                at,
+                outcome: catch_unwind(scan).map_err(gap_for_panic),
+            });
+        }
+        self.scans_under_way += jobs.len();
         jobs
     }
 
-    pub fn arrive(&mut self, Counted { roll, at, count }: Counted) {
-        self.at_work -= 1;
-        self.seats.retain(|_, (own, ..)| *own != roll);
-        match count {
-            Ok((census, seats)) => {
-                self.censuses[roll] = Some(census);
-                self.seats.extend(seats.into_iter().map(|(seat, found)| (seat, (roll, at, found))));
+    pub fn complete(&mut self, ScanResult { scanner_index, at, outcome }: ScanResult) {
+        self.scans_under_way -= 1;
+        self.entries.retain(|_, entry| entry.scanner_index != scanner_index);
+        match outcome {
+            Ok((scanner, found)) => {
+                self.scanners[scanner_index] = Some(scanner);
+                for (gpu, processes) in found {
+                    self.entries.insert(gpu, Entry { scanner_index, at, processes });
+                }
             }
             Err(gap) => self.failure = Some(gap),
         }
@@ -84,25 +92,23 @@ impl Rolls {
 
     pub fn contribute(&self, agent: &mut AgentFrame, now: Duration) {
         let identity = &agent.agent.identity;
-        let Some(pci) = identity.pci.filter(|_| !self.censuses.is_empty()) else { return };
-        let without = |gap| Processes { list: Vec::new(), gap: Some(gap) };
-        agent.processes =
-            match self.seats.get(&(pci, identity.partition)) {
-                _ if agent.state == State::Gone => {
-                    without(GapKind::Error.because("the device is gone"))
-                }
-                Some((_, at, found)) if now <= *at + OLDEST => found.clone(),
-                Some((.., found)) => stale(found.clone()),
-                None => without(self.failure.clone().unwrap_or(
-                    GapKind::NotScheduled.because("processes have not been counted yet"),
-                )),
-            };
+        let Some(pci) = identity.pci.filter(|_| !self.scanners.is_empty()) else { return };
+        let unknown = |gap| Processes { list: Vec::new(), gap: Some(gap) };
+        let not_yet = || GapKind::NotScheduled.because("processes have not been scanned yet");
+        agent.processes = match self.entries.get(&(pci, identity.partition)) {
+            _ if agent.state == State::Gone => {
+                unknown(GapKind::Error.because("the device is gone"))
+            }
+            Some(entry) if now <= entry.at + MAX_AGE => entry.processes.clone(),
+            Some(entry) => stale(entry.processes.clone()),
+            None => unknown(self.failure.clone().unwrap_or_else(not_yet)),
+        };
     }
 }
 
-/// Keeps the names, since whatever holds up the census is probably among them.
+/// Keeps the names, since the process that blocks the scan is probably among them.
 fn stale(mut processes: Processes) -> Processes {
-    let gap = GapKind::Stale.because("the search for processes has not returned");
+    let gap = GapKind::Stale.because("the process scan has not returned");
     for reading in processes.list.iter_mut().flat_map(|process| &mut process.readings) {
         reading.value = Err(gap.clone());
     }

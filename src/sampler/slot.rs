@@ -1,4 +1,4 @@
-//! The sampler's hold on one source, which is away on another thread while it works.
+//! Tracks one source, which moves to another thread for each step that it does.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,7 +13,7 @@ use crate::model::{
 };
 
 /// An answer older than this is not shown, and its source counts as unresponsive.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -21,29 +21,29 @@ pub enum Step {
     Sample,
 }
 
-/// A source back from a step, or the reason that it never will be.
-pub type Outcome = Result<(Box<dyn Source>, Option<Vec<Report>>), Gap>;
+/// The source after a step, with the reports of a sample; or why the source was lost.
+pub type StepResult = Result<(Box<dyn Source>, Option<Vec<Report>>), Gap>;
 
 pub struct Slot {
     pub id: u64,
     agents: Vec<AgentId>,
     catalogues: Vec<Option<Arc<Catalogue>>>,
-    whereabouts: Whereabouts,
-    /// What to do once the source is back.
-    owed: Option<Step>,
+    state: SourceState,
+    /// The step to do once the source is idle.
+    pending: Option<Step>,
     /// The newest reports, and when they were asked for.
-    answer: Option<(Instant, Vec<Report>)>,
-    /// Kept apart from the answer, since an event is true however late it comes.
+    reports: Option<(Instant, Vec<Report>)>,
+    /// Kept apart from the reports, which expire, since an event is true however late it comes.
     pub events: Vec<Event>,
     /// Whether the frame under way waits for this source.
-    pub awaited: bool,
-    start_allowance: Duration,
+    pub is_awaited: bool,
+    start_timeout: Duration,
 }
 
-enum Whereabouts {
-    Here(Box<dyn Source>),
-    Away { since: Instant, step: Step },
-    Lost(Gap),
+enum SourceState {
+    Idle(Box<dyn Source>),
+    Busy { since: Instant, step: Step },
+    Retired(Gap),
 }
 
 impl Slot {
@@ -52,48 +52,55 @@ impl Slot {
             id,
             catalogues: agents.iter().map(|&agent| source.catalogue(agent)).collect(),
             agents,
-            start_allowance: source.start_allowance(),
-            whereabouts: Whereabouts::Here(source),
-            owed: None,
-            answer: None,
+            start_timeout: source.start_timeout(),
+            state: SourceState::Idle(source),
+            pending: None,
+            reports: None,
             events: Vec::new(),
-            awaited: false,
+            is_awaited: false,
         }
     }
 
     /// Asks for `step`. No second sample queues up behind one that has not returned.
     pub fn ask(&mut self, step: Step) {
-        let is_held_up = match self.whereabouts {
-            Whereabouts::Here(_) => false,
-            Whereabouts::Away { since, step } => step == Step::Sample || since.elapsed() > PATIENCE,
-            Whereabouts::Lost(_) => return,
+        let is_blocked = match self.state {
+            SourceState::Idle(_) => false,
+            SourceState::Busy { since, step } => {
+                step == Step::Sample || since.elapsed() > READ_TIMEOUT
+            }
+            SourceState::Retired(_) => return,
         };
-        if step == Step::Adjust || !is_held_up {
-            self.owed = self.owed.max(Some(step));
-            self.awaited |= step == Step::Sample;
+        if step == Step::Adjust || !is_blocked {
+            self.pending = self.pending.max(Some(step));
+            self.is_awaited |= step == Step::Sample;
         }
     }
 
-    /// How long to wait for a frame that has no second chance: long enough to tell slow from stuck.
-    pub fn allowance(&self) -> Duration {
-        self.start_allowance.max(PATIENCE + PATIENCE / 10)
+    /// Long enough to tell a slow source from a stuck one.
+    pub fn full_timeout(&self) -> Duration {
+        self.start_timeout.max(READ_TIMEOUT + READ_TIMEOUT / 10)
     }
 
     pub fn next_turn(&self) -> Option<Duration> {
-        match &self.whereabouts {
-            Whereabouts::Here(source) => source.next_turn(),
+        match &self.state {
+            SourceState::Idle(source) => source.next_turn(),
             _ => None,
         }
     }
 
-    pub fn owed(&self) -> Option<Step> {
-        self.owed.filter(|_| matches!(self.whereabouts, Whereabouts::Here(_)))
+    /// The step that can be dispatched now.
+    pub fn ready_step(&self) -> Option<Step> {
+        self.pending.filter(|_| matches!(self.state, SourceState::Idle(_)))
     }
 
     /// Hands the source over, as a job that does `step` with it.
-    pub fn depart(&mut self, step: Step, request: Request) -> impl FnOnce() -> Outcome + use<> {
-        self.owed = None;
-        let source = self.replace(Whereabouts::Away { since: Instant::now(), step });
+    pub fn dispatch(
+        &mut self,
+        step: Step,
+        request: Request,
+    ) -> impl FnOnce() -> StepResult + use<> {
+        self.pending = None;
+        let source = self.replace(SourceState::Busy { since: Instant::now(), step });
         move || {
             let mut source = source.ok_or(GapKind::Error)?;
             let work = AssertUnwindSafe(move || {
@@ -110,22 +117,24 @@ impl Slot {
         }
     }
 
-    /// Takes the source back, unless it was retired meanwhile.
-    pub fn arrive(&mut self, outcome: Outcome) -> Option<Box<dyn Source>> {
-        let Whereabouts::Away { since, .. } = self.whereabouts else {
-            return outcome.ok().map(|(source, _)| source);
+    /// Takes the source back. If it was retired meanwhile, it is returned, to be closed.
+    pub fn complete(&mut self, result: StepResult) -> Option<Box<dyn Source>> {
+        let SourceState::Busy { since, .. } = self.state else {
+            return result.ok().map(|(source, _)| source);
         };
-        match outcome {
+        match result {
             Ok((source, reports)) => {
                 for (catalogue, &agent) in self.catalogues.iter_mut().zip(&self.agents) {
                     *catalogue = source.catalogue(agent);
                 }
                 if let Some(mut reports) = reports {
-                    reports.iter_mut().for_each(|report| self.events.append(&mut report.events));
-                    self.answer = Some((since, reports));
-                    self.awaited = false;
+                    for report in &mut reports {
+                        self.events.append(&mut report.events);
+                    }
+                    self.reports = Some((since, reports));
+                    self.is_awaited = false;
                 }
-                self.replace(Whereabouts::Here(source))
+                self.replace(SourceState::Idle(source))
             }
             Err(gap) => self.retire(gap),
         }
@@ -133,31 +142,34 @@ impl Slot {
 
     /// Gives up the source for good. Its metrics show `gap` from now on.
     pub fn retire(&mut self, gap: Gap) -> Option<Box<dyn Source>> {
-        (self.owed, self.answer, self.awaited) = (None, None, false);
-        self.replace(Whereabouts::Lost(gap))
+        self.pending = None;
+        self.reports = None;
+        self.is_awaited = false;
+        self.replace(SourceState::Retired(gap))
     }
 
     /// Whether a step is under way that can still be expected to end.
-    pub fn is_working(&self) -> bool {
-        matches!(self.whereabouts, Whereabouts::Away { since, .. } if since.elapsed() < PATIENCE)
+    pub fn is_busy(&self) -> bool {
+        matches!(self.state, SourceState::Busy { since, .. } if since.elapsed() < READ_TIMEOUT)
     }
 
-    fn replace(&mut self, whereabouts: Whereabouts) -> Option<Box<dyn Source>> {
-        match std::mem::replace(&mut self.whereabouts, whereabouts) {
-            Whereabouts::Here(source) => Some(source),
+    fn replace(&mut self, state: SourceState) -> Option<Box<dyn Source>> {
+        match std::mem::replace(&mut self.state, state) {
+            SourceState::Idle(source) => Some(source),
             _ => None,
         }
     }
 
     /// Adds this source's share to the frames of its device's agents.
     pub fn contribute(&mut self, frames: &mut [AgentFrame], selection: &Selection, tick: Instant) {
-        self.awaited = false;
+        self.is_awaited = false;
         for (frame, catalogue) in frames.iter_mut().zip(&self.catalogues) {
             frame.catalogues.extend(catalogue.clone());
         }
-        let is_fresh = |asked: Instant| asked >= tick || asked.elapsed() < PATIENCE;
-        let Some((_, reports)) = self.answer.take().filter(|&(asked, _)| is_fresh(asked)) else {
-            return self.contribute_gaps(frames, selection);
+        let is_fresh = |asked: Instant| asked >= tick || asked.elapsed() < READ_TIMEOUT;
+        let Some((_, reports)) = self.reports.take().filter(|&(asked, _)| is_fresh(asked)) else {
+            self.contribute_gaps(frames, selection);
+            return;
         };
         for mut report in reports {
             let Some(frame) = frames.iter_mut().find(|f| f.id() == report.agent) else { continue };
@@ -176,11 +188,11 @@ impl Slot {
     }
 
     fn contribute_gaps(&self, frames: &mut [AgentFrame], selection: &Selection) {
-        let (gap, is_stuck) = match &self.whereabouts {
-            Whereabouts::Lost(gap) => (gap.clone(), false),
-            Whereabouts::Here(_) => (GapKind::Stale.because("the read came back too late"), false),
-            Whereabouts::Away { .. } => {
-                (GapKind::Stale.because("the read has not returned"), !self.is_working())
+        let (gap, is_stuck) = match &self.state {
+            SourceState::Retired(gap) => (gap.clone(), false),
+            SourceState::Idle(_) => (GapKind::Stale.because("the read came back too late"), false),
+            SourceState::Busy { .. } => {
+                (GapKind::Stale.because("the read has not returned"), !self.is_busy())
             }
         };
         for (frame, catalogue) in frames.iter_mut().zip(&self.catalogues) {
@@ -188,7 +200,7 @@ impl Slot {
             for index in catalogue.choice(frame.id(), selection).metrics {
                 frame.readings.push(Reading::new(&catalogue.metrics[index], Err(gap.clone())));
             }
-            // Stuck counters say something about a library; only stuck sensors speak for the device.
+            // Counters can be stuck in a vendor's library while the device is fine.
             if is_stuck && catalogue.metrics.first().is_some_and(|metric| metric.is_sensor()) {
                 frame.state = State::Unresponsive;
             }
@@ -199,5 +211,6 @@ impl Slot {
 pub fn gap_for_panic(panic: Box<dyn Any + Send>) -> Gap {
     let cause = panic.downcast_ref::<String>().map(String::as_str);
     let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+    tracing::error!(cause, "a source panicked");
     GapKind::Error.because(format!("a bug in rocount-top stopped this source: {cause}"))
 }

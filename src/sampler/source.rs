@@ -1,4 +1,4 @@
-//! Where readings come from.
+//! The traits through which the sampler reaches hardware.
 //!
 //! A [`Provider`] finds devices, and each device opens its [`Source`]s. Sensors implement `Source`
 //! themselves; counters implement [`Counters`](crate::sampler::counters::Counters) and are run by a meter.
@@ -7,26 +7,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{
-    Agent, AgentId, Catalogue, Choice, Event, Identity, MetricIndex, PciAddress, Process,
-    Processes, Reading, Selection, State, Wiring,
+    Agent, AgentId, Catalogue, Choice, Event, Identity, MetricIndex, Note, PciAddress, Process,
+    Processes, Reading, Selection, State, Topology,
 };
 
 /// The shortest time between two reads of anything that asks firmware.
-pub const FIRMWARE_PACE: Duration = Duration::from_millis(100);
+pub const FIRMWARE_PERIOD: Duration = Duration::from_millis(100);
 
 /// For what seldom changes, or costs the hardware a query.
-pub const SLOW_PACE: Duration = Duration::from_secs(10);
+pub const SLOW_PERIOD: Duration = Duration::from_secs(10);
 
 pub trait Provider: Send {
     /// The devices present now. It runs every few seconds, so it reads only what is harmless.
     fn scan(&mut self) -> Vec<Device>;
 
-    /// What finds the processes on its devices. It is asked for once, before the first scan.
-    fn census(&mut self) -> Option<Box<dyn Census>> {
+    /// Called once, before the first scan.
+    fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
         None
     }
 
-    /// The name of the machine that it makes up, if its devices are not real.
+    /// The host name to show, if its devices are simulated.
     fn simulated_host(&self) -> Option<&'static str> {
         None
     }
@@ -38,7 +38,7 @@ pub struct Device {
     pub identities: Vec<Identity>,
     /// Changes whenever its sources must be opened anew.
     pub fingerprint: u64,
-    pub wiring: Option<Wiring>,
+    pub topology: Option<Topology>,
     pub open: Opener,
 }
 
@@ -61,7 +61,7 @@ pub trait Source: Send {
     }
 
     /// How long the first sample may take, where that is longer than any other.
-    fn start_allowance(&self) -> Duration {
+    fn start_timeout(&self) -> Duration {
         Duration::ZERO
     }
 }
@@ -74,11 +74,11 @@ pub struct Request {
     pub next_tick: Option<Duration>,
     pub selection: Arc<Selection>,
     /// Set while counters are being totalled, rather than reported as rates at each tick.
-    pub totalling: Option<Totalling>,
+    pub totals: Option<TotalsRequest>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Totalling {
+pub struct TotalsRequest {
     /// Run this pass alone, rather than all in turn.
     pub only_pass: Option<usize>,
     /// Report the totals at the last tick. Otherwise they are kept, for another run to add to.
@@ -90,11 +90,11 @@ pub struct Report {
     pub agent: AgentId,
     pub readings: Vec<Reading>,
     pub state: State,
-    pub notes: Vec<Arc<str>>,
-    /// Only for a source that knows them at no cost. Real ones come from a [`Census`].
+    pub notes: Vec<Note>,
+    /// Only for a source that knows them at no cost. Real ones come from a [`ProcessScanner`].
     pub processes: Vec<Process>,
     pub events: Vec<Event>,
-    /// The passes that its counters take turns in.
+    /// How many passes its counters rotate through.
     pub passes: usize,
 }
 
@@ -142,11 +142,11 @@ pub fn fingerprint(parts: impl std::hash::Hash) -> u64 {
 }
 
 /// A GPU, or with a number one of its partitions.
-pub type Seat = (PciAddress, Option<u8>);
+pub type GpuKey = (PciAddress, Option<u8>);
 
 /// Finds the processes on one vendor's GPUs. Reading `/proc` can block on any process of the
 /// machine, so it runs apart from the sources, and no frame of a stream waits for it.
-pub trait Census: Send {
-    /// Has an entry for every seat that it knows, empty or not. `now` is as scheduled.
-    fn take(&mut self, now: Duration) -> Vec<(Seat, Processes)>;
+pub trait ProcessScanner: Send {
+    /// Has an entry for every GPU and partition that it knows, empty or not. `now` is as scheduled.
+    fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)>;
 }

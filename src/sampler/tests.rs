@@ -43,7 +43,7 @@ impl Provider for Machine {
                 ..Identity::default()
             }],
             fingerprint: 0,
-            wiring: None,
+            topology: None,
             open: Box::new(|agents, _| {
                 let metric = |name, default| Metric {
                     default,
@@ -62,7 +62,7 @@ fn healthy(buses: &[u16]) -> Machine {
     Machine(buses.iter().map(|&bus| (bus, Arc::new(|| ()) as Behaviour)).collect())
 }
 
-fn start(machine: Machine, interval: Duration) -> (Running, Receiver<Frame>) {
+fn start(machine: Machine, interval: Duration) -> (SamplerHandle, Receiver<Frame>) {
     let settings = Settings { interval, ..Settings::default() };
     let (sender, frames) = channel();
     let sampler = Sampler::open(vec![Box::new(machine)], settings).unwrap();
@@ -136,10 +136,10 @@ fn ticks_stay_on_their_grid_however_long_a_sample_takes() {
 
 #[test]
 fn ids_follow_pci_order_and_outlast_a_removal() {
-    let mut roster = registry::Roster::new(Vec::new(), Defines::default());
+    let mut registry = super::registry::Registry::new(Vec::new(), Defines::default());
     let mut after_scan = |buses: &[u16]| {
-        roster.update(healthy(buses).scan());
-        let frames = roster.frames(&Selection::default(), tokio::time::Instant::now());
+        registry.update(healthy(buses).scan());
+        let frames = registry.frames(&Selection::default(), tokio::time::Instant::now());
         let bus = |agent: &crate::model::Agent| agent.identity.pci.unwrap().location >> 8;
         frames.iter().map(|f| (f.id(), bus(&f.agent), f.state)).collect::<Vec<_>>()
     };

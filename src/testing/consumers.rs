@@ -4,8 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::ValueEnum;
-
 use super::Stepper;
 use crate::devices::demo::{DemoProvider, Scenario};
 use crate::feed::Update;
@@ -19,7 +17,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Frames a second apart, made as fast as they can be.
 pub fn record_demo(path: &Path, scenario: &str, frames: usize) {
-    let mut demo = Stepper::demo(Scenario::from_str(scenario, true).expect("a scenario"), SECOND);
+    let mut demo = Stepper::demo(scenario.parse().expect("a scenario"), SECOND);
     let mut writer = Writer::open(path, Opening::New(Overwrite::Allowed)).expect("a writable path");
     let written = (0..frames).try_for_each(|_| writer.push(&Arc::new(demo.step())));
     written.and_then(|()| writer.finish()).expect("room on the disk");

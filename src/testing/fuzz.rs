@@ -5,18 +5,20 @@ use std::io::{Seek, Write};
 use std::time::Duration;
 
 use crossterm::event::KeyCode;
+use strum::VariantArray;
 
 use super::Stepper;
 use super::consumers::app;
-use crate::analysis::events::Alerts;
-use crate::devices::amd::xgmi::{Route, Smi};
+use crate::analysis::{AlertSource, Alerts};
+use crate::cli::output::FrameEncoder;
+use crate::devices::amd::xgmi::{Smi, SmiRoute};
 use crate::devices::amd::{AmdProvider, EventLines};
 use crate::devices::demo::Scenario;
 use crate::feed::Update;
 use crate::feed::ssh::read_frames;
 use crate::formats::prometheus::MetricNames;
 use crate::formats::recording::{Recording, reseal};
-use crate::formats::{Format, FrameFormat};
+use crate::formats::{Format, json};
 use crate::model::display::printable;
 use crate::model::formula::Defines;
 use crate::model::{AgentFrame, Frame, Selection, Unit};
@@ -25,7 +27,7 @@ use crate::ui::{Event, Offscreen};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// More only repeat the same code.
-const MOST_FRAMES: usize = 4;
+const MAX_FRAMES: usize = 4;
 
 /// Two tables in a row, each half of the bytes, through every sensor of a GPU.
 pub fn gpu_metrics(bytes: &[u8]) {
@@ -38,8 +40,10 @@ pub fn gpu_metrics(bytes: &[u8]) {
     };
     write("uevent", b"DRIVER=amdgpu\nPCI_SLOT_NAME=0000:05:00.0\n");
     write("gpu_metrics", b"");
-    let mut gpu =
-        Stepper::new(AmdProvider::new(root.path().into(), Smi::new(Route::Kernel)).scan(), SECOND);
+    let mut gpu = Stepper::new(
+        AmdProvider::new(root.path().into(), Smi::new(SmiRoute::Kernel)).scan(),
+        SECOND,
+    );
     gpu.select(Selection::new(true, None));
     for table in <[_; 2]>::from(bytes.split_at(bytes.len() / 2)) {
         write("gpu_metrics", table);
@@ -53,7 +57,7 @@ pub fn gpu_metrics(bytes: &[u8]) {
                 "{reading:?}"
             );
         }
-        Format::Json.frame(&frame, true);
+        json::frame(&frame);
     }
 }
 
@@ -65,7 +69,7 @@ pub fn expression(bytes: &[u8]) {
         demo.step().agents.remove(0)
     });
     let text = String::from_utf8_lossy(bytes).into_owned();
-    let _ = Alerts::new(std::slice::from_ref(&text), &Defines::default());
+    let _ = Alerts::default().add(&text, AlertSource::Flag, &Defines::default());
     let Ok(defines) = Defines::new([("it".into(), text)]) else { return };
     GPU.with(|gpu| {
         let bound = defines.bind(&gpu.catalogues);
@@ -92,29 +96,25 @@ pub fn recording(bytes: &[u8]) {
         file.write_all(&bytes).and_then(|()| file.rewind()).expect("room for a file");
         let Ok(recording) = Recording::read(file) else { continue };
         recording.frame_at(recording.end());
-        consume(recording.frames_from(0).flatten().map(|(_, frame)| frame).take(MOST_FRAMES), "5");
+        consume(recording.frames_from(0).flatten().map(|(_, frame)| frame).take(MAX_FRAMES), "5");
     }
 }
 
 /// What comes from another host, through every export and every view.
 pub fn remote(bytes: &[u8]) {
     let mut frames = Vec::new();
-    let _ =
-        read_frames(bytes, |frame| frames.extend((frames.len() < MOST_FRAMES).then_some(frame)));
+    let _ = read_frames(bytes, |frame| frames.extend((frames.len() < MAX_FRAMES).then_some(frame)));
     consume(frames.into_iter(), "12345c");
 }
 
 /// `keys` are pressed once all frames are in, and the screen is drawn after each.
 fn consume(frames: impl Iterator<Item = Frame>, keys: &str) {
-    let plain = [Format::Json, Format::Csv, Format::Text]
-        .map(|format| FrameFormat::Plain { format, has_begun: false });
-    let others = [
-        FrameFormat::Prometheus(MetricNames::Amd, Default::default()),
-        FrameFormat::Trace(Default::default()),
-    ];
-    let (mut formats, mut app) = (Vec::from_iter(plain.into_iter().chain(others)), None);
+    let mut formats = Vec::from_iter(
+        Format::VARIANTS.iter().map(|&format| FrameEncoder::new(format, MetricNames::Amd)),
+    );
+    let mut app = None;
     for frame in frames {
-        formats.iter_mut().for_each(|format| drop(format.next(&frame)));
+        formats.iter_mut().for_each(|format| drop(format.encode(&frame)));
         app.get_or_insert_with(self::app).handle(Event::Update(Update::Frame(frame)));
     }
     let (Some(mut app), mut screen) = (app, Offscreen::new(100, 30)) else { return };

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Stepper;
 use crate::devices::amd::AmdProvider;
 use crate::devices::amd::rocprofiler::{Chip, built_in_definitions, counter_set};
-use crate::devices::amd::xgmi::{Route, Smi};
+use crate::devices::amd::xgmi::{Smi, SmiRoute};
 use crate::model::{
     AgentId, Catalogue, Dimension, Gap, MetricIndex, Pattern, Position, Selection, Total,
 };
@@ -16,7 +16,7 @@ use crate::sampler::counters::{Counters, Meter, PassTotals, Totals};
 use crate::sampler::{Provider, Request, Run, Sampler, Settings, Source};
 
 fn amd(root: &Path) -> AmdProvider {
-    AmdProvider::new(root.into(), Smi::new(Route::Kernel))
+    AmdProvider::new(root.into(), Smi::new(SmiRoute::Kernel))
 }
 
 /// Each call makes one frame of the GPUs under `root`, a second after the last, and counts its readings.
@@ -43,10 +43,10 @@ pub fn sampler_tick(root: &Path, interval: Duration) -> impl FnMut() -> usize + 
 /// Each call is the census of the next second, and counts the processes on GPUs.
 pub fn census(root: &Path) -> impl FnMut() -> usize + use<> {
     let (mut provider, mut seconds) = (amd(root), 0..);
-    let mut census = provider.census().expect("AMD has a census");
+    let mut census = provider.process_scanner().expect("AMD has a census");
     provider.scan();
     move || {
-        let seats = census.take(Duration::from_secs(seconds.next().unwrap_or(0)));
+        let seats = census.scan(Duration::from_secs(seconds.next().unwrap_or(0)));
         seats.iter().map(|(_, processes)| processes.list.len()).sum()
     }
 }
@@ -81,7 +81,7 @@ pub fn counter_pass(gpus: u32) -> impl FnMut() -> usize {
         at: Duration::ZERO,
         next_tick: None,
         selection: Arc::new(selection),
-        totalling: None,
+        totals: None,
     };
     move || {
         request.at += Duration::from_secs(1);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::model::display::unknown;
+use crate::model::InputError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -195,7 +195,7 @@ impl Key {
         let code = (name.parse().ok().map(KeyCode::Char))
             .or_else(|| NAMED_KEYS.iter().find(|(own, ..)| *own == lower).map(|&(_, code, _)| code))
             .or_else(|| function_key().map(KeyCode::F))
-            .ok_or_else(|| unknown("key", text, NAMED_KEYS.map(|(name, ..)| name)))?;
+            .ok_or_else(|| InputError::unknown("key", text, NAMED_KEYS.map(|(name, ..)| name)))?;
         Ok(Self { code, modifiers })
     }
 }
@@ -229,7 +229,9 @@ impl Keymap {
         }
         for (name, keys) in changes {
             let at = bindings.iter().position(|binding| binding.name == name);
-            let at = at.ok_or_else(|| unknown("action", name, bindings.iter().map(|b| b.name)))?;
+            let at = at.ok_or_else(|| {
+                InputError::unknown("action", name, bindings.iter().map(|b| b.name))
+            })?;
             bindings[at].keys = keys.iter().map(|key| Key::parse(key)).collect::<Result<_, _>>()?;
         }
         for (nth, one) in bindings.iter().enumerate() {

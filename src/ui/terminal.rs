@@ -18,7 +18,7 @@ use signal_hook::iterator::Signals;
 
 use super::draw::draw;
 use super::{App, Event};
-use crate::model::Failure;
+use crate::model::Error;
 use crate::os::panic::SOURCE_THREAD;
 
 /// A terminal may claim any size, and every cell costs memory.
@@ -35,7 +35,7 @@ pub struct Terminal {
 
 impl Terminal {
     /// Takes over the terminal, and sends what happens to it to `events`.
-    pub fn open(mouse: bool, events: SyncSender<Event>) -> Result<Self, Failure> {
+    pub fn open(mouse: bool, events: SyncSender<Event>) -> Result<Self, Error> {
         restore_on_panic();
         // The theme has already answered NO_COLOR.
         style::force_color_output(true);
@@ -56,7 +56,7 @@ impl Terminal {
     }
 
     /// Writes only the cells that changed, and so nothing if none did.
-    pub fn draw(&mut self, app: &mut App) -> Result<(), Failure> {
+    pub fn draw(&mut self, app: &mut App) -> Result<(), Error> {
         // Asking about the output saves opening /dev/tty for each picture.
         let size = tcgetwinsize(io::stdout()).map(|size| (size.ws_col, size.ws_row));
         let size = size.ok().filter(|&size| size != (0, 0)).unwrap_or((80, 24));
@@ -83,7 +83,7 @@ impl Terminal {
     }
 
     /// Sets the terminal's modes again, and forgets what is on it.
-    pub fn repaint(&mut self) -> Result<(), Failure> {
+    pub fn repaint(&mut self) -> Result<(), Error> {
         self.shown = Buffer::default();
         // Crossterm would otherwise trust that raw mode is still on, which a shell may have undone.
         let _ = terminal::disable_raw_mode();
@@ -96,7 +96,7 @@ impl Terminal {
     }
 
     /// Gives the terminal back to the shell until the process is continued.
-    pub fn suspend(&mut self) -> Result<(), Failure> {
+    pub fn suspend(&mut self) -> Result<(), Error> {
         restore();
         signal_hook::low_level::raise(SIGSTOP).map_err(failure)?;
         self.repaint()
@@ -132,10 +132,10 @@ fn restore_on_panic() {
     }));
 }
 
-fn failure(error: io::Error) -> Failure {
+fn failure(error: io::Error) -> Error {
     match rustix::io::Errno::from_io_error(&error) {
-        Some(rustix::io::Errno::IO) => Failure::OutputClosed,
-        _ => Failure::io("use the terminal", &error),
+        Some(rustix::io::Errno::IO) => Error::OutputClosed,
+        _ => Error::io("use the terminal", error),
     }
 }
 

@@ -8,8 +8,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::cli::config::Presets;
 use crate::devices::demo::Scenario;
-use crate::feed::{Order, Update};
-use crate::model::{Frame, GapKind, Reading, Selection};
+use crate::feed::{Command, Update};
+use crate::model::{Frame, GapKind, NoteKind, Reading, Selection};
 use crate::testing::Stepper;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ impl Rig {
         let (themes, presets) = (Themes::under(None), Presets::under(None));
         let keymap = Keymap::with(&[]).unwrap();
         let mut selection = Selection::default();
-        selection.is_listening = true;
+        selection.wants_driver_events = true;
         let mut app = App::new(themes.load("dark").unwrap(), keymap, selection, SECOND, 900);
         app.themes = themes.names().iter().flat_map(|name| themes.load(name)).collect();
         app.presets = presets.names().iter().flat_map(|name| presets.load(name)).collect();
@@ -49,8 +49,9 @@ impl Rig {
                 '\x1b' => KeyCode::Esc,
                 key => KeyCode::Char(key),
             };
-            if let Some(Effect::Orders(orders)) = self.app.handle(Event::Key(KeyEvent::from(code)))
-                && let Some(Order::Select(_, selection)) = orders.into_iter().next()
+            if let Some(Effect::Commands(orders)) =
+                self.app.handle(Event::Key(KeyEvent::from(code)))
+                && let Some(Command::Select(_, selection)) = orders.into_iter().next()
             {
                 self.sampler.select(selection);
             }
@@ -213,10 +214,10 @@ fn fleet() -> Rig {
     for (host, scenario) in
         [("node1", Scenario::Training), ("node2", Scenario::Faults), ("node3", Scenario::Inference)]
     {
-        for frame in crate::formats::recording::codec::tests::demo_frames(scenario, 5) {
+        for frame in crate::formats::recording::v1::tests::demo_frames(scenario, 5) {
             let frame = Frame { host: host.into(), ..Frame::clone(&frame) };
             let lost = Update::Lost(
-                frame.gone_stale(SECOND, "it does not answer"),
+                frame.stale_after(SECOND, "it does not answer"),
                 "it does not answer".into(),
             );
             rig.app.handle(Event::Update(Update::Frame(frame)));
@@ -238,7 +239,7 @@ fn the_fleet_shows_verdicts_odd_ones_and_lost_hosts() {
 fn a_choice_for_one_agent_goes_to_its_host_alone() {
     let mut rig = fleet();
     let mut told = |keys| {
-        let Some(Effect::Orders(orders)) =
+        let Some(Effect::Commands(orders)) =
             rig.press(keys).app.handle(Event::Key(KeyCode::Char(' ').into()))
         else {
             panic!()
@@ -254,10 +255,10 @@ fn no_control_character_reaches_the_screen() {
     let mut rig = Rig::new(Scenario::Training, 1);
     let (mut frame, text) = (rig.sampler.step(), "a\x1b[2J\u{9b}\u{202e}b");
     frame.host = text.into();
-    std::sync::Arc::make_mut(&mut frame.agents[0].processes.list[0].task).command =
+    std::sync::Arc::make_mut(&mut frame.agents[0].processes.list[0].info).command =
         Some(text.into());
     frame.events[0].message = text.into();
-    frame.agents[0].notes.push(text.into());
+    frame.agents[0].notes.push(NoteKind::Other.note(text));
     rig.app.handle(Event::Update(Update::Frame(frame)));
     for view in ["1", "2", "4", "5"] {
         let screen = rig.press(view).screen(200, 40);

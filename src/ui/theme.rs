@@ -4,10 +4,12 @@ use std::env;
 use std::path::PathBuf;
 
 use ratatui::style::{Color, Modifier, Style};
+use serde::{Deserialize, Deserializer};
+use strum::EnumCount;
 
-use crate::model::{Event, Metric, Severity, Unit};
-use crate::os::named_files::Shelf;
-use crate::os::toml_file::Section;
+use crate::model::{Event, InputContext, InputError, Metric, Severity, Unit};
+use crate::os::named_files::NamedFiles;
+use crate::os::toml_file;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dark", include_str!("../../themes/dark.toml")),
@@ -16,7 +18,7 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("mono", include_str!("../../themes/mono.toml")),
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumCount)]
 pub enum Tone {
     Background,
     Text,
@@ -34,25 +36,6 @@ pub enum Tone {
     Temperature,
     Link,
 }
-
-/// Each tone's key in a theme file, in the order of the enum.
-const KEYS: [&str; 15] = [
-    "background",
-    "text",
-    "muted",
-    "faint",
-    "accent",
-    "selection",
-    "good",
-    "warning",
-    "danger",
-    "activity",
-    "compute",
-    "memory",
-    "power",
-    "temperature",
-    "link",
-];
 
 impl Tone {
     pub fn of_event(event: &Event) -> Self {
@@ -83,7 +66,7 @@ impl Tone {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Theme {
     pub name: String,
-    colors: [Color; KEYS.len()],
+    colors: [Color; Tone::COUNT],
     heat: Vec<Color>,
 }
 
@@ -117,15 +100,68 @@ impl Theme {
         blend(low, high, place.fract()).unwrap_or(self.heat[place.round() as usize])
     }
 
-    fn overlay(mut self, mut colors: Section) -> Result<Self, String> {
-        for (color, key) in self.colors.iter_mut().zip(KEYS) {
-            *color = colors.parsed(key, parse_color)?.unwrap_or(*color);
+    fn overlay(mut self, file: ColorTable) -> Self {
+        let colors = [
+            file.background,
+            file.text,
+            file.muted,
+            file.faint,
+            file.accent,
+            file.selection,
+            file.good,
+            file.warning,
+            file.danger,
+            file.activity,
+            file.compute,
+            file.memory,
+            file.power,
+            file.temperature,
+            file.link,
+        ];
+        for (color, given) in self.colors.iter_mut().zip(colors) {
+            *color = given.map_or(*color, |given| given.0);
         }
-        if let Some(stops) = colors.list("heat")?.filter(|stops| !stops.is_empty()) {
-            let heat: Result<_, _> = stops.iter().map(|stop| parse_color(stop)).collect();
-            self.heat = heat.map_err(|cause| colors.error("heat", &cause))?;
+        if !file.heat.is_empty() {
+            self.heat = file.heat.into_iter().map(|stop| stop.0).collect();
         }
-        colors.finish().map(|()| self)
+        self
+    }
+}
+
+#[derive(Deserialize)]
+struct ThemeFile {
+    base: Option<String>,
+    #[serde(default)]
+    colors: ColorTable,
+}
+
+/// In the order of [`Tone`].
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ColorTable {
+    background: Option<FileColor>,
+    text: Option<FileColor>,
+    muted: Option<FileColor>,
+    faint: Option<FileColor>,
+    accent: Option<FileColor>,
+    selection: Option<FileColor>,
+    good: Option<FileColor>,
+    warning: Option<FileColor>,
+    danger: Option<FileColor>,
+    activity: Option<FileColor>,
+    compute: Option<FileColor>,
+    memory: Option<FileColor>,
+    power: Option<FileColor>,
+    temperature: Option<FileColor>,
+    link: Option<FileColor>,
+    heat: Vec<FileColor>,
+}
+
+struct FileColor(Color);
+
+impl<'de> Deserialize<'de> for FileColor {
+    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
+        toml_file::parsed(value, parse_color).map(Self)
     }
 }
 
@@ -135,21 +171,22 @@ fn blend(from: Color, to: Color, share: f64) -> Option<Color> {
     Some(Color::Rgb(mix(r0, r1), mix(g0, g1), mix(b0, b1)))
 }
 
-fn parse_color(text: &str) -> Result<Color, String> {
+fn parse_color(text: &str) -> Result<Color, InputError> {
     let parsed = match text.to_lowercase().as_str() {
         "default" => Some(Color::Reset),
         other => other.is_ascii().then(|| other.parse().ok()).flatten(),
     };
     parsed.ok_or_else(|| {
         format!("'{text}' is no colour; use \"#rrggbb\", a name, \"0\" to \"255\" or \"default\"")
+            .into()
     })
 }
 
-pub struct Themes(Shelf);
+pub struct Themes(NamedFiles);
 
 impl Themes {
     pub fn under(config_directory: Option<PathBuf>) -> Self {
-        Self(Shelf::new("theme", &BUILT_IN, config_directory))
+        Self(NamedFiles::new("theme", &BUILT_IN, config_directory))
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -157,24 +194,26 @@ impl Themes {
     }
 
     /// As the `NO_COLOR` convention asks, a theme that the user names still wins.
-    pub fn chosen(&self, name: Option<&str>) -> Result<Theme, String> {
+    pub fn chosen(&self, name: Option<&str>) -> Result<Theme, InputError> {
         let no_color = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         self.load(name.unwrap_or(if no_color { "mono" } else { "dark" }))
     }
 
     /// A theme takes whatever it leaves out from its `base`, a built-in theme.
-    pub fn load(&self, name: &str) -> Result<Theme, String> {
+    pub fn load(&self, name: &str) -> Result<Theme, InputError> {
         let name = match name.trim().to_lowercase().as_str() {
             "monochrome" => "mono".into(),
             "colorblind" | "colour-blind" | "color-blind" => "colourblind".into(),
             other => other.to_owned(),
         };
-        let mut file = self.0.open(&name)?;
-        let base = file.parsed("base", |base| self.0.open_built_in(base))?;
-        let mut base = base.map_or_else(|| self.0.open_built_in("dark"), Ok)?;
-        let blank = Theme { name, colors: [Color::Reset; KEYS.len()], heat: vec![Color::Reset] };
-        let theme = blank.overlay(base.section("colors")?)?.overlay(file.section("colors")?)?;
-        file.finish().map(|()| theme)
+        let file: ThemeFile = self.0.load(&name)?;
+        let base: ThemeFile = self
+            .0
+            .load_built_in(file.base.as_deref().unwrap_or("dark"))
+            .at("base")
+            .at(format_args!("theme {name}"))?;
+        let blank = Theme { name, colors: [Color::Reset; Tone::COUNT], heat: vec![Color::Reset] };
+        Ok(blank.overlay(base.colors).overlay(file.colors))
     }
 }
 
@@ -200,9 +239,16 @@ mod tests {
             themes
                 .load("typo")
                 .unwrap_err()
+                .to_string()
                 .ends_with("unknown key 'acent'; the nearest is 'accent'")
         );
-        assert!(themes.load("odd").unwrap_err().contains("colors.text: '#ééé' is no colour"));
+        assert!(
+            themes
+                .load("odd")
+                .unwrap_err()
+                .to_string()
+                .contains("colors.text: '#ééé' is no colour")
+        );
     }
 
     /// WCAG's contrast ratio.

@@ -1,6 +1,7 @@
 //! Tests of the built binary. They are one crate so that they link once.
 #![allow(clippy::unwrap_used)]
 
+mod architecture;
 mod captured;
 mod chaos;
 mod command_line;

@@ -1,6 +1,7 @@
-//! Says what limits each GPU. It sees only portable metrics, so one set of rules serves every vendor.
+//! Says what limits each GPU. `docs/verdicts.md` explains the rules.
 
-mod oddity;
+mod evidence;
+mod outlier;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -8,100 +9,79 @@ mod tests;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use self::rules::Facts;
+use self::evidence::evidence;
 pub use self::rules::Thresholds;
-use crate::model::{AgentFrame, AgentId, Frame, Verdict, VerdictKind};
+use super::debouncer::{Debouncer, Hold};
+use super::signals::Signals;
+use super::window::Window;
+use crate::model::{AgentId, Frame, Verdict, VerdictKind};
 
-/// A verdict that was reached elsewhere, with the evidence that `agent` has for it.
-pub fn restated(kind: VerdictKind, agent: &AgentFrame) -> Verdict {
-    Verdict {
-        kind,
-        evidence: Facts::of(agent).map(|facts| facts.evidence(kind)).unwrap_or_default(),
-    }
-}
-
-#[derive(Default)]
-pub struct Judge {
+/// Keeps verdicts and outliers from flickering.
+#[derive(Clone)]
+pub struct Classifier {
     thresholds: Thresholds,
-    verdicts: HashMap<AgentId, Steady<VerdictKind>>,
-    oddities: HashMap<AgentId, Steady<()>>,
+    verdicts: HashMap<AgentId, Debouncer<Option<VerdictKind>>>,
+    outliers: HashMap<AgentId, Debouncer<bool>>,
 }
 
-impl Judge {
+impl Classifier {
     pub fn new(thresholds: Thresholds) -> Self {
-        Self { thresholds, ..Self::default() }
+        Self { thresholds, verdicts: HashMap::new(), outliers: HashMap::new() }
     }
 
-    pub fn forget(&mut self) {
-        *self = Self::new(self.thresholds.clone());
+    pub fn reset(&mut self) {
+        self.verdicts.clear();
+        self.outliers.clear();
     }
 
-    /// Gives the frame's agents their verdicts, in the light of the frames before.
-    pub fn judge(&mut self, frame: &mut Frame) {
-        let (hold, odd) = (self.thresholds.hold, oddity::find(&frame.agents, &self.thresholds));
-        for (agent, odd) in frame.agents.iter_mut().zip(odd) {
-            let (facts, steady) = (Facts::of(agent), self.verdicts.entry(agent.id()).or_default());
-            // A verdict does not outlive the values that it rests on.
-            steady
-                .shown
-                .take_if(|kind| facts.as_ref().is_none_or(|facts| !facts.can_support(*kind)));
-            let found =
-                facts.as_ref().and_then(|facts| facts.classify(&self.thresholds, steady.shown));
-            let is_settled = !matches!(steady.shown, Some(VerdictKind::Idle | VerdictKind::Mixed));
-            let kind = match (steady.shown, found) {
-                (None, _) | (_, None) => steady.show(found),
-                _ => steady.observe(found, frame.window, hold, is_settled),
-            };
-            agent.verdict = kind
-                .zip(facts)
-                .map(|(kind, facts)| Verdict { kind, evidence: facts.evidence(kind) });
-
-            let steady = self
-                .oddities
-                .entry(agent.id())
-                .or_insert_with(|| Steady::showing(odd.as_ref().map(drop)));
-            let shown = steady.observe(odd.as_ref().map(drop), frame.window, hold, true);
-            agent.oddity = odd.filter(|_| shown.is_some());
+    /// `frame` is the latest in `window`.
+    pub fn classify(&mut self, window: &Window, frame: &mut Frame) {
+        let outliers = outlier::find(&frame.agents, self.thresholds.odd);
+        let hold = firm_hold(self.thresholds.hold);
+        for (agent, outlier) in frame.agents.iter_mut().zip(outliers) {
+            agent.verdict = self.verdict(agent.id(), window, frame.window);
+            let is_outlier =
+                self.outliers.entry(agent.id()).or_insert(Debouncer::new(outlier.is_some()));
+            is_outlier.observe(outlier.is_some(), frame.window, hold);
+            agent.outlier = outlier.filter(|_| is_outlier.state());
         }
     }
-}
 
-/// A finding that changes only once something else has lasted.
-struct Steady<T> {
-    shown: Option<T>,
-    /// For how long, and for how many frames, the frames have disagreed with it.
-    dissent: (Duration, u32),
-}
+    fn verdict(&mut self, agent: AgentId, window: &Window, elapsed: Duration) -> Option<Verdict> {
+        let Some(signals) = window.latest(agent) else {
+            self.verdicts.remove(&agent);
+            return None;
+        };
+        let limits = &self.thresholds;
+        let debouncer = self.verdicts.entry(agent).or_default();
+        // A verdict ends at once when the values behind it become gaps.
+        let shown = debouncer.state().filter(|&kind| rules::has_inputs(kind, signals));
+        let found = rules::classify(signals, limits, shown);
+        let hold = match (shown, found) {
+            (None, _) | (_, None) => Hold::NONE,
+            (Some(VerdictKind::Idle | VerdictKind::Mixed), _) => Hold::of(limits.hold),
+            _ => firm_hold(limits.hold),
+        };
+        debouncer.observe(found, elapsed, hold);
 
-impl<T> Default for Steady<T> {
-    fn default() -> Self {
-        Self::showing(None)
+        // While a verdict is held, the latest frame may contradict it.
+        let kind = debouncer.state()?;
+        let agrees = |past: &&Signals| rules::classify(past, limits, Some(kind)) == Some(kind);
+        let basis = window.newest_first(agent).find(agrees).unwrap_or(signals);
+        Some(Verdict { kind, evidence: evidence(kind, basis) })
     }
 }
 
-impl<T> Steady<T> {
-    fn showing(shown: Option<T>) -> Self {
-        Self { shown, dissent: (Duration::ZERO, 0) }
-    }
+/// It outlasts any single frame, however long, unless holding is turned off.
+fn firm_hold(time: Duration) -> Hold {
+    Hold { time, frames: if time.is_zero() { 0 } else { 2 } }
 }
 
-impl<T: Copy + PartialEq> Steady<T> {
-    fn show(&mut self, found: Option<T>) -> Option<T> {
-        *self = Self::showing(found);
-        found
-    }
-
-    /// What `is_settled` also outlasts any single frame, however long.
-    fn observe(
-        &mut self,
-        found: Option<T>,
-        window: Duration,
-        hold: Duration,
-        is_settled: bool,
-    ) -> Option<T> {
-        let (time, frames) = &mut self.dissent;
-        (*time, *frames) = (*time + window, *frames + 1);
-        let has_lasted = *time >= hold && (*frames > 1 || !is_settled || hold.is_zero());
-        if found == self.shown || has_lasted { self.show(found) } else { self.shown }
+/// Fills in the evidence of verdicts whose kind was chosen elsewhere.
+pub fn add_evidence(frame: &mut Frame) {
+    for agent in &mut frame.agents {
+        if let (Some(signals), Some(verdict)) = (Signals::of(agent), &mut agent.verdict) {
+            verdict.evidence = evidence(verdict.kind, &signals);
+        }
     }
 }

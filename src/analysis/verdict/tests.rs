@@ -1,10 +1,10 @@
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::*;
-use crate::model::{Agent, AgentFrame, GapKind, Identity, Metric, Origin, Reading, Unit};
+use crate::analysis::Analyzer;
+use crate::model::{Agent, AgentFrame, Frame, GapKind, Identity, Metric, Origin, Reading, Unit};
 use crate::testing::gpu;
 
 /// `metrics` reads like `gpu.busy=100 power.draw=180/750 cu.busy=blind mem.busy=gap`.
@@ -25,16 +25,16 @@ fn agent(index: u32, metrics: &str) -> AgentFrame {
     }
 }
 
-fn judged(judge: &mut Judge, millis: u64, gpus: &[&str]) -> Frame {
+fn analyzed(analyzer: &mut Analyzer, millis: u64, gpus: &[&str]) -> Frame {
     let agents = gpus.iter().zip(0..).map(|(metrics, index)| agent(index, metrics)).collect();
     let mut frame =
         Frame::new(SystemTime::UNIX_EPOCH, Duration::from_millis(millis), "".into(), agents);
-    judge.judge(&mut frame);
+    analyzer.analyze(&mut frame);
     frame
 }
 
-fn kind(judge: &mut Judge, millis: u64, metrics: &str) -> &'static str {
-    judged(judge, millis, &[metrics]).agents[0]
+fn kind(analyzer: &mut Analyzer, millis: u64, metrics: &str) -> &'static str {
+    analyzed(analyzer, millis, &[metrics]).agents[0]
         .verdict
         .as_ref()
         .map_or("none", |verdict| verdict.kind.name())
@@ -63,50 +63,66 @@ fn each_rule_and_what_it_needs() {
         ("gpu.busy=100 mem.busy=0 power.draw=181/750 cu.busy=blind", "none"),
     ];
     for (metrics, expected) in cases {
-        assert_eq!(kind(&mut Judge::default(), 1000, metrics), expected, "{metrics}");
+        assert_eq!(kind(&mut Analyzer::default(), 1000, metrics), expected, "{metrics}");
     }
 }
 
 #[test]
 fn a_verdict_outlasts_noise_and_one_odd_frame_but_not_its_evidence() {
-    let mut judge = Judge::default();
+    let mut analyzer = Analyzer::default();
     let memory = ["61", "57", "62", "20", "61", "20", "20", "61", "gap"];
     let kinds = memory.map(|memory| {
-        kind(&mut judge, 1000, &format!("gpu.busy=100 matrix.busy=30 mem.busy={memory}"))
+        kind(&mut analyzer, 1000, &format!("gpu.busy=100 matrix.busy=30 mem.busy={memory}"))
     });
     assert_eq!(kinds[..6], ["memory_bound"; 6]);
     assert_eq!(kinds[6..], ["mixed", "memory_bound", "none"]);
 }
 
 #[test]
+fn a_held_verdict_keeps_the_evidence_of_a_frame_that_called_for_it() {
+    for (millis, held_frames) in [(1000, 1), (100, 9)] {
+        let mut analyzer = Analyzer::default();
+        analyzed(&mut analyzer, millis, &["gpu.busy=100 matrix.busy=1 mem.busy=9 xgmi.tx=300/400"]);
+        for _ in 0..held_frames {
+            let frame = analyzed(
+                &mut analyzer,
+                millis,
+                &["gpu.busy=100 matrix.busy=70 mem.busy=9 xgmi.tx=0/400"],
+            );
+            let evidence = &frame.agents[0].verdict.as_ref().unwrap().evidence;
+            assert_eq!(evidence, "links at 75% of capacity, matrix units 1% busy");
+        }
+    }
+}
+
+#[test]
 fn at_a_short_interval_a_change_must_last_a_second() {
-    let mut judge = Judge::default();
-    kind(&mut judge, 100, "gpu.busy=0");
-    let kinds = [(); 10].map(|()| kind(&mut judge, 100, "gpu.busy=100 mem.busy=90"));
+    let mut analyzer = Analyzer::default();
+    kind(&mut analyzer, 100, "gpu.busy=0");
+    let kinds = [(); 10].map(|()| kind(&mut analyzer, 100, "gpu.busy=100 mem.busy=90"));
     assert_eq!(kinds[8..], ["idle", "memory_bound"]);
 }
 
-/// Field case 6.
 #[test]
 fn the_one_that_differs_is_marked_with_its_metric() {
     let (spinning, working) = (
         "gpu.busy=100 mem.busy=0 power.draw=180/750",
         "gpu.busy=100 mem.busy=4 power.draw=700/750",
     );
-    let oddities = |gpus: &[&str]| {
-        let frame = judged(&mut Judge::default(), 1000, gpus);
+    let outliers = |gpus: &[&str]| {
+        let frame = analyzed(&mut Analyzer::default(), 1000, gpus);
         frame
             .agents
             .iter()
-            .map(|agent| agent.oddity.as_ref().map(|odd| (odd.metric.clone(), odd.typical)))
+            .map(|agent| agent.outlier.as_ref().map(|odd| (odd.metric.clone(), odd.typical)))
             .collect::<Vec<_>>()
     };
     assert_eq!(
-        oddities(&[spinning, working, spinning]),
+        outliers(&[spinning, working, spinning]),
         [None, Some(("power.draw".into(), 180.0)), None]
     );
-    assert_eq!(oddities(&[spinning, working]), [const { None }; 2]);
-    assert_eq!(oddities(&[spinning, working, spinning, working]), [const { None }; 4]);
+    assert_eq!(outliers(&[spinning, working]), [const { None }; 2]);
+    assert_eq!(outliers(&[spinning, working, spinning, working]), [const { None }; 4]);
 }
 
 /// Each line is a frame that an H100 gave under a load, with the verdict that the load calls for.
@@ -121,7 +137,7 @@ fn frames_recorded_on_an_h100_get_their_verdicts() {
         };
         let metrics: Vec<_> = record["metrics"].as_object().unwrap().iter().map(word).collect();
         assert_eq!(
-            kind(&mut Judge::default(), 1000, &metrics.join(" ")),
+            kind(&mut Analyzer::default(), 1000, &metrics.join(" ")),
             record["expected"],
             "{line}"
         );

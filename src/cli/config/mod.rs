@@ -1,105 +1,186 @@
-//! What users write: the config file, presets and themes.
+//! What users write: the config file, presets, and rocprofv3's lists of counters.
 
 mod pmc_file;
 mod presets;
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::ValueEnum;
 use etcetera::BaseStrategy;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use strum::VariantArray;
+use toml::{Table, Value};
 
 pub use self::pmc_file::read_pmc_file;
 pub use self::presets::Presets;
-use crate::analysis::events::Alerts;
-use crate::analysis::verdict::Thresholds;
-use crate::devices::amd::xgmi::Route;
-use crate::model::display::{parse_duration, parse_interval, unknown};
+use crate::analysis::Thresholds;
+use crate::devices::amd::xgmi::SmiRoute;
+use crate::model::display::{parse_duration, parse_interval};
 use crate::model::formula::Defines;
-use crate::os::toml_file::Section;
+use crate::model::{InputContext, InputError};
+use crate::os::toml_file::{self, normalise_key, parsed};
 
-const HISTORY_RANGE: std::ops::RangeInclusive<usize> = 30..=86_400;
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Config {
-    pub interval: Duration,
-    pub preset: Option<String>,
-    pub metrics: Vec<String>,
-    pub smi: Route,
-    pub theme: Option<String>,
-    pub ascii: bool,
-    pub mouse: bool,
-    /// Frames that the live view keeps.
-    pub history: usize,
-    /// The user's own metrics, each with its expression.
-    pub defines: Vec<(String, String)>,
-    pub alerts: Vec<String>,
-    pub thresholds: Thresholds,
-    /// Actions, each with the keys that replace its own.
-    pub keys: Vec<(String, Vec<String>)>,
-}
+const HISTORY_RANGE: RangeInclusive<i64> = 30..=86_400;
 
 /// `$XDG_CONFIG_HOME/rocount-top`. `None` for a user without a home.
 pub fn directory() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("rocount-top"))
 }
 
-impl Config {
-    /// The usual file need not exist; a `chosen` one must.
-    pub fn load(chosen: Option<&Path>) -> Result<Self, String> {
-        let usual =
-            directory().map(|directory| directory.join("config.toml")).filter(|p| p.exists());
-        match chosen.or(usual.as_deref()) {
-            Some(path) => Self::from_section(Section::read(path)?),
-            None => Self::from_section(Section::default()),
-        }
-    }
+/// `assets/config.toml` explains each key.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    /// The file's name, for messages.
+    #[serde(skip)]
+    pub name: String,
+    #[serde(deserialize_with = "interval")]
+    pub interval: Duration,
+    pub preset: Option<String>,
+    pub metrics: Vec<String>,
+    #[serde(deserialize_with = "smi_route")]
+    pub smi: SmiRoute,
+    pub theme: Option<String>,
+    pub ascii: bool,
+    pub mouse: bool,
+    #[serde(deserialize_with = "history")]
+    pub history: usize,
+    #[serde(rename = "define", deserialize_with = "defines")]
+    pub defines: Defines,
+    pub alerts: Vec<String>,
+    #[serde(rename = "verdict", with = "VerdictTable")]
+    pub thresholds: Thresholds,
+    /// Actions, each with the keys that replace its own.
+    #[serde(deserialize_with = "keys")]
+    pub keys: Vec<(String, Vec<String>)>,
+}
 
-    fn from_section(mut file: Section) -> Result<Self, String> {
-        let route = |name: &str| {
-            Route::from_str(name, true)
-                .map_err(|_| unknown("route", name, ["auto", "kernel", "library"]))
-        };
-        let config = Self {
-            interval: file.parsed("interval", parse_interval)?.unwrap_or(Duration::from_secs(1)),
-            preset: file.text("preset")?,
-            metrics: file.list("metrics")?.unwrap_or_default(),
-            smi: file.parsed("smi", route)?.unwrap_or_default(),
-            theme: file.text("theme")?,
-            ascii: file.flag("ascii")?.unwrap_or(false),
-            mouse: file.flag("mouse")?.unwrap_or(true),
-            history: file.number("history", HISTORY_RANGE)?.unwrap_or(900),
-            defines: file.section("define")?.into_texts()?,
-            alerts: file.list("alerts")?.unwrap_or_default(),
-            thresholds: thresholds(file.section("verdict")?)?,
-            keys: file.section("keys")?.into_lists()?,
-        };
-        let defines =
-            Defines::new(config.defines.clone()).map_err(|cause| file.error("define", &cause))?;
-        Alerts::new(&config.alerts, &defines).map_err(|cause| file.error("alerts", &cause))?;
-        file.finish().map(|()| config)
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            interval: Duration::from_secs(1),
+            preset: None,
+            metrics: Vec::new(),
+            smi: SmiRoute::default(),
+            theme: None,
+            ascii: false,
+            mouse: true,
+            history: 900,
+            defines: Defines::default(),
+            alerts: Vec::new(),
+            thresholds: Thresholds::default(),
+            keys: Vec::new(),
+        }
     }
 }
 
-fn thresholds(mut table: Section) -> Result<Thresholds, String> {
-    let mut limits = Thresholds::default();
-    let percentages = [
-        ("idle", &mut limits.idle),
-        ("memory", &mut limits.memory),
-        ("compute", &mut limits.compute),
-        ("link", &mut limits.link),
-        ("underused", &mut limits.underused),
-        ("low_power", &mut limits.low_power),
-        ("throttled", &mut limits.throttled),
-        ("low_clock", &mut limits.low_clock),
-        ("odd", &mut limits.odd),
-        ("margin", &mut limits.margin),
-    ];
-    for (key, limit) in percentages {
-        *limit = table.percentage(key)?.unwrap_or(*limit);
+impl Config {
+    /// The usual file need not exist; a `chosen` one must.
+    pub fn load(chosen: Option<&Path>) -> Result<Self, InputError> {
+        let usual =
+            directory().map(|directory| directory.join("config.toml")).filter(|p| p.exists());
+        match chosen.or(usual.as_deref()) {
+            Some(path) => Ok(Self { name: path.display().to_string(), ..toml_file::read(path)? }),
+            None => Ok(Self::default()),
+        }
     }
-    limits.hold = table.parsed("hold", parse_duration)?.unwrap_or(limits.hold);
-    table.finish().map(|()| limits)
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Thresholds", default = "Thresholds::default")]
+struct VerdictTable {
+    #[serde(deserialize_with = "percent")]
+    idle: f64,
+    #[serde(deserialize_with = "percent")]
+    memory: f64,
+    #[serde(deserialize_with = "percent")]
+    compute: f64,
+    #[serde(deserialize_with = "percent")]
+    link: f64,
+    #[serde(deserialize_with = "percent")]
+    underused: f64,
+    #[serde(deserialize_with = "percent")]
+    low_power: f64,
+    #[serde(deserialize_with = "percent")]
+    throttled: f64,
+    #[serde(deserialize_with = "percent")]
+    low_clock: f64,
+    #[serde(deserialize_with = "percent")]
+    odd: f64,
+    #[serde(deserialize_with = "percent")]
+    margin: f64,
+    #[serde(deserialize_with = "duration")]
+    hold: Duration,
+}
+
+fn interval<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
+    parsed(value, parse_interval)
+}
+
+fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
+    parsed(value, parse_duration)
+}
+
+fn smi_route<'de, D: Deserializer<'de>>(value: D) -> Result<SmiRoute, D::Error> {
+    let names = SmiRoute::VARIANTS.iter().map(<&str>::from);
+    parsed(value, |name| name.parse().map_err(|_| InputError::unknown("route", name, names)))
+}
+
+fn history<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {
+    within(i64::deserialize(value)?, HISTORY_RANGE)
+        .map(|frames| frames as usize)
+        .map_err(D::Error::custom)
+}
+
+fn percent<'de, D: Deserializer<'de>>(value: D) -> Result<f64, D::Error> {
+    within(f64::deserialize(value)?, 0.0..=100.0).map_err(D::Error::custom)
+}
+
+fn within<T: PartialOrd + std::fmt::Display>(
+    number: T,
+    range: RangeInclusive<T>,
+) -> Result<T, InputError> {
+    if !range.contains(&number) {
+        return Err(format!(
+            "expected a number from {} to {}, found {number}",
+            range.start(),
+            range.end()
+        )
+        .into());
+    }
+    Ok(number)
+}
+
+fn keys<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<(String, Vec<String>)>, D::Error> {
+    let table = BTreeMap::<String, Vec<String>>::deserialize(value)?;
+    Ok(table.into_iter().map(|(action, keys)| (normalise_key(&action), keys)).collect())
+}
+
+fn defines<'de, D: Deserializer<'de>>(value: D) -> Result<Defines, D::Error> {
+    let mut definitions = Vec::new();
+    flatten(Table::deserialize(value)?, "", &mut definitions).map_err(D::Error::custom)?;
+    Defines::new(definitions).map_err(D::Error::custom)
+}
+
+/// TOML takes a name with a dot for a nested table, so this joins such names again.
+fn flatten(
+    table: Table,
+    prefix: &str,
+    definitions: &mut Vec<(String, String)>,
+) -> Result<(), InputError> {
+    for (key, value) in table {
+        let name = format!("{prefix}{key}");
+        match value {
+            Value::String(expression) => definitions.push((name, expression)),
+            Value::Table(inner) => flatten(inner, &format!("{name}."), definitions)?,
+            other => return Err(format!("expected text in quotes, found {other}")).at(name),
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -109,7 +190,7 @@ mod tests {
     use super::*;
 
     fn config(text: &str) -> Result<Config, String> {
-        Config::from_section(Section::parse(text, "config.toml")?)
+        toml_file::parse(text, "config.toml").map_err(|error| error.to_string())
     }
 
     #[test]

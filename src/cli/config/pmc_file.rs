@@ -4,18 +4,18 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::model::{InputContext, InputError};
 use crate::os::text_file::read_file;
 use crate::os::yaml::parse_yaml;
 
-const LARGEST_FILE: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
-pub fn read_pmc_file(path: &Path) -> Result<Vec<String>, String> {
+pub fn read_pmc_file(path: &Path) -> Result<Vec<String>, InputError> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    counters_in(&read_file(path, LARGEST_FILE)?, &extension)
-        .map_err(|cause| format!("{}: {cause}", path.display()))
+    counters_in(&read_file(path, MAX_FILE_BYTES)?, &extension).at(path.display())
 }
 
-fn counters_in(text: &str, extension: &str) -> Result<Vec<String>, String> {
+fn counters_in(text: &str, extension: &str) -> Result<Vec<String>, InputError> {
     let has_jobs = text.lines().any(|line| line.to_lowercase().starts_with("jobs:"));
     let mut names = Vec::new();
     if extension == "json" || text.trim_start().starts_with('{') {
@@ -36,7 +36,7 @@ fn counters_in(text: &str, extension: &str) -> Result<Vec<String>, String> {
     Ok(names)
 }
 
-fn collect_jobs(document: &Value, names: &mut Vec<String>) -> Result<(), String> {
+fn collect_jobs(document: &Value, names: &mut Vec<String>) -> Result<(), InputError> {
     let entry = |object: &Value, key: &str| {
         let mut entries = object.as_object().into_iter().flatten();
         entries
@@ -52,13 +52,15 @@ fn collect_jobs(document: &Value, names: &mut Vec<String>) -> Result<(), String>
     lists.flatten().try_for_each(|list| collect_names(&list, names))
 }
 
-fn collect_names(value: &Value, names: &mut Vec<String>) -> Result<(), String> {
+fn collect_names(value: &Value, names: &mut Vec<String>) -> Result<(), InputError> {
     match value {
         Value::Null => {}
         Value::String(text) => names.extend(words(text)),
         Value::Array(items) => items.iter().try_for_each(|item| collect_names(item, names))?,
         other => {
-            return Err(format!("expected the name of a counter, found {:.40}", other.to_string()));
+            return Err(
+                format!("expected the name of a counter, found {:.40}", other.to_string()).into()
+            );
         }
     }
     Ok(())

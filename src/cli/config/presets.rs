@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 
+use serde::Deserialize;
 use toml::Value;
 
 use crate::model::display::printable;
-use crate::model::{Failure, Preset};
-use crate::os::named_files::Shelf;
+use crate::model::{Error, InputError, Preset};
+use crate::os::named_files::NamedFiles;
 use crate::os::output::{Overwrite, write_whole};
 
 const BUILT_IN: [(&str, &str); 5] = [
@@ -18,33 +19,39 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("roofline", include_str!("../../../assets/presets/roofline.toml")),
 ];
 
-pub struct Presets(Shelf);
+#[derive(Deserialize)]
+struct PresetFile {
+    #[serde(default)]
+    description: String,
+    metrics: Vec<String>,
+}
+
+pub struct Presets(NamedFiles);
 
 impl Presets {
     pub fn under(config_directory: Option<PathBuf>) -> Self {
-        Self(Shelf::new("preset", &BUILT_IN, config_directory))
+        Self(NamedFiles::new("preset", &BUILT_IN, config_directory))
     }
 
     pub fn names(&self) -> Vec<String> {
         self.0.names()
     }
 
-    pub fn load(&self, name: &str) -> Result<Preset, String> {
-        let mut file = self.0.open(name)?;
-        let description = printable(&file.text("description")?.unwrap_or_default()).into_owned();
-        let metrics =
-            file.list("metrics")?.ok_or_else(|| file.error("metrics", "this key is missing"));
-        file.finish()?;
-        let is_built_in = self.0.own_path(name).is_none();
-        Ok(Preset { name: name.trim().to_lowercase(), description, metrics: metrics?, is_built_in })
+    pub fn load(&self, name: &str) -> Result<Preset, InputError> {
+        let file: PresetFile = self.0.load(name)?;
+        Ok(Preset {
+            name: name.trim().to_lowercase(),
+            description: printable(&file.description).into_owned(),
+            metrics: file.metrics,
+            is_built_in: self.0.own_path(name).is_none(),
+        })
     }
 
-    pub fn save(&self, preset: &Preset, overwrite: Overwrite) -> Result<PathBuf, Failure> {
-        let homeless = || Failure::Other("there is no home directory to keep presets in".into());
-        let path = self.0.place_for(&preset.name).ok_or_else(homeless)?;
+    pub fn save(&self, preset: &Preset, overwrite: Overwrite) -> Result<PathBuf, Error> {
+        let no_home = || Error::Other("there is no home directory to keep presets in".into());
+        let path = self.0.place_for(&preset.name).ok_or_else(no_home)?;
         if let Some(directory) = path.parent() {
-            let failure =
-                |error| Failure::io(format_args!("create {}", directory.display()), &error);
+            let failure = |error| Error::io(format_args!("create {}", directory.display()), error);
             fs::create_dir_all(directory).map_err(failure)?;
         }
         let lines =
@@ -70,9 +77,9 @@ mod tests {
         assert!(
             presets.save(&Preset { metrics: vec![], ..preset.clone() }, Overwrite::Never).is_err()
         );
-        assert_eq!(presets.load("Mine"), Ok(preset));
+        assert_eq!(presets.load("Mine").unwrap(), preset);
         assert_eq!(
-            presets.load("mien").unwrap_err(),
+            presets.load("mien").unwrap_err().to_string(),
             "unknown preset 'mien'; the nearest is 'mine'"
         );
     }

@@ -43,6 +43,6 @@ pub fn examine(root: &Path) -> Check {
             Status::Warning,
             format!("{some} may be using the counters"),
         )
-        .fixed_by("stop it first; in another rocount-top, press x"),
+        .with_fix("stop it first; in another rocount-top, press x"),
     }
 }

@@ -18,50 +18,61 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::formats::prometheus::{MetricNames, Totals, exposition};
-use crate::model::Frame;
+use crate::analysis::RunningTotals;
+use crate::formats::prometheus::{MetricNames, exposition};
+use crate::model::{Frame, InputError};
 
-/// Past this, the oldest connection makes room, so that idle ones cannot keep a scraper out.
-const MOST_CONNECTIONS: usize = 128;
-const CONNECTION_LIMIT: Duration = Duration::from_secs(10);
-const LONGEST_REQUEST: usize = 16 << 10;
+/// One more closes the oldest, so that idle connections cannot keep a scraper out.
+const MAX_CONNECTIONS: usize = 128;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// How much later than due a frame may be.
-const LATENESS: Duration = Duration::from_secs(5);
+const MAX_DELAY: Duration = Duration::from_secs(5);
 
 /// A frame, ready to be scraped.
 pub struct Latest {
     frame: Frame,
-    totals: Totals,
+    totals: RunningTotals,
     names: MetricNames,
     fresh_until: Instant,
     /// Made by the first scrape that wants it.
     page: OnceLock<Bytes>,
 }
 
-type Watched = watch::Receiver<Option<Arc<Latest>>>;
+type Subscription = watch::Receiver<Option<Arc<Latest>>>;
 
-/// What takes each frame, and where `serve` finds it.
-pub fn publisher(
+/// Makes each frame the one that is served.
+pub struct Publisher {
+    latest: watch::Sender<Option<Arc<Latest>>>,
+    totals: RunningTotals,
     interval: Duration,
     names: MetricNames,
-) -> (impl FnMut(Frame) + Send + 'static, Watched) {
-    let ((sender, latest), mut totals) = (watch::channel(None), Totals::default());
-    let publish = move |frame| {
-        totals.add(&frame);
-        let fresh_until = Instant::now() + 2 * interval + LATENESS;
-        sender.send_replace(Some(Arc::new(Latest {
+}
+
+impl Publisher {
+    pub fn new(interval: Duration, names: MetricNames) -> Self {
+        Self { latest: watch::Sender::new(None), totals: RunningTotals::default(), interval, names }
+    }
+
+    pub fn subscribe(&self) -> Subscription {
+        self.latest.subscribe()
+    }
+
+    pub fn publish(&mut self, frame: Frame) {
+        self.totals.add(&frame);
+        let latest = Latest {
             frame,
-            totals: totals.clone(),
-            names,
-            fresh_until,
+            totals: self.totals.clone(),
+            names: self.names,
+            fresh_until: Instant::now() + 2 * self.interval + MAX_DELAY,
             page: OnceLock::new(),
-        })));
-    };
-    (publish, latest)
+        };
+        self.latest.send_replace(Some(Arc::new(latest)));
+    }
 }
 
 /// Reads `HOST:PORT`, `:PORT` for every interface, or a port alone for loopback.
-pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_address(text: &str) -> Result<SocketAddr, InputError> {
     let address = match text.trim() {
         port if !port.contains(':') => format!("127.0.0.1:{port}"),
         rest if rest.starts_with(':') => format!("0.0.0.0{rest}"),
@@ -72,9 +83,10 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// Never returns, unless the listener cannot be used at all.
-pub async fn serve(listener: std::net::TcpListener, latest: Watched) -> io::Result<()> {
+pub async fn serve(listener: std::net::TcpListener, latest: Subscription) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let (listener, mut open) = (TcpListener::from_std(listener)?, VecDeque::<JoinHandle<_>>::new());
+    let listener = TcpListener::from_std(listener)?;
+    let mut open = VecDeque::<JoinHandle<_>>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             // Descriptors have run out, or the client has gone already.
@@ -82,25 +94,27 @@ pub async fn serve(listener: std::net::TcpListener, latest: Watched) -> io::Resu
             continue;
         };
         open.retain(|connection| !connection.is_finished());
-        if open.len() >= MOST_CONNECTIONS {
-            open.pop_front().iter().for_each(JoinHandle::abort);
+        if open.len() >= MAX_CONNECTIONS
+            && let Some(oldest) = open.pop_front()
+        {
+            oldest.abort();
         }
         open.push_back(tokio::spawn(tokio::time::timeout(
-            CONNECTION_LIMIT,
-            converse(stream, latest.clone()),
+            CONNECTION_TIMEOUT,
+            serve_connection(stream, latest.clone()),
         )));
         // A request that is already here is answered before a flood can push it out.
         tokio::task::yield_now().await;
     }
 }
 
-async fn converse(stream: TcpStream, latest: Watched) {
+async fn serve_connection(stream: TcpStream, latest: Subscription) {
     let service = service_fn(|request| {
         let latest = latest.borrow().clone();
         std::future::ready(Ok::<_, Infallible>(respond(&request, latest.as_deref())))
     });
     let mut server = http1::Builder::new();
-    server.keep_alive(false).half_close(true).max_buf_size(LONGEST_REQUEST);
+    server.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
     let _ = server.serve_connection(TokioIo::new(stream), service).await;
 }
 

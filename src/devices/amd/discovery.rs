@@ -6,10 +6,10 @@ use super::chips::{Names, chip};
 use super::kfd;
 use super::kfd::Node;
 use crate::model::display::printable;
-use crate::model::{Identity, PciAddress};
+use crate::model::{Identity, PciAddress, Vendor};
 use crate::os::sysfs::{hex, numbered, text, value_of};
 
-const LONGEST_NAME: usize = 96;
+const MAX_NAME: usize = 96;
 
 /// One physical GPU.
 #[derive(Debug, Clone, Hash)]
@@ -104,7 +104,8 @@ impl Gpu {
         let uuid = |id: Option<u64>| id.filter(|&id| id != 0).map(|id| format!("GPU-{id:016x}"));
         let own_id = file("unique_id").as_deref().and_then(hex);
         let whole = Identity {
-            name: printable(&name).chars().take(LONGEST_NAME).collect(),
+            vendor: Some(Vendor::Amd),
+            name: printable(&name).chars().take(MAX_NAME).collect(),
             arch: self.arch(),
             pci: Some(self.pci),
             uuid: uuid(own_id.or_else(|| self.whole()?.property("unique_id"))),

@@ -3,7 +3,7 @@ use std::path::Path;
 use super::rocprofiler::{level_fix, listing_worker, needs_stable_level};
 use super::xgmi::Smi;
 use super::{Gpu, check_device_file, find_gpus};
-use crate::model::display::counted;
+use crate::model::display::pluralize;
 use crate::model::{AgentFrame, Check, Frame, State, Status};
 use crate::os::sysfs::{names, text};
 use crate::sampler::worker::{Target, Worker};
@@ -45,11 +45,11 @@ fn driver(root: &Path, gpus: &[Gpu], has_any_gpu: bool) -> Check {
             Status::Fail,
             format!("the AMD GPU at {address} is not bound to it"),
         )
-        .fixed_by("run `sudo modprobe amdgpu`, and see `sudo dmesg` if that fails"),
+        .with_fix("run `sudo modprobe amdgpu`, and see `sudo dmesg` if that fails"),
         None if gpus.is_empty() && has_any_gpu => {
             Check::new("amdgpu", Status::Skipped, "there is no AMD GPU")
         }
-        None if gpus.is_empty() => Check::new("amdgpu", Status::Fail, "no GPU was found").fixed_by(
+        None if gpus.is_empty() => Check::new("amdgpu", Status::Fail, "no GPU was found").with_fix(
             "in a container, mount the host's /sys and name it with --root; elsewhere, try --demo",
         ),
         None => {
@@ -58,7 +58,7 @@ fn driver(root: &Path, gpus: &[Gpu], has_any_gpu: bool) -> Check {
             Check::new(
                 "amdgpu",
                 Status::Pass,
-                format!("{}; version: {version}", counted(gpus.len(), "GPU", "GPUs")),
+                format!("{}; version: {version}", pluralize(gpus.len(), "GPU", "GPUs")),
             )
         }
     }
@@ -83,7 +83,7 @@ fn of_gpu(
     let mut checks = Vec::from_iter(render_node.map(|path| device_file("render node", &path)));
     if gpu.parts.is_empty() {
         checks.push(Check::new("counters", Status::Warning, "KFD does not list it, so ROCm cannot count on it")
-            .fixed_by("give a container this GPU's render node; otherwise use `--pmc 'grbm.*'`, which needs no ROCm"));
+            .with_fix("give a container this GPU's render node; otherwise use `--pmc 'grbm.*'`, which needs no ROCm"));
     } else if let Some(sdk) = sdk {
         checks.push(match sdk.list(target) {
             Ok(all) => Check::new(
@@ -100,7 +100,7 @@ fn of_gpu(
     }
     checks.push(if needs_stable_level(&arch, &gpu.directory) {
         Check::new("performance level", Status::Warning, "most counters read 0 unless it is pinned")
-            .fixed_by(level_fix(gpu.pci))
+            .with_fix(level_fix(gpu.pci))
     } else {
         Check::new("performance level", Status::Pass, "counters work at this one")
     });

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::chips::Names;
-use super::{Gpu, find_gpus, kfd, wiring};
-use crate::model::{Identity, Wiring};
+use super::{Gpu, find_gpus, kfd, topology};
+use crate::model::{Identity, Topology};
 use crate::os::sysfs::names;
 use crate::sampler::fingerprint;
 
@@ -15,7 +15,7 @@ const SCANS_ON_TRUST: u32 = 14;
 pub struct Entry {
     pub gpu: Gpu,
     pub identities: Vec<Identity>,
-    pub wiring: Wiring,
+    pub topology: Topology,
 }
 
 #[derive(Default)]
@@ -40,11 +40,11 @@ impl Inventory {
         let gpus = find_gpus(root);
         self.most_seen = self.most_seen.max(gpus.len());
         self.trust = if is_unchanged && gpus.len() == self.most_seen { SCANS_ON_TRUST } else { 0 };
-        let wirings = wiring::of(root, &gpus);
-        let entry = |(gpu, wiring): (Gpu, _)| Entry {
+        let wirings = topology::of(root, &gpus);
+        let entry = |(gpu, topology): (Gpu, _)| Entry {
             identities: gpu.identities(&mut self.names),
             gpu,
-            wiring,
+            topology,
         };
         self.entries = gpus.into_iter().zip(wirings).map(entry).collect();
         &self.entries

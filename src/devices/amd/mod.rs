@@ -15,7 +15,7 @@ mod rocm;
 pub mod rocprofiler;
 pub mod selftest;
 mod sensors;
-mod wiring;
+mod topology;
 pub mod xgmi;
 
 use std::path::PathBuf;
@@ -32,9 +32,8 @@ use self::inventory::{Entry, Inventory};
 pub use self::kfd::{check_device_file, runtime_failure};
 use self::rocprofiler::Fleet;
 use self::sensors::GpuSensors;
-pub use self::sensors::sensor_metric;
 use self::xgmi::Smi;
-use crate::sampler::{Census, Device, Latest, Provider, Source, fingerprint};
+use crate::sampler::{Device, Latest, ProcessScanner, Provider, Source, fingerprint};
 
 pub struct AmdProvider {
     root: PathBuf,
@@ -51,7 +50,7 @@ impl AmdProvider {
         Self { root, inventory: Inventory::default(), smi, fleet: Fleet::new(), listener, places }
     }
 
-    fn device(&self, Entry { gpu, identities, wiring }: Entry) -> Device {
+    fn device(&self, Entry { gpu, identities, topology }: Entry) -> Device {
         let links = self.smi.links_of(&self.root, &gpu);
         let has_table = gpu.directory.join("gpu_metrics").exists();
         let (root, fleet, listener) =
@@ -59,7 +58,7 @@ impl AmdProvider {
         Device {
             identities,
             fingerprint: fingerprint((&gpu, has_table, links.is_some())),
-            wiring: Some(wiring),
+            topology: Some(topology),
             open: Box::new(move |agents, watched| {
                 let grbm = Grbm::new(&root, &gpu, agents[0].id);
                 let counters = fleet.sources(&gpu, watched);
@@ -83,7 +82,7 @@ impl Provider for AmdProvider {
         entries.into_iter().map(|entry| self.device(entry)).collect()
     }
 
-    fn census(&mut self) -> Option<Box<dyn Census>> {
+    fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
         Some(Box::new(Clients::new(self.root.clone(), self.places.clone())))
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::hsa::{CodeObject, Dispatcher, Kernel, WORK_ITEMS};
-use crate::model::{AgentFrame, Check, Failure, Frame, GapKind, Status};
+use crate::model::{AgentFrame, Check, Error, Frame, GapKind, Status};
 use crate::sampler::worker::Target;
 
 const BUSY_PERCENT: f64 = 5.0;
@@ -38,8 +38,8 @@ pub fn examine(
     agent: &AgentFrame,
     own: Option<&OwnKernel>,
     force: bool,
-    count: impl Fn(&[&str], &mut dyn FnMut() -> bool) -> Result<AgentFrame, Failure>,
-) -> Result<Vec<Check>, Failure> {
+    count: impl Fn(&[&str], &mut dyn FnMut() -> bool) -> Result<AgentFrame, Error>,
+) -> Result<Vec<Check>, Error> {
     let skipped = |reason: String| Check::new("counters", Status::Skipped, reason);
     let identity = &agent.agent.identity;
     let (Some(pci), Some(hip_index), Some(arch)) =
@@ -51,7 +51,7 @@ pub fn examine(
         agent.value("gpu.busy").filter(|&percent| percent >= BUSY_PERCENT && !force)
     {
         let reason = format!("the GPU is {percent:.0}% busy, and that work would be counted too");
-        return Ok(vec![skipped(reason).fixed_by("wait until it is idle, or use --force")]);
+        return Ok(vec![skipped(reason).with_fix("wait until it is idle, or use --force")]);
     }
     let target = Target { pci, partition: identity.partition.unwrap_or(0) };
     let mut checks = Vec::new();

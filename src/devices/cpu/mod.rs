@@ -17,7 +17,7 @@ use crate::os::sysfs::text;
 use crate::sampler::{Device, Provider, fingerprint};
 
 const ONLINE: &str = "sys/devices/system/cpu/online";
-const MOST_CORES: usize = 16_384;
+const MAX_CORES: usize = 16_384;
 
 pub struct CpuProvider {
     root: PathBuf,
@@ -41,7 +41,7 @@ impl Provider for CpuProvider {
         vec![Device {
             identities: vec![identity.clone()],
             fingerprint: fingerprint(&cores),
-            wiring: None,
+            topology: None,
             open: Box::new(move |_, _| {
                 let sensors = ProcSensors::new(&root, cores.len(), !access.software);
                 vec![Box::new(sensors), events::source(cores, access)]
@@ -69,8 +69,7 @@ fn core_list(text: &str) -> Option<Vec<usize>> {
     let mut cores = Vec::new();
     for range in text.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let last =
-            last.parse().ok().filter(|&last| last < MOST_CORES && cores.len() < MOST_CORES)?;
+        let last = last.parse().ok().filter(|&last| last < MAX_CORES && cores.len() < MAX_CORES)?;
         cores.extend(first.parse::<usize>().ok()?..=last);
     }
     Some(cores)

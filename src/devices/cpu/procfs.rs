@@ -224,12 +224,7 @@ mod tests {
             tree.write("proc/stat", stat);
             let at = Duration::from_secs(seconds);
             sensors
-                .sample(&Request {
-                    at,
-                    next_tick: None,
-                    selection: Arc::default(),
-                    totalling: None,
-                })
+                .sample(&Request { at, next_tick: None, selection: Arc::default(), totals: None })
                 .remove(0)
                 .readings
         };

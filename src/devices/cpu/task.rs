@@ -62,7 +62,7 @@ impl Provider for TaskProvider {
         vec![Device {
             identities: vec![super::identity(Path::new("/"))],
             fingerprint: 0,
-            wiring: None,
+            topology: None,
             open,
         }]
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::XCCS;
 use super::load::{Load, VRAM};
 use super::scenario::{STRAGGLER, Scenario, Workload};
-use crate::model::{AgentId, Event, EventKind, GapKind, Process, Task, Usage, usage};
+use crate::model::{AgentId, Event, EventKind, GapKind, Process, ProcessInfo, Usage, usage};
 
 /// In the story of faults, this GPU's job is killed by a bad address every so many seconds.
 const CRASHING: usize = 2;
@@ -38,25 +38,25 @@ impl Workload {
             usage(Usage::Occupancy, Ok((100.0 * load.waves).round())),
             usage(Usage::Evicted, Ok(if is_thrashing { (time / 9.0).floor() * 0.25 } else { 0.0 })),
         ];
-        vec![Process { task: Arc::new(task), readings }]
+        vec![Process { info: Arc::new(task), readings }]
     }
 
-    fn task(self, xcc: usize, time: f64) -> Option<Task> {
+    fn task(self, xcc: usize, time: f64) -> Option<ProcessInfo> {
         let (gpu, seat) = (self.gpu as u32, (self.gpu * XCCS + xcc) as u32);
-        let task = |pid, uid, user: &str, command: String| Task {
+        let task = |pid, uid, user: &str, command: String| ProcessInfo {
             name: command.split(' ').next().map(Into::into),
             command: Some(command),
             uid: Some(uid),
             user: Some(user.into()),
-            ..Task::unknown(pid)
+            ..ProcessInfo::unknown(pid)
         };
         let id = |salt| (self.random(seat.into(), salt) * 2.8e14) as u64;
-        let in_pod = |task| Task {
+        let in_pod = |task| ProcessInfo {
             container: Some(format!("{:012x}", id(11))),
             pod: Some(format!("{:08x}-7c1e-4b52-9d03-{:012x}", id(12) as u32, id(13))),
             ..task
         };
-        let in_job = |job: u32, task| Task { job: Some(job.to_string()), ..task };
+        let in_job = |job: u32, task| ProcessInfo { job: Some(job.to_string()), ..task };
         let training = |rank| format!("python3 train.py --config 70b.yaml --rank {rank}");
         Some(match (self.scenario, self.gpu) {
             (Scenario::Training, _) => {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::load::LINK_PEAK;
 use super::scenario::{Scenario, Workload};
 use super::{BUSES, address};
-use crate::model::{Peer, Wiring};
+use crate::model::{Peer, Topology};
 
 /// Port 0 is not a link to a peer.
 pub const PORTS: Range<usize> = 1..BUSES.len();
@@ -17,7 +17,7 @@ impl Workload {
         (self.gpu + port) % BUSES.len()
     }
 
-    pub fn wiring(self) -> Wiring {
+    pub fn topology(self) -> Topology {
         let peer = |port| Peer {
             pci: address(self.peer(port)),
             capacity: Some(LINK_PEAK),
@@ -25,7 +25,7 @@ impl Workload {
         };
         let mut peers: Vec<_> = PORTS.map(peer).collect();
         peers.sort_by_key(|peer| peer.pci);
-        Wiring { hive: Some(0xde30_4a11), numa_node: Some(self.gpu as u32 / 4), peers }
+        Topology { hive: Some(0xde30_4a11), numa_node: Some(self.gpu as u32 / 4), peers }
     }
 
     pub fn is_link_up(self, port: usize, time: f64) -> bool {

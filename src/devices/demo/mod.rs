@@ -10,13 +10,11 @@ mod sensors;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use self::counters::SimulatedCounters;
 pub use self::scenario::Scenario;
 use self::scenario::Workload;
 use self::sensors::SimulatedSensors;
-use crate::model::{Agent, Identity, PciAddress};
+use crate::model::{Agent, Identity, PciAddress, Vendor};
 use crate::sampler::counters::Meter;
 use crate::sampler::{Device, Provider, Source};
 
@@ -24,7 +22,7 @@ const BUSES: [u16; 8] = [0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5];
 const XCCS: usize = 8;
 const UNITS_PER_XCC: usize = 38;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct DemoProvider {
     pub scenario: Scenario,
     pub seed: u64,
@@ -48,6 +46,7 @@ fn address(gpu: usize) -> PciAddress {
 fn device(workload: Workload) -> Device {
     let (gpu, is_split) = (workload.gpu, workload.scenario == Scenario::Partitions);
     let whole = Identity {
+        vendor: Some(Vendor::Amd),
         name: "AMD Instinct MI300X".into(),
         arch: Some("gfx942".into()),
         pci: Some(address(gpu)),
@@ -65,7 +64,7 @@ fn device(workload: Workload) -> Device {
     Device {
         identities: std::iter::once(whole.clone()).chain(partitions).collect(),
         fingerprint: 0,
-        wiring: Some(workload.wiring()),
+        topology: Some(workload.topology()),
         open: Box::new(move |agents, _| sources(workload, agents)),
     }
 }

@@ -3,13 +3,15 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 use super::jobs::VISITED;
 use super::load::Load;
 use crate::model::{Gap, GapKind, State};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(EnumMessage, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Scenario {
     /// Data-parallel training, held up by one overheating GPU
     Training,

@@ -6,9 +6,9 @@ use super::XCCS;
 use super::load::{LINK_PEAK, Load, POWER_CAP, TOP_CLOCK, VRAM};
 use super::mesh::PORTS;
 use super::scenario::Workload;
-use crate::devices::amd::sensor_metric;
 use crate::model::{
     Agent, AgentId, Catalogue, Dimension, Gap, GapKind, Instance, Metric, Position, Reading,
+    portable,
 };
 use crate::sampler::{Report, Request, Selected, Source};
 
@@ -58,14 +58,15 @@ impl SimulatedSensors {
                 None => (&OF_A_GPU[..], 0..XCCS),
                 Some(xcc) => (&OF_A_PARTITION[..], xcc..xcc + 1),
             };
-            let metrics = names.iter().filter_map(|name| sensor_metric(name)).map(|metric| {
-                let dimensions = match metric.name.as_str() {
-                    "gpu.busy" | "clock.gfx" => vec![(Dimension::Xcc, xccs.len())],
-                    "xgmi.tx" | "xgmi.rx" | "xgmi.up" => vec![(Dimension::Link, PORTS.len())],
-                    _ => Vec::new(),
-                };
-                Metric { dimensions, ..metric }
-            });
+            let metrics =
+                names.iter().filter_map(|name| portable::find(name).cloned()).map(|metric| {
+                    let dimensions = match metric.name.as_str() {
+                        "gpu.busy" | "clock.gfx" => vec![(Dimension::Xcc, xccs.len())],
+                        "xgmi.tx" | "xgmi.rx" | "xgmi.up" => vec![(Dimension::Link, PORTS.len())],
+                        _ => Vec::new(),
+                    };
+                    Metric { dimensions, default: true, ..metric }
+                });
             (agent.id, xccs.clone(), Catalogue::of_sensors(metrics), Selected::default())
         });
         Self { workload, agents: agents.collect(), last: Duration::ZERO }
@@ -101,7 +102,7 @@ impl Source for SimulatedSensors {
                 let load = Load::mean(xccs[own.clone()].iter().copied());
                 report.processes = workload.processes(own.clone(), load, window.span.end);
             }
-            if request.selection.is_listening {
+            if request.selection.wants_driver_events {
                 report.events = workload.driver_events(*agent, window.span.clone());
             }
             report

@@ -21,10 +21,10 @@ use self::processes::{Clients, Presence};
 use self::sensors::NvmlSensors;
 use super::sleep::RuntimeStatus;
 use crate::model::display::printable;
-use crate::model::{Gap, GapKind, Identity, PciAddress, Peer, Wiring};
+use crate::model::{Gap, GapKind, Identity, PciAddress, Peer, Topology, Vendor};
 use crate::os::sysfs::{names, numa_node};
 use crate::sampler::counters::OnDemand;
-use crate::sampler::{Census, Device, Latest, Provider, Source};
+use crate::sampler::{Device, Latest, ProcessScanner, Provider, Source};
 
 /// One GPU. Without NVML only its address is known, and the handle says why.
 #[derive(Clone)]
@@ -39,8 +39,12 @@ pub struct Gpu {
 
 impl Gpu {
     fn unreachable(pci: PciAddress, directory: PathBuf, why: Gap) -> Self {
-        let identity =
-            Identity { name: "NVIDIA GPU".into(), pci: Some(pci), ..Identity::default() };
+        let identity = Identity {
+            name: "NVIDIA GPU".into(),
+            vendor: Some(Vendor::Nvidia),
+            pci: Some(pci),
+            ..Identity::default()
+        };
         Self {
             identity,
             directory,
@@ -112,7 +116,11 @@ impl Provider for NvidiaProvider {
                 fingerprint: crate::sampler::fingerprint(
                     gpu.handle.as_ref().err().map(|gap| gap.kind.name()),
                 ),
-                wiring: Some(Wiring { hive: None, numa_node: numa_node(&gpu.directory), peers }),
+                topology: Some(Topology {
+                    hive: None,
+                    numa_node: numa_node(&gpu.directory),
+                    peers,
+                }),
                 open: Box::new(move |agents, _| {
                     let (id, offer) = (agents[0].id, CuptiOffer::new(&gpu, listings));
                     let mut sources: Vec<Box<dyn Source>> =
@@ -127,7 +135,7 @@ impl Provider for NvidiaProvider {
         gpus.into_iter().map(device).collect()
     }
 
-    fn census(&mut self) -> Option<Box<dyn Census>> {
+    fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
         Some(Box::new(Clients::new(self.root.clone(), self.found.clone())))
     }
 }
@@ -139,6 +147,7 @@ fn list(bound: &[PciAddress], directory: impl Fn(PciAddress) -> PathBuf) -> Resu
         let (info, handle) = found.map_err(|error| failure = Some(gap_for(error))).ok()?;
         let pci = info.bus_id.parse().ok()?;
         let identity = Identity {
+            vendor: Some(Vendor::Nvidia),
             name: handle.name().map_or("NVIDIA GPU".into(), |name| printable(&name).into()),
             arch: handle
                 .cuda_compute_capability()

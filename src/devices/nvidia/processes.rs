@@ -13,7 +13,7 @@ use super::{Gpu, gap_for};
 use crate::devices::processes::{Described, Procfs};
 use crate::devices::sleep::RuntimeStatus;
 use crate::model::{Gap, GapKind, Process, Processes, Usage, usage};
-use crate::sampler::{Census, Latest, Seat};
+use crate::sampler::{GpuKey, Latest, ProcessScanner};
 
 const CONTROL: &str = "dev/nvidiactl";
 /// NVML samples each process about this often.
@@ -52,7 +52,7 @@ impl Clients {
         let process = |(pid, bytes)| {
             let share = shares.as_ref().map(|of| of.get(&pid).copied().unwrap_or(0.0));
             Process {
-                task: self.described.get(pid, now, || procfs.client(pid, CONTROL)),
+                info: self.described.get(pid, now, || procfs.client(pid, CONTROL)),
                 readings: vec![
                     usage(Usage::Vram, bytes),
                     usage(Usage::Compute, share.map_err(Gap::clone)),
@@ -63,8 +63,8 @@ impl Clients {
     }
 }
 
-impl Census for Clients {
-    fn take(&mut self, now: Duration) -> Vec<(Seat, Processes)> {
+impl ProcessScanner for Clients {
+    fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)> {
         let gpus = self.gpus.get();
         let seats = gpus.iter().filter_map(|gpu| {
             let processes = match self.list(gpu, now) {

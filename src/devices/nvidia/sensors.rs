@@ -10,17 +10,17 @@ use nvml_wrapper::enums::gpm::GpmMetricId;
 use super::figures::{FIGURES, Figure, From};
 use super::gpm::Gpm;
 use super::{Gpu, gap_for, links, lost};
-use crate::devices::amd::sensor_metric;
 use crate::devices::sleep::SleepGuard;
 use crate::model::{
-    AgentId, Catalogue, Dimension, Gap, GapKind, Instance, Metric, Origin, Reading, State, Unit,
+    AgentId, Catalogue, Dimension, Gap, GapKind, Instance, Metric, NoteKind, Origin, Reading,
+    State, Unit, portable,
 };
-use crate::sampler::{FIRMWARE_PACE, Paced, Report, Request, SLOW_PACE, Selected, Source};
+use crate::sampler::{FIRMWARE_PERIOD, Paced, Report, Request, SLOW_PERIOD, Selected, Source};
 
 /// The states take a call for each port.
 const LINK_PACE: Duration = Duration::from_secs(2);
 /// GPM's shares can overshoot a little.
-const MOST_PERCENT: f64 = 105.0;
+const MAX_PERCENT: f64 = 105.0;
 
 pub struct NvmlSensors {
     agent: AgentId,
@@ -41,10 +41,11 @@ impl NvmlSensors {
             let own = figure.about.map(|(unit, block, about)| {
                 Metric::new(figure.name, unit, block, about, Origin::Sensor)
             });
-            let metric =
-                own.or_else(|| sensor_metric(figure.name)).expect("AMD has a sensor of this name");
-            let flows = matches!(figure.from, From::Gpm(..)) && metric.is_rate();
-            Metric { default: figure.name != "mem.active", flows, ..metric }
+            let metric = own
+                .or_else(|| portable::find(figure.name).cloned())
+                .expect("AMD has a sensor of this name");
+            let is_throughput = matches!(figure.from, From::Gpm(..)) && metric.is_rate();
+            Metric { default: figure.name != "mem.active", is_throughput, ..metric }
         };
         Self {
             agent,
@@ -64,13 +65,15 @@ impl NvmlSensors {
             (&FIGURES[index], &self.catalogue.metrics[index], &mut self.held[index]);
         let mut states = || self.link_states.get(now, LINK_PACE, || links::states(handle));
         let value =
-            value.get(now, if figure.is_slow { SLOW_PACE } else { FIRMWARE_PACE }, || match figure
-                .from
-            {
-                From::Nvml(query) => query(handle).map_err(gap_for),
-                From::Gpm(metrics, factor) => self.gpm.largest(metrics).map(|value| value * factor),
-                From::LinkStates => Ok(states()?.iter().flat_map(|link| link.value).sum()),
-                From::Nowhere => Err(GapKind::Unsupported.into()),
+            value.get(now, if figure.is_slow { SLOW_PERIOD } else { FIRMWARE_PERIOD }, || {
+                match figure.from {
+                    From::Nvml(query) => query(handle).map_err(gap_for),
+                    From::Gpm(metrics, factor) => {
+                        self.gpm.largest(metrics).map(|value| value * factor)
+                    }
+                    From::LinkStates => Ok(states()?.iter().flat_map(|link| link.value).sum()),
+                    From::Nowhere => Err(GapKind::Unsupported.into()),
+                }
             });
         let instances = match (&figure.from, figure.by_port) {
             _ if value.is_err() => Ok(Vec::new()),
@@ -81,7 +84,7 @@ impl NvmlSensors {
             _ => Ok(Vec::new()),
         };
         let value = value.and_then(|value| match metric.unit {
-            Unit::Percent if value <= MOST_PERCENT => Ok(value.min(100.0)),
+            Unit::Percent if value <= MAX_PERCENT => Ok(value.min(100.0)),
             Unit::Percent => {
                 Err(GapKind::Error.because(format!("NVML reports an impossible {value:.0}%")))
             }
@@ -89,7 +92,7 @@ impl NvmlSensors {
         });
         let limit = figure
             .limit
-            .and_then(|query| limit.get(now, SLOW_PACE, || query(handle).map_err(gap_for)).ok());
+            .and_then(|query| limit.get(now, SLOW_PERIOD, || query(handle).map_err(gap_for)).ok());
         Reading {
             limit: limit.filter(|&limit| limit > 0.0),
             instances: instances.unwrap_or_default(),
@@ -104,7 +107,7 @@ impl NvmlSensors {
         let handle = self.gpu.handle.clone()?;
         let indices = self.selected.indices().to_vec();
         if indices.iter().any(|&index| matches!(FIGURES[index].from, From::Gpm(..))) {
-            self.gpm_read.when_due(now, FIRMWARE_PACE, || self.gpm.advance(&handle));
+            self.gpm_read.when_due(now, FIRMWARE_PERIOD, || self.gpm.advance(&handle));
         }
         let readings: Vec<_> =
             indices.into_iter().map(|index| self.read(index, &handle, now)).collect();
@@ -156,7 +159,7 @@ impl Source for NvmlSensors {
                 GapKind::Asleep => report.state = State::Asleep,
                 GapKind::NotScheduled => {}
                 _ if gap == lost() => report.state = State::Gone,
-                _ => report.notes.extend(gap.detail.as_deref().map(Arc::from)),
+                _ => report.notes.extend(gap.detail().map(|detail| NoteKind::Sensors.note(detail))),
             }
             report
         })]

@@ -10,15 +10,15 @@ use std::time::Duration;
 use rustix::fs::{Dir, Mode, OFlags, PROC_SUPER_MAGIC};
 
 use super::cgroup::{Membership, membership};
-use crate::model::Task;
+use crate::model::ProcessInfo;
 use crate::model::display::printable;
 use crate::os::process::{start_time, stat_field};
 use crate::os::sysfs::{numbers, text, value_of};
 
 const FIRST_NAMESPACE: &str = "pid:[4026531836]";
-const LONGEST_COMMAND: u64 = 256;
-const LONGEST_NAME: usize = 64;
-const LONGEST_MAPS: u64 = 16 << 20;
+const MAX_COMMAND: u64 = 256;
+const MAX_NAME: usize = 64;
+const MAX_MAPS: u64 = 16 << 20;
 /// Fields of `stat`, counted from the one after the command's name.
 const FLAGS: usize = 6;
 const KERNEL_THREAD: u64 = 0x0020_0000;
@@ -100,14 +100,13 @@ impl Procfs {
 
     fn has_mapped(&self, pid: u32, device: &str) -> bool {
         File::open(self.directory(pid).join("maps")).is_ok_and(|maps| {
-            let mut lines =
-                BufReader::new(maps.take(LONGEST_MAPS)).split(b'\n').map_while(Result::ok);
+            let mut lines = BufReader::new(maps.take(MAX_MAPS)).split(b'\n').map_while(Result::ok);
             lines.any(|line| line.ends_with(device.as_bytes()))
         })
     }
 
     /// A process that was found here.
-    pub fn task(&mut self, pid: u32) -> Task {
+    pub fn task(&mut self, pid: u32) -> ProcessInfo {
         let directory = self.directory(pid);
         let started = start_time(&directory).filter(|_| self.is_ours);
         let status = text(directory.join("status")).unwrap_or_default();
@@ -115,7 +114,7 @@ impl Procfs {
             .and_then(|ids| ids.split_whitespace().next()?.parse().ok());
         let Membership { job, container, pod } =
             membership(&text(directory.join("cgroup")).unwrap_or_default());
-        Task {
+        ProcessInfo {
             pid,
             name: text(directory.join("comm")).map(|name| shortened(&name)),
             command: command(&directory),
@@ -129,13 +128,13 @@ impl Procfs {
     }
 
     /// A process that the driver of `device` lists.
-    pub fn client(&mut self, pid: u32, device: &str) -> Task {
+    pub fn client(&mut self, pid: u32, device: &str) -> ProcessInfo {
         if !self.is_client(pid, device) {
-            return Task::unknown(pid);
+            return ProcessInfo::unknown(pid);
         }
         let task = self.task(pid);
         // Two clients of a container may have each other's numbers, which only mixes up names.
-        Task { started: task.started.filter(|_| self.is_of_host), ..task }
+        ProcessInfo { started: task.started.filter(|_| self.is_of_host), ..task }
     }
 
     fn user(&mut self, uid: u32) -> Option<String> {
@@ -160,13 +159,18 @@ impl Procfs {
 pub struct Described(HashMap<u32, Description>);
 
 struct Description {
-    task: Arc<Task>,
+    task: Arc<ProcessInfo>,
     made: Duration,
     is_wanted: bool,
 }
 
 impl Described {
-    pub fn get(&mut self, pid: u32, now: Duration, describe: impl FnOnce() -> Task) -> Arc<Task> {
+    pub fn get(
+        &mut self,
+        pid: u32,
+        now: Duration,
+        describe: impl FnOnce() -> ProcessInfo,
+    ) -> Arc<ProcessInfo> {
         if let Some(known) =
             self.0.get_mut(&pid).filter(|known| now < known.made + DESCRIPTION_PACE)
         {
@@ -186,11 +190,11 @@ impl Described {
 
 fn command(process: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    File::open(process.join("cmdline")).ok()?.take(LONGEST_COMMAND).read_to_end(&mut bytes).ok()?;
+    File::open(process.join("cmdline")).ok()?.take(MAX_COMMAND).read_to_end(&mut bytes).ok()?;
     let words = String::from_utf8_lossy(&bytes).replace('\0', " ");
     Some(printable(words.trim()).into_owned()).filter(|command| !command.is_empty())
 }
 
 fn shortened(name: &str) -> String {
-    printable(name).chars().take(LONGEST_NAME).collect()
+    printable(name).chars().take(MAX_NAME).collect()
 }

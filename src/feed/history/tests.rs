@@ -1,8 +1,10 @@
+use std::time::{Duration, SystemTime};
+
 use super::*;
 use crate::devices::demo::Scenario;
 use crate::formats::json;
-use crate::formats::recording::codec::tests::demo_frames;
-use crate::model::{Agent, AgentFrame, GapKind, Identity, Metric, Origin, Reading, Unit};
+use crate::formats::recording::v1::tests::demo_frames;
+use crate::model::{Agent, AgentFrame, AgentId, GapKind, Identity, Metric, Origin, Reading, Unit};
 
 /// A frame in which the CPU has the metric `m`, if a value is given.
 fn push(history: &mut History, seconds: u64, value: Option<Result<f64, GapKind>>) {

@@ -1,4 +1,4 @@
-//! Prometheus's HTTP API, as far as it is used.
+//! Prometheus's HTTP API, as far as we use it.
 
 use std::io::BufReader;
 use std::time::Duration;
@@ -9,16 +9,25 @@ use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::formats::prometheus::Series;
+use crate::model::InputError;
 use crate::model::display::printable;
 
-const TIME_LIMIT: Duration = Duration::from_secs(10);
-const LARGEST_ANSWER: u64 = 256 << 20;
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 256 << 20;
 
+#[derive(Clone)]
 pub struct Server {
     agent: Agent,
     url: String,
-    /// Without any password.
+    /// Its host and port, without any password.
     pub name: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Prometheus at {server}: {cause:.200}")]
+pub struct QueryError {
+    server: String,
+    cause: String,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +42,7 @@ struct Data {
 }
 
 impl Server {
-    pub fn at(url: &str) -> Result<Self, String> {
+    pub fn at(url: &str) -> Result<Self, InputError> {
         let url = url.trim().trim_end_matches('/');
         let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
         let uri = url.parse::<Uri>().ok().filter(|uri| {
@@ -47,40 +56,41 @@ impl Server {
             place.ok_or("--prometheus: expected a URL such as http://localhost:9090")?.into();
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
         let config = Agent::config_builder()
-            .timeout_global(Some(TIME_LIMIT))
+            .timeout_global(Some(TIMEOUT))
             .http_status_as_error(false)
             .tls_config(tls);
         Ok(Self { agent: config.build().into(), url, name })
     }
 
-    pub fn instant(&self, query: &str) -> Result<Vec<Series>, String> {
-        self.ask(&[("query", query)])
+    pub fn instant(&self, query: &str) -> Result<Vec<Series>, QueryError> {
+        self.query(&[("query", query)])
     }
 
     /// Every sample in the `span` before `end`, both in seconds.
-    pub fn raw(&self, selector: &str, span: f64, end: f64) -> Result<Vec<Series>, String> {
+    pub fn raw(&self, selector: &str, span: f64, end: f64) -> Result<Vec<Series>, QueryError> {
         let query = format!("{selector}[{}ms]", (span * 1e3).ceil() as u64);
-        self.ask(&[("query", &query), ("time", &format!("{end:.3}"))])
+        self.query(&[("query", &query), ("time", &format!("{end:.3}"))])
     }
 
-    fn ask(&self, parameters: &[(&str, &str)]) -> Result<Vec<Series>, String> {
-        let fault = |cause: &dyn std::fmt::Display| {
-            format!("Prometheus at {}: {:.200}", self.name, printable(&cause.to_string()))
+    fn query(&self, parameters: &[(&str, &str)]) -> Result<Vec<Series>, QueryError> {
+        let failed = |cause: &dyn std::fmt::Display| QueryError {
+            server: self.name.clone(),
+            cause: printable(&cause.to_string()).into(),
         };
         let request = self
             .agent
             .get(format!("{}/api/v1/query", self.url))
             .query_pairs(parameters.iter().copied());
-        let mut response = request.call().map_err(|error| fault(&error))?;
+        let mut response = request.call().map_err(|error| failed(&error))?;
         let status = response.status();
         let body =
-            BufReader::new(std::io::Read::take(response.body_mut().as_reader(), LARGEST_ANSWER));
+            BufReader::new(std::io::Read::take(response.body_mut().as_reader(), MAX_ANSWER_BYTES));
         match serde_json::from_reader(body) {
             Ok(Answer { data: Some(data), .. }) => Ok(data.result),
-            Ok(Answer { error: Some(error), .. }) => Err(fault(&error)),
-            _ if !status.is_success() => Err(fault(&status)),
-            Err(error) if error.is_io() => Err(fault(&error)),
-            _ => Err(fault(&"the answer is not that of its API")),
+            Ok(Answer { error: Some(error), .. }) => Err(failed(&error)),
+            _ if !status.is_success() => Err(failed(&status)),
+            Err(error) if error.is_io() => Err(failed(&error)),
+            _ => Err(failed(&"the answer is not that of its API")),
         }
     }
 }

@@ -1,22 +1,26 @@
 //! Lists of hosts, as Slurm and pdsh write them: `login,node[01-16,20]`.
 
-const MOST_HOSTS: usize = 256;
+use crate::model::{InputContext, InputError};
 
-pub fn expand(lists: &[String]) -> Result<Vec<String>, String> {
+const MAX_HOSTS: usize = 256;
+
+pub fn expand(lists: &[String]) -> Result<Vec<String>, InputError> {
     let mut hosts: Vec<String> = Vec::new();
     for pattern in lists.iter().flat_map(|list| entries(list)) {
-        for host in expand_one(pattern).map_err(|cause| format!("--host {pattern}: {cause}"))? {
-            hosts.extend((!hosts.contains(&host)).then_some(host));
+        for host in expand_one(pattern).at(format_args!("--host {pattern}"))? {
+            if !hosts.contains(&host) {
+                hosts.push(host);
+            }
         }
-        if hosts.len() > MOST_HOSTS {
-            return Err(format!("--host: {}", too_many()));
+        if hosts.len() > MAX_HOSTS {
+            return Err(too_many().at("--host"));
         }
     }
     if hosts.is_empty() { Err("--host: no host is named".into()) } else { Ok(hosts) }
 }
 
-fn too_many() -> String {
-    format!("at most {MOST_HOSTS} hosts can be watched; use --prometheus for more")
+fn too_many() -> InputError {
+    format!("at most {MAX_HOSTS} hosts can be watched; use --prometheus for more").into()
 }
 
 /// Splits at the commas and blanks that are outside brackets.
@@ -29,12 +33,12 @@ fn entries(list: &str) -> impl Iterator<Item = &str> {
     parts.filter(|part| !part.is_empty())
 }
 
-fn expand_one(mut pattern: &str) -> Result<Vec<String>, String> {
+fn expand_one(mut pattern: &str) -> Result<Vec<String>, InputError> {
     let mut hosts = vec![String::new()];
     while let Some((before, rest)) = pattern.split_once('[') {
         let (ranges, after) = rest.split_once(']').ok_or("a [ is not closed")?;
         let numbers = ranges.split(',').try_fold(Vec::new(), with_range)?;
-        if hosts.len() * numbers.len() > MOST_HOSTS {
+        if hosts.len() * numbers.len() > MAX_HOSTS {
             return Err(too_many());
         }
         hosts = hosts
@@ -43,8 +47,10 @@ fn expand_one(mut pattern: &str) -> Result<Vec<String>, String> {
             .collect();
         pattern = after;
     }
-    hosts.iter_mut().for_each(|host| host.push_str(pattern));
-    // ssh must not take a name for an option, nor hand a shell anything in a ProxyCommand.
+    for host in &mut hosts {
+        host.push_str(pattern);
+    }
+    // ssh must not take a name for an option, nor pass shell syntax on to a ProxyCommand.
     let is_plain = |host: &String| {
         !host.starts_with('-')
             && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))
@@ -57,15 +63,15 @@ fn expand_one(mut pattern: &str) -> Result<Vec<String>, String> {
 }
 
 /// `08-10` keeps its zeros.
-fn with_range(mut numbers: Vec<String>, range: &str) -> Result<Vec<String>, String> {
+fn with_range(mut numbers: Vec<String>, range: &str) -> Result<Vec<String>, InputError> {
     let (first, last) = range.split_once('-').unwrap_or((range, range));
-    let (width, ends) =
-        (first.trim().len(), first.trim().parse::<u32>().ok().zip(last.trim().parse().ok()));
+    let width = first.trim().len();
+    let ends = first.trim().parse::<u32>().ok().zip(last.trim().parse().ok());
     let (first, last) = ends
         .filter(|(first, last)| first <= last && width < 12)
         .ok_or("expected a range such as [01-16,20]")?;
-    numbers.extend((first..=last).take(MOST_HOSTS + 1).map(|number| format!("{number:0width$}")));
-    if numbers.len() > MOST_HOSTS { Err(too_many()) } else { Ok(numbers) }
+    numbers.extend((first..=last).take(MAX_HOSTS + 1).map(|number| format!("{number:0width$}")));
+    if numbers.len() > MAX_HOSTS { Err(too_many()) } else { Ok(numbers) }
 }
 
 #[cfg(test)]
@@ -74,7 +80,7 @@ mod tests {
 
     use super::*;
 
-    fn hosts(list: &str) -> Result<String, String> {
+    fn hosts(list: &str) -> Result<String, InputError> {
         expand(&[list.into()]).map(|hosts| hosts.join(" "))
     }
 
@@ -92,7 +98,7 @@ mod tests {
             ("-oProxyCommand=x", "no - first"),
             (" ,", "no host"),
         ] {
-            assert!(hosts(list).unwrap_err().contains(cause), "{list}");
+            assert!(hosts(list).unwrap_err().to_string().contains(cause), "{list}");
         }
     }
 

@@ -1,68 +1,73 @@
-//! The far end: samples as it is asked, for as long as the client is heard.
+//! The host's side: it samples as it is asked, for as long as the client sends heartbeats.
 
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
-use super::wire;
-use super::wire::{HEARTBEAT, Request};
-use crate::feed::Relay;
-use crate::formats::recording::codec::{Encoder, unpack};
-use crate::model::Failure;
+use super::protocol::{self, HEARTBEAT};
+use super::wire::Request;
+use crate::feed::{LocalSampler, Plan, Relay};
+use crate::formats::recording::v1::{Encoder, MAX_RECORD_BYTES, unpack};
 use crate::model::display::check_interval;
-use crate::os::signals;
+use crate::model::{Error, Frame};
+use crate::os::{framing, signals};
 use crate::sampler::Run;
 
-const HEARTBEATS_MISSED: u32 = 6;
+const MAX_MISSED_HEARTBEATS: u32 = 6;
 /// Frames that may wait for a slow link before newer ones are dropped.
-const BACKLOG: usize = 16;
+const QUEUE_LENGTH: usize = 16;
 
-pub fn serve() -> Result<(), Failure> {
-    let failure = |error| Failure::io("serve a remote view", &error);
-    io::stdout().write_all(wire::greeting().as_bytes()).map_err(failure)?;
-    let (sender, requests) = mpsc::sync_channel(BACKLOG);
-    let (for_signals, for_output) = (sender.clone(), sender.clone());
+/// `None` tells the host to stop.
+type Inbox = SyncSender<Option<Request>>;
+
+pub fn serve() -> Result<(), Error> {
+    let io_error = |error| Error::io("serve a remote view", error);
+    io::stdout().write_all(protocol::greeting().as_bytes()).map_err(io_error)?;
+    let (inbox, requests) = mpsc::sync_channel(QUEUE_LENGTH);
+    let for_signals = inbox.clone();
     signals::on_termination(move || drop(for_signals.send(None)))?;
-    thread::Builder::new().spawn(move || listen(&sender)).map_err(failure)?;
-    let mut requests =
-        std::iter::from_fn(|| requests.recv_timeout(HEARTBEAT * HEARTBEATS_MISSED).ok()?);
-    let Some(Request::Begin(mut plan)) = requests.next() else {
-        return Err(Failure::Usage("this command is for `rocount-top --host`".into()));
-    };
-    check_interval(plan.interval).map_err(Failure::Usage)?;
+    let for_input = inbox.clone();
+    thread::Builder::new().spawn(move || read_requests(&for_input)).map_err(io_error)?;
+    let next_request = || requests.recv_timeout(HEARTBEAT * MAX_MISSED_HEARTBEATS).ok().flatten();
 
-    let (frames, outbox) = mpsc::sync_channel(BACKLOG);
-    let write = move || {
-        let mut encoder = Encoder::with_catalogues();
-        let _ = outbox.iter().try_for_each(|frame| {
-            let mut record = Vec::new();
-            encoder.encode(&Arc::new(frame), &mut record);
-            wire::send(io::stdout().lock(), &record)
-        });
-        drop(for_output.send(None));
+    let Some(Request::Begin(plan)) = next_request() else {
+        return Err(Error::usage("this command is for `rocount-top --host`"));
     };
-    thread::Builder::new().spawn(write).map_err(failure)?;
+    let mut plan = Plan::try_from(*plan)?;
+    let (outbox, frames) = mpsc::sync_channel(QUEUE_LENGTH);
+    thread::Builder::new().spawn(move || write_frames(frames, &inbox)).map_err(io_error)?;
     let mut relay = Relay::default();
-    let running = plan.open_sampler()?.start(Run::Measured { windows: None }, move |frame| {
-        relay.pass(frame, |frame| frames.try_send(frame).is_ok())
-    })?;
-    for request in requests {
+    let deliver = move |frame| relay.pass(frame, |frame| outbox.try_send(frame).is_ok());
+    let sampler =
+        LocalSampler::open(&mut plan, None)?.start(Run::Measured { windows: None }, deliver)?;
+
+    while let Some(request) = next_request() {
         match request {
-            Request::Select(selection) => running.select(selection),
-            Request::SetInterval(interval) => {
-                running.set_interval(check_interval(interval).map_err(Failure::Usage)?)
-            }
+            Request::Select(selection) => sampler.select(selection.into()),
+            Request::SetInterval(interval) => sampler.set_interval(check_interval(interval)?),
             Request::Begin(_) | Request::Heartbeat => {}
         }
     }
     Ok(())
 }
 
-fn listen(requests: &SyncSender<Option<Request>>) {
-    let next = || unpack(&mut &wire::receive(io::stdin().lock()).ok()?[..]).ok();
-    std::iter::from_fn(next)
-        .map(Some)
-        .chain([None])
-        .for_each(|request| drop(requests.send(request)));
+fn read_requests(inbox: &Inbox) {
+    while let Ok(message) = framing::receive(io::stdin().lock(), MAX_RECORD_BYTES) {
+        // An unknown request is from a newer client, which is alive at least.
+        let _ = inbox.send(Some(unpack(&mut &message[..]).unwrap_or(Request::Heartbeat)));
+    }
+    let _ = inbox.send(None);
+}
+
+fn write_frames(frames: Receiver<Frame>, inbox: &Inbox) {
+    let mut encoder = Encoder::with_catalogues();
+    for frame in frames {
+        let mut record = Vec::new();
+        encoder.encode(&Arc::new(frame), &mut record);
+        if framing::send(io::stdout().lock(), &record).is_err() {
+            break;
+        }
+    }
+    let _ = inbox.send(None);
 }

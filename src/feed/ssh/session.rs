@@ -7,38 +7,39 @@ use std::thread;
 use std::time::Duration;
 
 use super::wire::Request;
-use super::{Transport, wire};
-use crate::formats::recording::codec::{Decoder, pack};
+use super::{Transport, protocol};
+use crate::formats::recording::v1::{Decoder, MAX_RECORD_BYTES, pack};
 use crate::model::Frame;
 use crate::model::display::printable;
+use crate::os::framing;
 use crate::os::tether::tether;
 
 /// No prompt can be answered from inside the view. The user's own options come first, and so win.
 const OPTIONS: [&str; 4] =
     ["BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ClearAllForwardings=yes"];
-const COMPLAINT_BYTES: usize = 2048;
+const MAX_STDERR_BYTES: usize = 2048;
 /// A shell's exit status for a command that it cannot find.
 const NOT_FOUND: i32 = 127;
-const EXIT_LIMIT: Duration = Duration::from_millis(500);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Session {
     ssh: Child,
     input: ChildStdin,
     /// Gives the end of what ssh printed, once it has ended.
-    complaint: Receiver<Vec<u8>>,
+    stderr: Receiver<Vec<u8>>,
 }
 
 impl Session {
-    /// `hear` gets each frame, and at last the error that ended them.
+    /// `receive` gets each frame, and finally the error that ended them.
     pub fn open(
         transport: &Transport,
         host: &str,
-        hear: impl Fn(io::Result<Frame>) + Send + 'static,
+        receive: impl Fn(io::Result<Frame>) + Send + 'static,
     ) -> io::Result<Self> {
         let mut words = transport.ssh.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or("ssh"));
         command.args(words).args(OPTIONS.iter().flat_map(|option| ["-o", option]));
-        command.args(["-T", "--", host, &transport.program, wire::COMMAND]);
+        command.args(["-T", "--", host, &transport.program, protocol::COMMAND]);
         let mut ssh = tether(&mut command)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -49,14 +50,14 @@ impl Session {
         else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        let (sender, complaint) = mpsc::sync_channel(1);
-        let session = Self { ssh, input, complaint };
+        let (sender, stderr) = mpsc::sync_channel(1);
+        let session = Self { ssh, input, stderr };
         // A host that reads nothing must not hold up the thread that would notice.
         rustix::io::ioctl_fionbio(&session.input, true)?;
-        thread::Builder::new().spawn(move || keep_the_end(errors, &sender))?;
+        thread::Builder::new().spawn(move || keep_tail(errors, &sender))?;
         thread::Builder::new().spawn(move || {
-            let Err(error) = read_frames(output, |frame| hear(Ok(frame)));
-            hear(Err(error));
+            let Err(error) = read_frames(output, |frame| receive(Ok(frame)));
+            receive(Err(error));
         })?;
         Ok(session)
     }
@@ -64,18 +65,18 @@ impl Session {
     pub fn send(&mut self, request: &Request) -> io::Result<()> {
         let mut message = Vec::new();
         pack(request, &mut message);
-        wire::send(&mut self.input, &message)
+        framing::send(&mut self.input, &message)
     }
 
-    /// Why it ended with `error`, in the words of ssh or of the far end where there are any.
+    /// Why it ended with `error`, quoting ssh or the host if they printed a reason.
     pub fn explain(mut self, error: &io::Error) -> String {
         if !matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe) {
             return printable(&error.to_string()).into();
         }
-        let said =
-            String::from_utf8_lossy(&self.complaint.recv_timeout(EXIT_LIMIT).unwrap_or_default())
+        let printed =
+            String::from_utf8_lossy(&self.stderr.recv_timeout(EXIT_TIMEOUT).unwrap_or_default())
                 .into_owned();
-        let mut lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
+        let mut lines = printed.lines().map(str::trim).filter(|line| !line.is_empty());
         let line =
             lines.clone().find_map(|line| line.strip_prefix("rocount-top: ")).or(lines.next_back());
         let is_missing = self
@@ -96,20 +97,23 @@ impl Drop for Session {
 
 pub fn read_frames(
     from: impl Read,
-    mut hear: impl FnMut(Frame),
+    mut receive: impl FnMut(Frame),
 ) -> io::Result<std::convert::Infallible> {
-    let (mut from, mut decoder) = (BufReader::new(from), Decoder::default());
-    wire::await_greeting(&mut from)?;
+    let mut from = BufReader::new(from);
+    let mut decoder = Decoder::default();
+    protocol::await_greeting(&mut from)?;
     loop {
-        hear(decoder.decode(&mut &wire::receive(&mut from)?[..]).map_err(io::Error::other)?);
+        let record = framing::receive(&mut from, MAX_RECORD_BYTES)?;
+        receive(decoder.decode(&mut &record[..]).map_err(io::Error::other)?);
     }
 }
 
-fn keep_the_end(mut from: impl Read, to: &SyncSender<Vec<u8>>) {
-    let (mut kept, mut chunk) = (Vec::new(), [0; COMPLAINT_BYTES]);
+fn keep_tail(mut from: impl Read, to: &SyncSender<Vec<u8>>) {
+    let mut kept = Vec::new();
+    let mut chunk = [0; MAX_STDERR_BYTES];
     while let Ok(length @ 1..) = from.read(&mut chunk) {
         kept.extend(&chunk[..length]);
-        kept.drain(..kept.len().saturating_sub(COMPLAINT_BYTES));
+        kept.drain(..kept.len().saturating_sub(MAX_STDERR_BYTES));
     }
-    drop(to.send(kept));
+    let _ = to.send(kept);
 }

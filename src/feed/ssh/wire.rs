@@ -1,25 +1,21 @@
-//! What goes through ssh: a greeting, and then messages, each a length and that many bytes.
+//! What a client sends, in version 1 of the protocol. The host answers with frame records.
+//!
+//! These types are frozen, like those of a recording. A new field needs a default. A host skips a
+//! request that it does not know, but one of the first release ends the session on it.
 
-use std::io::{self, BufRead, Read, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::feed::plan::Plan;
-use crate::formats::recording::codec::LARGEST_RECORD;
-use crate::model::Selection;
+use crate::analysis::{self, AlertSource, Alerts};
+use crate::devices::Backends;
+use crate::devices::demo::DemoProvider;
+use crate::formats::recording::v1::wire::AgentId;
+use crate::model::formula::Defines;
+use crate::model::{self, InputError, Pattern};
+use crate::{devices, feed};
 
-/// The hidden command that serves a client on its standard input and output.
-pub const COMMAND: &str = "__remote";
-/// The client writes at least this often, so that a host that is left alone releases its counters.
-pub const HEARTBEAT: Duration = Duration::from_secs(5);
-
-const GREETING: &str = "rocount-top remote ";
-const VERSION: &str = "1";
-/// What a shell's start-up files may print before the greeting.
-const MOST_NOISE: u64 = 64 << 10;
-
-/// From the client. The other way go the records of frames.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Begin(Box<Plan>),
@@ -28,31 +24,225 @@ pub enum Request {
     Heartbeat,
 }
 
-pub fn greeting() -> String {
-    format!("\n{GREETING}{VERSION}\n")
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    world: Machine,
+    agents: Vec<String>,
+    interval: Duration,
+    selection: Selection,
+    asked_for: Vec<String>,
+    defines: Vec<(String, String)>,
+    typed_alerts: Vec<String>,
+    configured_alerts: Vec<String>,
+    thresholds: Thresholds,
 }
 
-pub fn await_greeting(from: &mut impl BufRead) -> io::Result<()> {
-    for line in from.take(MOST_NOISE).split(b'\n') {
-        match line?.strip_prefix(GREETING.as_bytes()) {
-            Some(version) if version == VERSION.as_bytes() => return Ok(()),
-            Some(_) => return Err(io::Error::other("its rocount-top speaks another version")),
-            None => {}
+#[derive(Serialize, Deserialize)]
+struct Machine {
+    root: PathBuf,
+    smi: SmiRoute,
+    demo: Option<Demo>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Demo {
+    scenario: Scenario,
+    seed: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Selection {
+    all_sensors: bool,
+    named: Vec<String>,
+    drops_default_counters: bool,
+    edits: Vec<Edit>,
+    needs: Vec<Dependency>,
+    kept: Vec<String>,
+    is_listening: bool,
+    is_browsing: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Edit {
+    agent: Option<AgentId>,
+    name: String,
+    wanted: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Dependency {
+    metric: String,
+    inputs: Vec<String>,
+    is_coupled: bool,
+}
+
+/// Declares a frozen enum, and converts it to and from the program's, whose variants match so far.
+macro_rules! frozen_enum {
+    ($name:ident for $own:ty { $($variant:ident),* }) => {
+        #[derive(Serialize, Deserialize)]
+        enum $name { $($variant),* }
+
+        impl From<$own> for $name {
+            fn from(value: $own) -> Self {
+                match value { $(<$own>::$variant => Self::$variant),* }
+            }
+        }
+
+        impl From<$name> for $own {
+            fn from(value: $name) -> Self {
+                match value { $($name::$variant => Self::$variant),* }
+            }
+        }
+    };
+}
+
+frozen_enum!(SmiRoute for devices::amd::xgmi::SmiRoute { Auto, Kernel, Library });
+frozen_enum!(Scenario for devices::demo::Scenario { Training, Inference, Partitions, Faults });
+
+#[derive(Serialize, Deserialize)]
+struct Thresholds {
+    idle: f64,
+    memory: f64,
+    compute: f64,
+    link: f64,
+    underused: f64,
+    low_power: f64,
+    throttled: f64,
+    low_clock: f64,
+    odd: f64,
+    margin: f64,
+    hold: Duration,
+}
+
+impl From<&feed::Plan> for Plan {
+    fn from(plan: &feed::Plan) -> Self {
+        let Backends { root, smi, demo } = plan.backends.clone();
+        let demo = demo.map(|demo| Demo { scenario: demo.scenario.into(), seed: demo.seed });
+        Self {
+            world: Machine { root, smi: smi.into(), demo },
+            agents: plan.agents.clone(),
+            interval: plan.interval,
+            selection: (&plan.selection).into(),
+            asked_for: plan.required.iter().map(Pattern::source).collect(),
+            defines: plan.defines.definitions().collect(),
+            typed_alerts: plan.alerts.texts(AlertSource::Flag),
+            configured_alerts: plan.alerts.texts(AlertSource::Config),
+            thresholds: plan.thresholds.clone().into(),
         }
     }
-    Err(io::ErrorKind::UnexpectedEof.into())
 }
 
-pub fn send(mut to: impl Write, message: &[u8]) -> io::Result<()> {
-    to.write_all(&[&(message.len() as u32).to_le_bytes(), message].concat())?;
-    to.flush()
+impl TryFrom<Plan> for feed::Plan {
+    type Error = InputError;
+
+    fn try_from(plan: Plan) -> Result<Self, InputError> {
+        let defines = Defines::new(plan.defines)?;
+        let mut alerts = Alerts::default();
+        for text in &plan.typed_alerts {
+            alerts.add(text, AlertSource::Flag, &defines)?;
+        }
+        for text in &plan.configured_alerts {
+            alerts.add(text, AlertSource::Config, &defines)?;
+        }
+        let Machine { root, smi, demo } = plan.world;
+        let demo =
+            demo.map(|demo| DemoProvider { scenario: demo.scenario.into(), seed: demo.seed });
+        Ok(Self {
+            backends: Backends { root, smi: smi.into(), demo },
+            agents: plan.agents,
+            interval: model::display::check_interval(plan.interval)?,
+            selection: plan.selection.into(),
+            required: plan.asked_for.iter().map(|text| Pattern::new(text)).collect(),
+            defines,
+            alerts,
+            thresholds: plan.thresholds.into(),
+        })
+    }
 }
 
-pub fn receive(mut from: impl Read) -> io::Result<Vec<u8>> {
-    let mut length = [0; 4];
-    from.read_exact(&mut length)?;
-    let length =
-        Some(u32::from_le_bytes(length) as usize).filter(|&length| length <= LARGEST_RECORD);
-    let mut message = vec![0; length.ok_or_else(|| io::Error::other("an oversized message came"))?];
-    from.read_exact(&mut message).map(|()| message)
+impl From<&model::Selection> for Selection {
+    fn from(selection: &model::Selection) -> Self {
+        let selection = selection.clone();
+        let edit = |model::Edit { agent, name, wanted }| Edit {
+            agent: agent.map(Into::into),
+            name,
+            wanted,
+        };
+        let dependency = |model::Dependency { metric, inputs, is_coupled }| Dependency {
+            metric,
+            inputs,
+            is_coupled,
+        };
+        Self {
+            all_sensors: selection.all_sensors,
+            named: selection.named.iter().map(Pattern::source).collect(),
+            drops_default_counters: selection.drops_default_counters,
+            edits: selection.edits.into_iter().map(edit).collect(),
+            needs: selection.dependencies.into_iter().map(dependency).collect(),
+            kept: selection.alert_inputs,
+            is_listening: selection.wants_driver_events,
+            is_browsing: selection.is_listing,
+        }
+    }
+}
+
+impl From<Selection> for model::Selection {
+    fn from(selection: Selection) -> Self {
+        let edit = |Edit { agent, name, wanted }| model::Edit {
+            agent: agent.map(Into::into),
+            name,
+            wanted,
+        };
+        let dependency = |Dependency { metric, inputs, is_coupled }| model::Dependency {
+            metric,
+            inputs,
+            is_coupled,
+        };
+        Self {
+            all_sensors: selection.all_sensors,
+            named: selection.named.iter().map(|text| Pattern::new(text)).collect(),
+            drops_default_counters: selection.drops_default_counters,
+            edits: selection.edits.into_iter().map(edit).collect(),
+            dependencies: selection.needs.into_iter().map(dependency).collect(),
+            alert_inputs: selection.kept,
+            wants_driver_events: selection.is_listening,
+            is_listing: selection.is_browsing,
+        }
+    }
+}
+
+impl From<analysis::Thresholds> for Thresholds {
+    fn from(own: analysis::Thresholds) -> Self {
+        Self {
+            idle: own.idle,
+            memory: own.memory,
+            compute: own.compute,
+            link: own.link,
+            underused: own.underused,
+            low_power: own.low_power,
+            throttled: own.throttled,
+            low_clock: own.low_clock,
+            odd: own.odd,
+            margin: own.margin,
+            hold: own.hold,
+        }
+    }
+}
+
+impl From<Thresholds> for analysis::Thresholds {
+    fn from(sent: Thresholds) -> Self {
+        Self {
+            idle: sent.idle,
+            memory: sent.memory,
+            compute: sent.compute,
+            link: sent.link,
+            underused: sent.underused,
+            low_power: sent.low_power,
+            throttled: sent.throttled,
+            low_clock: sent.low_clock,
+            odd: sent.odd,
+            margin: sent.margin,
+            hold: sent.hold,
+        }
+    }
 }

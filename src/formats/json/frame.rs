@@ -1,12 +1,12 @@
 //! Frames. `assets/frame.schema.json` describes them.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 
 use serde::Serialize;
 
 use super::{Number, Readings, SCHEMA, line};
 use crate::model::display::timestamp;
-use crate::model::{AgentFrame, Event, Frame, Kind, Link, PciAddress, Severity, Task};
+use crate::model::{AgentFrame, AgentKind, Event, Frame, Link, PciAddress, Process, Severity};
 
 pub fn frame(frame: &Frame) -> Vec<u8> {
     line(&FrameJson::from(frame))
@@ -32,7 +32,7 @@ impl<'a> From<&'a Frame> for FrameJson<'a> {
             window: Number(frame.window.as_secs_f64()),
             host: &frame.host,
             simulated: frame.simulated,
-            monitor_cpu: frame.own_cpu.map(Number),
+            monitor_cpu: frame.monitor_cpu.map(Number),
             agents: frame.agents.iter().map(|agent| AgentJson::new(agent, frame)).collect(),
             events: frame.events.iter().map(EventJson::from).collect(),
         }
@@ -42,7 +42,7 @@ impl<'a> From<&'a Frame> for FrameJson<'a> {
 #[derive(Serialize)]
 struct AgentJson<'a> {
     id: String,
-    kind: Kind,
+    kind: AgentKind,
     name: &'a str,
     arch: Option<&'a str>,
     pci: Option<String>,
@@ -51,8 +51,8 @@ struct AgentJson<'a> {
     hip_index: Option<u32>,
     compute_units: Option<u32>,
     state: &'static str,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    notes: &'a [Arc<str>],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<&'a str>,
     metrics: Readings<'a>,
     verdict: Option<VerdictJson<'a>>,
     odd_one_out: Option<OddityJson<'a>>,
@@ -60,7 +60,7 @@ struct AgentJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     processes_gap: Option<GapJson<'a>>,
     #[serde(flatten)]
-    wiring: Option<WiringJson>,
+    topology: Option<WiringJson>,
 }
 
 #[derive(Serialize)]
@@ -78,15 +78,37 @@ struct OddityJson<'a> {
 
 #[derive(Serialize)]
 struct ProcessJson<'a> {
-    #[serde(flatten)]
-    task: &'a Task,
+    pid: u32,
+    name: Option<&'a str>,
+    command: Option<&'a str>,
+    uid: Option<u32>,
+    user: Option<&'a str>,
+    job: Option<&'a str>,
+    container: Option<&'a str>,
+    pod: Option<&'a str>,
     metrics: Readings<'a>,
+}
+
+impl<'a> From<&'a Process> for ProcessJson<'a> {
+    fn from(Process { info, readings }: &'a Process) -> Self {
+        Self {
+            pid: info.pid,
+            name: info.name.as_deref(),
+            command: info.command.as_deref(),
+            uid: info.uid,
+            user: info.user.as_deref(),
+            job: info.job.as_deref(),
+            container: info.container.as_deref(),
+            pod: info.pod.as_deref(),
+            metrics: Readings(readings),
+        }
+    }
 }
 
 #[derive(Serialize)]
 struct GapJson<'a> {
     gap: &'static str,
-    detail: Option<&'a str>,
+    detail: Option<Cow<'a, str>>,
 }
 
 impl<'a> AgentJson<'a> {
@@ -103,27 +125,23 @@ impl<'a> AgentJson<'a> {
             hip_index: identity.hip_index,
             compute_units: identity.compute_units,
             state: agent.state.name(),
-            notes: &agent.notes,
+            notes: agent.notes.iter().map(|note| &*note.text).collect(),
             metrics: Readings(&agent.readings),
             verdict: agent
                 .verdict
                 .as_ref()
                 .map(|v| VerdictJson { kind: v.kind.name(), evidence: &v.evidence }),
-            odd_one_out: agent.oddity.as_ref().map(|odd| OddityJson {
+            odd_one_out: agent.outlier.as_ref().map(|odd| OddityJson {
                 metric: &odd.metric,
                 value: Number(odd.value),
                 typical: Number(odd.typical),
             }),
-            processes: processes
-                .list
-                .iter()
-                .map(|p| ProcessJson { task: &p.task, metrics: Readings(&p.readings) })
-                .collect(),
+            processes: processes.list.iter().map(ProcessJson::from).collect(),
             processes_gap: processes
                 .gap
                 .as_ref()
-                .map(|gap| GapJson { gap: gap.kind.name(), detail: gap.detail.as_deref() }),
-            wiring: WiringJson::of(agent, frame),
+                .map(|gap| GapJson { gap: gap.kind.name(), detail: gap.detail() }),
+            topology: WiringJson::of(agent, frame),
         }
     }
 }
@@ -156,7 +174,7 @@ struct LinkJson {
 
 impl WiringJson {
     fn of(agent: &AgentFrame, frame: &Frame) -> Option<Self> {
-        let wiring = agent.wiring.as_ref()?;
+        let topology = agent.topology.as_ref()?;
         let id = |pci: PciAddress| frame.gpu_at(pci).map(|gpu| gpu.id().to_string());
         let link = |Link { port, peer, is_up, tx, rx, capacity }| LinkJson {
             port,
@@ -166,14 +184,14 @@ impl WiringJson {
             rx: rx.ok().map(Number),
             capacity: capacity.map(Number),
         };
-        let peers = wiring.peers.iter().map(|peer| PeerJson {
+        let peers = topology.peers.iter().map(|peer| PeerJson {
             id: id(peer.pci),
             pci: peer.pci.to_string(),
             capacity: peer.capacity.map(Number),
         });
         Some(Self {
-            numa_node: wiring.numa_node,
-            hive: wiring.hive.map(|id| format!("{id:016x}")),
+            numa_node: topology.numa_node,
+            hive: topology.hive.map(|id| format!("{id:016x}")),
             peers: peers.collect(),
             links: agent.links().into_iter().map(link).collect(),
         })

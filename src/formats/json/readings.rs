@@ -1,5 +1,7 @@
 //! Readings and their instances.
 
+use std::borrow::Cow;
+
 use serde::{Serialize, Serializer};
 
 use super::Number;
@@ -21,7 +23,7 @@ struct ReadingJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     gap: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<&'a str>,
+    detail: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     coverage: Option<Number>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,10 +41,10 @@ impl<'a> From<&'a Reading> for ReadingJson<'a> {
             value: reading.measured().map(Number),
             unit: reading.metric.unit,
             gap: gap.map(|gap| gap.kind.name()),
-            detail: gap.and_then(|gap| gap.detail.as_deref()),
+            detail: gap.and_then(|gap| gap.detail()),
             coverage: reading.coverage.map(Number),
             limit: reading.limit.map(Number),
-            stddev: reading.spread.map(Number),
+            stddev: reading.stddev.map(Number),
             instances: reading.instances.iter().map(InstanceJson::from).collect(),
         }
     }

@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
+use super::jobs;
 use super::page::{Labels, Page, Type};
-use super::{Totals, jobs};
-use crate::model::{AgentFrame, AgentId, Dimension, Frame, Position, State};
+use crate::model::{AgentFrame, AgentId, Dimension, Frame, Position, State, Totals, Vendor};
 
 struct Alias {
     name: &'static str,
@@ -34,11 +34,11 @@ static ALIASES: LazyLock<Vec<Alias>> = LazyLock::new(|| {
     rows.map(|row| alias(row).expect("the built-in names are valid")).collect()
 });
 
-pub fn add(page: &mut Page, frame: &Frame, totals: Option<&Totals>) {
+pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
     let host = Labels::default()
         .with("hostname", &frame.host)
         .with_some("simulated", frame.simulated.then_some(true));
-    let is_amd = |agent: &&AgentFrame| !agent.agent.identity.name.starts_with("NVIDIA");
+    let is_amd = |agent: &&AgentFrame| agent.agent.identity.vendor == Some(Vendor::Amd);
     page.add(
         "gpu_nodes_total",
         Type::Untyped,
@@ -69,7 +69,7 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&Totals>) {
         for alias in ALIASES.iter() {
             let labels =
                 alias.label.map_or(labels.clone(), |(name, value)| labels.with(name, value));
-            for (at, value) in alias.values(frame, agent, totals).unwrap_or_default() {
+            for (at, value) in alias.values(agent, totals).unwrap_or_default() {
                 let labels = labels
                     .with_some("link_index", at.index(Dimension::Link))
                     .with_some("xcc_index", at.index(Dimension::Xcc));
@@ -88,13 +88,12 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&Totals>) {
 impl Alias {
     fn values(
         &self,
-        frame: &Frame,
         agent: &AgentFrame,
-        totals: Option<&Totals>,
+        totals: Option<&dyn Totals>,
     ) -> Option<Vec<(Position, f64)>> {
         let reading = agent.reading(self.metric)?;
-        let (value, instances) = (reading.measured()?, super::totals::instances(reading));
-        let total = |at| Some((at, totals?.amount(frame, agent.id(), self.metric, at)?));
+        let (value, instances) = (reading.measured()?, reading.coarse_instances());
+        let total = |at| Some((at, totals?.amount(agent.id(), self.metric, at)?));
         let whole = match self.takes {
             "instances" => return Some(instances.collect()),
             "instance_totals" => return instances.map(|(at, _)| total(at)).collect(),

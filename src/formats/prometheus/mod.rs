@@ -6,18 +6,21 @@ mod page;
 pub mod rebuild;
 pub mod scrapes;
 mod series;
-mod totals;
 
 use std::collections::BTreeSet;
+
+use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 use self::names::{Part, family};
 use self::page::{Labels, Page, Type};
 pub use self::series::Series;
-pub use self::totals::Totals;
-use super::recording::codec::nanoseconds;
-use crate::model::{AgentFrame, Frame, Metric, Position, Process, Reading};
+use crate::model::{
+    AgentFrame, Frame, Metric, Position, Process, Reading, Totals, portable, since_epoch,
+};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(EnumMessage, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum MetricNames {
     /// Ours, in base units
     #[default]
@@ -27,7 +30,7 @@ pub enum MetricNames {
 }
 
 /// Without `totals`, as for a single frame, there are only the counts that the driver keeps.
-pub fn exposition(frame: &Frame, totals: Option<&Totals>, names: MetricNames) -> String {
+pub fn exposition(frame: &Frame, totals: Option<&dyn Totals>, names: MetricNames) -> String {
     let host = Labels::default()
         .with("host", &frame.host)
         .with_some("simulated", frame.simulated.then_some(true));
@@ -41,6 +44,19 @@ pub fn exposition(frame: &Frame, totals: Option<&Totals>, names: MetricNames) ->
     exposition.page.finish()
 }
 
+/// The metric that `rate` adds up to, if it adds up.
+fn total_of(rate: &Metric) -> Option<Metric> {
+    let total = if rate.name == portable::POWER_DRAW {
+        Metric {
+            description: "Energy used while it has been watched.".into(),
+            ..portable::metric(portable::ENERGY)
+        }
+    } else {
+        rate.has_total().then(|| rate.as_total())?
+    };
+    Some(Metric { is_cumulative: true, ..total })
+}
+
 /// The Slurm jobs on an agent or on its partitions.
 fn jobs(frame: &Frame, agent: &AgentFrame) -> String {
     let own = frame
@@ -49,7 +65,7 @@ fn jobs(frame: &Frame, agent: &AgentFrame) -> String {
         .filter(|other| other.id() == agent.id() || other.id().parent() == Some(agent.id()));
     let jobs: BTreeSet<_> = own
         .flat_map(|own| &own.processes.list)
-        .filter_map(|process| process.task.job.as_deref())
+        .filter_map(|process| process.info.job.as_deref())
         .collect();
     Vec::from_iter(jobs).join(",")
 }
@@ -57,7 +73,7 @@ fn jobs(frame: &Frame, agent: &AgentFrame) -> String {
 struct Exposition<'a> {
     page: Page,
     frame: &'a Frame,
-    totals: Option<&'a Totals>,
+    totals: Option<&'a dyn Totals>,
     host: Labels,
     described: BTreeSet<(&'a str, bool)>,
 }
@@ -70,14 +86,14 @@ impl<'a> Exposition<'a> {
             Type::Gauge,
             "When these values were sampled.",
             host,
-            (nanoseconds(frame.time) / 1_000_000) as f64 / 1e3,
+            since_epoch(frame.time).as_millis() as f64 / 1e3,
         );
         page.state(
             "rocount_build_info",
             "The version of rocount-top.",
             &host.with("version", env!("CARGO_PKG_VERSION")),
         );
-        if let Some(percent) = frame.own_cpu {
+        if let Some(percent) = frame.monitor_cpu {
             page.add(
                 "rocount_monitor_cpu_ratio",
                 Type::Gauge,
@@ -87,12 +103,8 @@ impl<'a> Exposition<'a> {
             );
         }
         let Some(totals) = self.totals else { return };
-        let own = totals.events.iter().filter(|(((host, _), _), _)| *host == frame.host);
-        let counted = own.map(|(&((_, agent), kind), &count)| (agent, kind, count));
-        // A series must be there before its first event, or `increase` would miss that one.
-        let unseen =
-            frame.gpus().flat_map(|gpu| totals.watched().map(|kind| (Some(gpu.id()), kind, 0)));
-        for (agent, kind, count) in counted.chain(unseen) {
+        // A series must exist before its first event, or `increase` would miss that one.
+        for (agent, kind, count) in totals.event_counts(frame) {
             let labels = host
                 .with_some("agent", agent)
                 .with("kind", kind.name())
@@ -108,7 +120,7 @@ impl<'a> Exposition<'a> {
     }
 
     fn agent(&mut self, agent: &'a AgentFrame) {
-        let (identity, wiring) = (&agent.agent.identity, agent.wiring.as_deref());
+        let (identity, topology) = (&agent.agent.identity, agent.topology.as_deref());
         let placed = self
             .host
             .with("agent", agent.id())
@@ -121,10 +133,10 @@ impl<'a> Exposition<'a> {
             .with_some("hip_index", identity.hip_index)
             .with_some("compute_units", identity.compute_units)
             .with_some("integrated", identity.integrated.then_some(true))
-            .with_some("numa_node", wiring.and_then(|wiring| wiring.numa_node))
+            .with_some("numa_node", topology.and_then(|topology| topology.numa_node))
             .with_some(
                 "hive",
-                wiring.and_then(|wiring| wiring.hive).map(|id| format!("{id:016x}")),
+                topology.and_then(|topology| topology.hive).map(|id| format!("{id:016x}")),
             );
         self.page.state(names::AGENT_INFO, "What each agent is.", &facts);
         self.page.state(
@@ -139,7 +151,7 @@ impl<'a> Exposition<'a> {
                 &labels.with("kind", verdict.kind.name()),
             );
         }
-        if let Some(odd) = &agent.oddity {
+        if let Some(odd) = &agent.outlier {
             self.page.state(
                 names::ODD_ONE_OUT,
                 "The metric in which a GPU differs from its peers.",
@@ -162,7 +174,7 @@ impl<'a> Exposition<'a> {
                 &placed.with("gap", gap.kind.name()),
             );
         }
-        for Process { task, readings } in &agent.processes.list {
+        for Process { info: task, readings } in &agent.processes.list {
             let labels = (placed.with("pid", task.pid))
                 .with_some("name", task.name.as_ref())
                 .with_some("uid", task.uid)
@@ -191,9 +203,9 @@ impl<'a> Exposition<'a> {
         let (metric, Some(whole)) = (&*reading.metric, reading.measured()) else { return };
         self.describe(metric, false);
         let (total, labels) =
-            (totals::total_of(metric), if metric.accumulates { placed } else { with_job });
+            (total_of(metric), if metric.is_cumulative { placed } else { with_job });
         for (at, value) in
-            [(Position::default(), whole)].into_iter().chain(totals::instances(reading))
+            [(Position::default(), whole)].into_iter().chain(reading.coarse_instances())
         {
             let part = if at == Position::default() { Part::Value } else { Part::Instances };
             let indexed = |labels: &Labels| {
@@ -202,9 +214,7 @@ impl<'a> Exposition<'a> {
                 })
             };
             self.add(metric, part, &indexed(labels), value);
-            let amount = self
-                .totals
-                .and_then(|totals| totals.amount(self.frame, agent.id(), &metric.name, at));
+            let amount = self.totals.and_then(|totals| totals.amount(agent.id(), &metric.name, at));
             total
                 .iter()
                 .zip(amount)
@@ -220,7 +230,7 @@ impl<'a> Exposition<'a> {
     fn add(&mut self, metric: &Metric, part: Part, labels: &Labels, value: f64) {
         let (scaled, kind) = (
             value / names::scale(metric.unit),
-            if metric.accumulates { Type::Counter } else { Type::Gauge },
+            if metric.is_cumulative { Type::Counter } else { Type::Gauge },
         );
         let (kind, help, value) = match part {
             Part::Limit => (Type::Gauge, &format!("The most that {} can be.", metric.name), scaled),
@@ -246,7 +256,7 @@ impl<'a> Exposition<'a> {
                 .with("metric", &metric.name)
                 .with("unit", metric.unit.name())
                 .with("kind", kind);
-            let labels = labels.with_some("accumulates", metric.accumulates.then_some(true));
+            let labels = labels.with_some("accumulates", metric.is_cumulative.then_some(true));
             self.page.state(
                 names::METRIC_INFO,
                 "Each metric's name and unit in rocount-top.",

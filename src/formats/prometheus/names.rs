@@ -33,7 +33,7 @@ pub fn family(metric: &Metric, part: Part) -> String {
         Unit::Percent => "_ratio".into(),
         unit => format!("_{}", unit.name()),
     };
-    let total = if metric.accumulates { "_total" } else { "" };
+    let total = if metric.is_cumulative { "_total" } else { "" };
     match part {
         Part::Value => format!("{PREFIX}{stem}{unit}{total}"),
         Part::Limit => format!("{PREFIX}{stem}_limit{unit}"),

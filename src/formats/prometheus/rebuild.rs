@@ -4,18 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use serde::Deserialize;
-use serde::de::value::{Error, StrDeserializer};
+use strum::VariantArray;
 
 use super::names::{Part, family};
 use super::scrapes::Sample;
 use super::{Series, names};
-use crate::analysis::verdict::restated;
-use crate::devices::amd::sensor_metric;
 use crate::model::display::printable;
 use crate::model::{
-    Agent, AgentFrame, AgentId, Dimension, Frame, GapKind, Identity, Instance, Metric, Oddity,
-    Origin, Peer, Position, Process, Reading, State, Task, USAGES, Unit, VerdictKind, Wiring,
+    Agent, AgentFrame, AgentId, Dimension, Frame, GapKind, Identity, Instance, Metric, Origin,
+    Outlier, Peer, Position, Process, ProcessInfo, Reading, Topology, USAGES, Unit, Verdict,
+    VerdictKind, portable,
 };
 
 /// What each family of series is a part of.
@@ -28,9 +26,7 @@ impl Families {
     /// From the answer to [`Self::QUERY`].
     pub fn learn(&mut self, described: &[Series]) {
         for series in described {
-            let unit = series
-                .label("unit")
-                .and_then(|name| Unit::deserialize(StrDeserializer::<Error>::new(name)).ok());
+            let unit = series.label("unit").and_then(|name| name.parse::<Unit>().ok());
             let Some((name, unit)) = series.label("metric").zip(unit) else { continue };
             let (origin, parts): (_, &[_]) = match series.label("kind") {
                 Some("process") => (Origin::Sensor, &[Part::OfProcess]),
@@ -40,12 +36,13 @@ impl Families {
                     &[Part::Value, Part::Limit, Part::Instances, Part::Coverage],
                 ),
             };
-            let known =
-                sensor_metric(name).filter(|known| known.unit == unit && origin == Origin::Sensor);
+            let known = portable::find(name)
+                .cloned()
+                .filter(|known| known.unit == unit && origin == Origin::Sensor);
             let metric =
                 known.unwrap_or_else(|| Metric::new(&printable(name), unit, "", "", origin));
             let metric =
-                Arc::new(Metric { accumulates: series.label("accumulates").is_some(), ..metric });
+                Arc::new(Metric { is_cumulative: series.label("accumulates").is_some(), ..metric });
             for &part in parts {
                 // A sensor may have the name of another's limit, and then has its value too.
                 let entry = self.0.entry(family(&metric, part)).or_insert((metric.clone(), part));
@@ -94,21 +91,18 @@ impl Families {
         let word = |name, label| named(name).next().and_then(|series| series.label(label));
         let info = named(names::AGENT_INFO).next()?;
         let mut agent = AgentFrame::new(Arc::new(Agent { id, identity: identity(info) }));
-        agent.state = State::ALL
-            .into_iter()
-            .find(|state| Some(state.name()) == word(names::AGENT_STATE, "state"))?;
+        agent.state = word(names::AGENT_STATE, "state")?.parse().ok()?;
         if matches!(id, AgentId::Gpu { partition: None, .. }) {
             let hive = info.label("hive").and_then(|id| u64::from_str_radix(id, 16).ok());
             let peers = named(names::PEER_INFO).filter_map(peer).collect();
-            agent.wiring =
-                Some(Arc::new(Wiring { hive, numa_node: number(info, "numa_node"), peers }));
+            agent.topology =
+                Some(Arc::new(Topology { hive, numa_node: number(info, "numa_node"), peers }));
         }
         for info in named(names::PROCESS_INFO) {
             number(info, "pid").map(|pid| process(&mut agent, info, pid));
         }
         let gap = word(names::PROCESS_LIST_GAP, "gap");
-        agent.processes.gap =
-            GapKind::ALL.into_iter().find(|kind| Some(kind.name()) == gap).map(Into::into);
+        agent.processes.gap = gap.and_then(|name| name.parse::<GapKind>().ok()).map(Into::into);
         for &(series, value) in samples {
             if let Some((metric, part)) = self.0.get(series.name()) {
                 add(&mut agent, series, metric, *part, value);
@@ -118,10 +112,9 @@ impl Families {
         let place =
             |reading: &Reading| USAGES.iter().position(|usage| usage.name == reading.metric.name);
         agent.processes.list.iter_mut().for_each(|process| process.readings.sort_by_key(place));
-        let kind = VerdictKind::ALL
-            .into_iter()
-            .find(|kind| Some(kind.name()) == word(names::VERDICT, "kind"));
-        agent.verdict = kind.map(|kind| restated(kind, &agent));
+        let kind = word(names::VERDICT, "kind").and_then(|name| name.parse::<VerdictKind>().ok());
+        // The analyzer adds the evidence.
+        agent.verdict = kind.map(|kind| Verdict { kind, evidence: String::new() });
         Some(agent)
     }
 }
@@ -136,6 +129,7 @@ fn number<T: std::str::FromStr>(series: &Series, label: &str) -> Option<T> {
 
 fn identity(info: &Series) -> Identity {
     Identity {
+        vendor: None,
         name: text(info, "name").unwrap_or_default(),
         arch: text(info, "arch"),
         pci: number(info, "pci"),
@@ -177,8 +171,9 @@ fn add(agent: &mut AgentFrame, series: &Series, metric: &Arc<Metric>, part: Part
         Part::Limit => reading.limit = Some(scaled),
         Part::Coverage => reading.coverage = Some(value),
         Part::Instances => {
-            let indices = Dimension::ALL
-                .into_iter()
+            let indices = Dimension::VARIANTS
+                .iter()
+                .copied()
                 .filter_map(|d| Some((d, number(series, names::label(d))?)));
             let at = indices
                 .fold(Position::default(), |at, (dimension, index)| at.with(dimension, index));
@@ -190,19 +185,19 @@ fn add(agent: &mut AgentFrame, series: &Series, metric: &Arc<Metric>, part: Part
 
 fn process<'a>(agent: &'a mut AgentFrame, series: &Series, pid: u32) -> &'a mut Process {
     let list = &mut agent.processes.list;
-    let at = list.iter().position(|process| process.task.pid == pid).unwrap_or_else(|| {
+    let at = list.iter().position(|process| process.info.pid == pid).unwrap_or_else(|| {
         let [name, user, job, container, pod] =
             ["name", "user", "job_id", "container_id", "pod_uid"].map(|label| text(series, label));
-        let task = Task {
+        let task = ProcessInfo {
             name,
             uid: number(series, "uid"),
             user,
             job,
             container,
             pod,
-            ..Task::unknown(pid)
+            ..ProcessInfo::unknown(pid)
         };
-        list.push(Process { task: Arc::new(task), readings: Vec::new() });
+        list.push(Process { info: Arc::new(task), readings: Vec::new() });
         list.len() - 1
     });
     &mut list[at]
@@ -222,7 +217,7 @@ fn mark_odd(agents: &mut [AgentFrame], series: &Series) -> Option<()> {
     let reading = agents[own].reading(metric)?;
     let (unit, value, typical) =
         (reading.metric.unit, reading.measured()?, *others.get(others.len() / 2)?);
-    agents[own].oddity =
-        Some(Oddity { metric: reading.metric.name.clone().into(), unit, value, typical });
+    agents[own].outlier =
+        Some(Outlier { metric: reading.metric.name.clone().into(), unit, value, typical });
     Some(())
 }

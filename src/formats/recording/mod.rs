@@ -3,7 +3,6 @@
 //! A block is up to a minute of frames, and needs no other block. It is written in pieces as the
 //! frames come, each with its own checksum, so that a writer that is killed leaves all but the last.
 
-pub mod codec;
 mod moment;
 mod piece;
 mod reader;
@@ -11,9 +10,10 @@ pub mod ring;
 mod scan;
 #[cfg(test)]
 mod tests;
+pub mod v1;
 mod writer;
 
-pub use self::moment::Moment;
+pub use self::moment::TimeSpec;
 #[cfg(any(test, feature = "internals"))]
 pub use self::piece::reseal;
 pub use self::reader::Recording;

@@ -7,7 +7,7 @@ use crate::model::display::parse_duration;
 const DAY: u64 = 86_400;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Moment {
+pub enum TimeSpec {
     At(SystemTime),
     /// Since midnight, in UTC.
     TimeOfDay(Duration),
@@ -15,7 +15,7 @@ pub enum Moment {
     BeforeEnd(Duration),
 }
 
-impl Moment {
+impl TimeSpec {
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim().to_uppercase();
         let stamp = |text: &str| {
@@ -66,7 +66,8 @@ mod tests {
     fn in_a_night(text: &str) -> Result<String, String> {
         let [start, end] = ["2026-12-24T22:00:00Z", "2026-12-25T06:00:00Z"]
             .map(|t| humantime::parse_rfc3339(t).unwrap());
-        Moment::parse(text).map(|moment| clock_time(moment.within(start, end), true)[8..19].into())
+        TimeSpec::parse(text)
+            .map(|moment| clock_time(moment.within(start, end), true)[8..19].into())
     }
 
     #[test]

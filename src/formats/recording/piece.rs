@@ -2,7 +2,7 @@
 
 use crc32fast::hash;
 
-use super::codec::LARGEST_RECORD;
+use super::v1::MAX_RECORD_BYTES;
 
 const SIGNATURE: &[u8; 16] = b"rocount-top rec\n";
 pub const VERSION: u32 = 1;
@@ -11,7 +11,7 @@ pub const FILE_HEADER: usize = 24;
 pub const MARK: [u8; 4] = [0xc9, b'R', b'C', 1];
 pub const HEADER: usize = 33;
 /// The most bytes in a piece, before compression and after.
-pub const LARGEST_PIECE: usize = 2 * LARGEST_RECORD;
+pub const MAX_PIECE: usize = 2 * MAX_RECORD_BYTES;
 
 pub fn file_header() -> Vec<u8> {
     sealed([&SIGNATURE[..], &VERSION.to_le_bytes()].concat())
@@ -37,7 +37,7 @@ pub enum Kind {
     /// Frames that begin a block.
     Opening,
     /// More frames of the same block.
-    Sequel,
+    Continuation,
     /// The events of the frames just before, again, so that a timeline needs no frame decoded.
     Events,
 }
@@ -66,8 +66,8 @@ impl Header {
         let (time, words) = rest.split_first_chunk()?;
         let [frames, length, checksum, follows] =
             <[[u8; 4]; 4]>::try_from(words.as_chunks().0).ok()?.map(u32::from_le_bytes);
-        let kind = *[Kind::Opening, Kind::Sequel, Kind::Events].get(usize::from(kind))?;
-        (length as usize <= LARGEST_PIECE).then_some(Self {
+        let kind = *[Kind::Opening, Kind::Continuation, Kind::Events].get(usize::from(kind))?;
+        (length as usize <= MAX_PIECE).then_some(Self {
             kind,
             frames,
             time: u64::from_le_bytes(*time),

@@ -7,14 +7,14 @@ use std::time::SystemTime;
 
 use flate2::{Decompress, FlushDecompress};
 
-use super::codec::{Damage, Decoder, time_at, unpack};
 use super::piece;
-use super::piece::{FILE_HEADER, Kind, LARGEST_PIECE, VERSION};
+use super::piece::{FILE_HEADER, Kind, MAX_PIECE, VERSION};
 use super::scan::{Piece, Scan};
-use crate::model::display::{clock_time, counted};
-use crate::model::{Event, Failure, Frame, Timeline};
+use super::v1::{Damage, Decoder, unpack_events};
+use crate::model::display::{clock_time, pluralize};
+use crate::model::{Error, Frame, Timeline, from_epoch_nanos};
 
-const MOST_WARNINGS: usize = 20;
+const MAX_WARNINGS: usize = 20;
 
 /// A file's index. It holds no frame, and has at least one to give.
 pub struct Recording {
@@ -36,8 +36,8 @@ struct Block {
 }
 
 impl Recording {
-    pub fn open(path: &Path) -> Result<Self, Failure> {
-        let fault = |cause: String| Failure::Usage(format!("{}: {cause}", path.display()));
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let fault = |cause: String| Error::usage(format!("{}: {cause}", path.display()));
         if path.metadata().is_ok_and(|file| !file.is_file()) {
             return Err(fault("a recording must be a plain file".into()));
         }
@@ -139,20 +139,18 @@ impl Index {
     fn add(&mut self, Piece { place, header, payload }: &Piece) {
         self.lost.0 += place.start - std::mem::replace(&mut self.scanned, place.end);
         let (first, end) =
-            (self.blocks.last().map_or(0, |block| block.frames.end), time_at(header.time));
+            (self.blocks.last().map_or(0, |block| block.frames.end), from_epoch_nanos(header.time));
         let frames = first..first + u64::from(header.frames);
         match header.kind {
             Kind::Events => {
-                return self
-                    .timeline
-                    .extend(unpack::<Vec<Event>>(&mut &payload[..]).unwrap_or_default());
+                return self.timeline.extend(unpack_events(payload).unwrap_or_default());
             }
-            Kind::Sequel if self.last != Some(header.follows) => {
+            Kind::Continuation if self.last != Some(header.follows) => {
                 return self.lost.1 += u64::from(header.frames);
             }
             _ => self.report_loss(),
         }
-        match self.blocks.last_mut().filter(|_| header.kind == Kind::Sequel) {
+        match self.blocks.last_mut().filter(|_| header.kind == Kind::Continuation) {
             Some(block) => {
                 (block.place.end, block.frames.end, block.end) = (place.end, frames.end, end)
             }
@@ -174,21 +172,24 @@ impl Index {
                 format!("after {}", clock_time(block.end, true))
             });
             let more = if frames > 0 {
-                format!(", and {} that built on them", counted(frames as usize, "frame", "frames"))
+                format!(
+                    ", and {} that built on them",
+                    pluralize(frames as usize, "frame", "frames")
+                )
             } else {
                 String::new()
             };
             self.warn(format!(
                 "skipped {} {place}{more}",
-                counted(bytes as usize, "damaged byte", "damaged bytes")
+                pluralize(bytes as usize, "damaged byte", "damaged bytes")
             ));
         }
     }
 
     fn warn(&mut self, warning: String) {
         match self.warnings.len() {
-            ..MOST_WARNINGS => self.warnings.push(warning),
-            MOST_WARNINGS => self.warnings.push("there is more damage".into()),
+            ..MAX_WARNINGS => self.warnings.push(warning),
+            MAX_WARNINGS => self.warnings.push("there is more damage".into()),
             _ => {}
         }
     }
@@ -252,7 +253,7 @@ impl Iterator for Playback {
 
 fn inflate(inflater: &mut Decompress, mut input: &[u8]) -> Result<Vec<u8>, Damage> {
     let mut output = Vec::new();
-    while output.len() <= LARGEST_PIECE {
+    while output.len() <= MAX_PIECE {
         output.reserve(output.len().max(8 << 10));
         let (read, written) = (inflater.total_in(), output.len());
         inflater.decompress_vec(input, &mut output, FlushDecompress::Sync).map_err(Damage::new)?;

@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::codec::{Decoder, Encoder};
+use super::v1::{Decoder, Encoder};
 use crate::model::Frame;
 
 /// Reaching one frame means decoding its reel up to it.
 const FRAMES_PER_REEL: usize = 100;
 
 #[derive(Clone)]
-pub struct Tape {
+pub struct FrameRing {
     full: VecDeque<Arc<[u8]>>,
     most_full: usize,
     encoder: Encoder,
@@ -18,7 +18,7 @@ pub struct Tape {
     in_current: usize,
 }
 
-impl Tape {
+impl FrameRing {
     pub fn new(capacity: usize) -> Self {
         let most_full = capacity.div_ceil(FRAMES_PER_REEL);
         Self {

@@ -3,7 +3,7 @@ use std::sync::{Arc, LazyLock};
 
 use proptest::prelude::*;
 
-use super::codec::tests::demo_frames;
+use super::v1::tests::demo_frames;
 use super::*;
 use crate::devices::demo::Scenario;
 use crate::formats::json;

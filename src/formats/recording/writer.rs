@@ -8,18 +8,18 @@ use std::time::{Duration, Instant};
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 
-use super::codec::{Encoder, LARGEST_RECORD, nanoseconds, pack};
 use super::piece;
 use super::piece::{FILE_HEADER, Header, Kind, VERSION};
-use crate::model::{Event, Failure, Frame};
+use super::v1::{Encoder, MAX_RECORD_BYTES, nanoseconds, pack_events};
+use crate::model::{Error, Event, Frame, since_epoch};
 use crate::os::output::{Appender, Destination, Overwrite};
 
 /// The longest that a frame waits to be written.
 const FLUSH_DELAY: Duration = Duration::from_millis(500);
 /// Bounds what a power cut costs.
 const SYNC_INTERVAL: Duration = Duration::from_secs(10);
-const LONGEST_BLOCK: Duration = Duration::from_secs(60);
-const MOST_FRAMES_IN_A_BLOCK: usize = 250;
+const MAX_BLOCK: Duration = Duration::from_secs(60);
+const MAX_FRAMES_IN_A_BLOCK: usize = 250;
 
 /// What to do about a file that exists.
 #[derive(Debug, Clone, Copy)]
@@ -68,7 +68,7 @@ impl Block {
 }
 
 impl Writer {
-    pub fn open(path: &Path, opening: Opening) -> Result<Self, Failure> {
+    pub fn open(path: &Path, opening: Opening) -> Result<Self, Error> {
         let mut file = match opening {
             Opening::New(overwrite) => Destination::new(Some(path), overwrite)?.open()?,
             Opening::Append => {
@@ -83,7 +83,7 @@ impl Writer {
     }
 
     /// Writes what comes until the sender is dropped.
-    pub fn drain(mut self, queue: &Receiver<Frame>) -> Result<(), Failure> {
+    pub fn drain(mut self, queue: &Receiver<Frame>) -> Result<(), Error> {
         loop {
             match queue.recv_timeout(FLUSH_DELAY) {
                 Ok(frame) => self.push(&Arc::new(frame))?,
@@ -93,28 +93,28 @@ impl Writer {
         }
     }
 
-    pub fn push(&mut self, frame: &Arc<Frame>) -> Result<(), Failure> {
+    pub fn push(&mut self, frame: &Arc<Frame>) -> Result<(), Error> {
         let (block, pending) = (&mut self.block, &mut self.pending);
         let before = pending.records.len();
         block.encoder.encode(frame, &mut pending.records);
-        if pending.records.len() - before > LARGEST_RECORD {
+        if pending.records.len() - before > MAX_RECORD_BYTES {
             pending.records.truncate(before);
             self.flush()?;
-            return Err(Failure::Other(format!(
+            return Err(Error::Other(format!(
                 "a frame is larger than {} MiB; select fewer metrics",
-                LARGEST_RECORD >> 20
+                MAX_RECORD_BYTES >> 20
             )));
         }
         (block.frames, block.length) = (block.frames + 1, block.length + frame.window);
         (pending.frames, pending.length) = (pending.frames + 1, pending.length + frame.window);
-        pending.time = nanoseconds(frame.time);
+        pending.time = nanoseconds(since_epoch(frame.time));
         pending.events.extend_from_slice(&frame.events);
 
-        let is_full = block.frames >= MOST_FRAMES_IN_A_BLOCK || block.length >= LONGEST_BLOCK;
+        let is_full = block.frames >= MAX_FRAMES_IN_A_BLOCK || block.length >= MAX_BLOCK;
         // The next frame will be as long in coming as this one was.
         if is_full
             || pending.length + frame.window >= FLUSH_DELAY
-            || pending.records.len() > LARGEST_RECORD / 2
+            || pending.records.len() > MAX_RECORD_BYTES / 2
         {
             self.flush()?;
         }
@@ -124,7 +124,7 @@ impl Writer {
         Ok(())
     }
 
-    pub fn flush(&mut self) -> Result<(), Failure> {
+    pub fn flush(&mut self) -> Result<(), Error> {
         let Pending { records, frames: frames @ 1.., time, events, .. } =
             std::mem::take(&mut self.pending)
         else {
@@ -143,13 +143,11 @@ impl Writer {
             checksum
         };
         let (kind, follows) =
-            self.block.checksum.map_or((Kind::Opening, 0), |last| (Kind::Sequel, last));
+            self.block.checksum.map_or((Kind::Opening, 0), |last| (Kind::Continuation, last));
         self.block.checksum =
             Some(add(kind, frames, follows, &std::mem::take(compressor.get_mut())));
         if !events.is_empty() {
-            let mut packed = Vec::new();
-            pack(&events, &mut packed);
-            add(Kind::Events, 0, 0, &packed);
+            add(Kind::Events, 0, 0, &pack_events(&events));
         }
         self.file.append(&bytes)?;
         if self.synced.elapsed() >= SYNC_INTERVAL {
@@ -159,13 +157,13 @@ impl Writer {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<(), Failure> {
+    pub fn finish(mut self) -> Result<(), Error> {
         self.flush()?;
         self.file.sync()
     }
 }
 
-fn check_appendable(path: &Path) -> Result<(), Failure> {
+fn check_appendable(path: &Path) -> Result<(), Error> {
     let mut header = [0; FILE_HEADER];
     match File::open(path)
         .and_then(|mut file| file.read_exact(&mut header))
@@ -173,7 +171,7 @@ fn check_appendable(path: &Path) -> Result<(), Failure> {
         .and(piece::version_in(&header))
     {
         Some(VERSION) => Ok(()),
-        _ => Err(Failure::Usage(format!(
+        _ => Err(Error::usage(format!(
             "{} is not a recording of version {VERSION}, so nothing is appended",
             path.display()
         ))),

@@ -1,26 +1,28 @@
 use std::time::{Duration, SystemTime};
 
-pub const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
-const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
-const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
+use crate::model::InputError;
+
+pub const MIN_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_INTERVAL: Duration = Duration::from_secs(3600);
+const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 const UNTIL_YEAR_10000: Duration = Duration::from_secs(253_402_300_799);
 
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, InputError> {
     // Upper case is folded because `humantime` would read `1M` as a month.
     let duration = humantime::parse_duration(&text.trim().to_lowercase())
         .map_err(|_| "expected a time with its unit, such as 250ms, 2s or 5m")?;
-    if duration > LONGEST_DURATION {
+    if duration > MAX_DURATION {
         return Err("the longest time allowed is a year".into());
     }
     Ok(duration)
 }
 
-pub fn parse_interval(text: &str) -> Result<Duration, String> {
+pub fn parse_interval(text: &str) -> Result<Duration, InputError> {
     check_interval(parse_duration(text)?)
 }
 
-pub fn check_interval(interval: Duration) -> Result<Duration, String> {
-    if !(SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&interval) {
+pub fn check_interval(interval: Duration) -> Result<Duration, InputError> {
+    if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&interval) {
         return Err("the interval must lie between 10ms and 1h".into());
     }
     Ok(interval)
@@ -57,9 +59,9 @@ mod tests {
 
     #[test]
     fn times_need_a_unit_unless_they_are_zero() {
-        assert_eq!(parse_duration("0"), Ok(Duration::ZERO));
-        assert_eq!(parse_duration(" 1.5S "), Ok(Duration::from_millis(1500)));
-        assert_eq!(parse_duration("1M"), Ok(Duration::from_secs(60)));
+        assert_eq!(parse_duration("0").unwrap(), Duration::ZERO);
+        assert_eq!(parse_duration(" 1.5S ").unwrap(), Duration::from_millis(1500));
+        assert_eq!(parse_duration("1M").unwrap(), Duration::from_secs(60));
         for bad in ["5", "-1s", "fast", "", "9999999years"] {
             assert!(parse_duration(bad).is_err(), "{bad}");
         }
@@ -67,8 +69,8 @@ mod tests {
 
     #[test]
     fn intervals_start_at_ten_milliseconds() {
-        assert_eq!(parse_interval("10ms"), Ok(Duration::from_millis(10)));
-        assert!(parse_interval("9ms").unwrap_err().contains("10ms"));
+        assert_eq!(parse_interval("10ms").unwrap(), Duration::from_millis(10));
+        assert!(parse_interval("9ms").unwrap_err().to_string().contains("10ms"));
     }
 
     #[test]

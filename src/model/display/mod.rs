@@ -2,23 +2,21 @@
 
 mod duration;
 mod quantity;
-mod suggest;
 
 use std::borrow::Cow;
 
 pub use duration::{
-    SHORTEST_INTERVAL, check_interval, clock_time, parse_duration, parse_interval, short_duration,
+    MIN_INTERVAL, check_interval, clock_time, parse_duration, parse_interval, short_duration,
     timestamp,
 };
 pub use quantity::{quantity, quantity_of};
-pub use suggest::unknown;
 
-use super::{Event, Identity, Oddity, Task};
+use super::{Event, Identity, Outlier, ProcessInfo};
 
 pub const NO_GPU: &str = "No GPU was found. Try --demo for a simulated 8-GPU node.";
 
 /// What tells an agent from others of the same name. An index always comes with its address.
-pub fn agent_facts(identity: &Identity) -> impl Iterator<Item = String> {
+pub fn agent_labels(identity: &Identity) -> impl Iterator<Item = String> {
     let facts = [
         identity.pci.map(|pci| pci.to_string()),
         identity.hip_index.map(|index| format!("HIP {index}")),
@@ -29,7 +27,7 @@ pub fn agent_facts(identity: &Identity) -> impl Iterator<Item = String> {
 }
 
 /// Whose a process is.
-pub fn task_facts(task: &Task) -> impl Iterator<Item = String> {
+pub fn process_labels(task: &ProcessInfo) -> impl Iterator<Item = String> {
     let facts = [
         ("user", task.owner()),
         ("job", task.job.clone()),
@@ -50,7 +48,7 @@ pub fn repeats(event: &Event) -> String {
     if event.count > 1 { format!(", and {} more like it", event.count - 1) } else { String::new() }
 }
 
-pub fn oddity(Oddity { metric, unit, value, typical }: &Oddity) -> String {
+pub fn outlier(Outlier { metric, unit, value, typical }: &Outlier) -> String {
     format!(
         "odd one out: {metric} is {} against {}",
         quantity(*value, *unit),
@@ -68,7 +66,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// `1 pass`, `2 passes`.
-pub fn counted(count: usize, singular: &str, plural: &str) -> String {
+pub fn pluralize(count: usize, singular: &str, plural: &str) -> String {
     format!("{count} {}", if count == 1 { singular } else { plural })
 }
 

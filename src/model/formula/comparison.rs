@@ -62,7 +62,7 @@ impl Comparison {
     }
 
     pub fn applies_to(&self, agent: &Agent) -> bool {
-        self.agent.iter().all(|name| agent.answers_to(name))
+        self.agent.iter().all(|name| agent.is_named(name))
     }
 
     /// A tolerance makes every relation easier to satisfy, but for `!=`, which must exceed it.

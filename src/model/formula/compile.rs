@@ -3,8 +3,7 @@ use std::sync::Arc;
 
 use super::parse::{Expression, Term};
 use super::{FormulaError, Operator};
-use crate::model::display::unknown;
-use crate::model::{Dimension, Fold, Metric, MetricIndex, Unit};
+use crate::model::{Dimension, Fold, InputError, Metric, MetricIndex, Unit};
 
 /// Limits on an expression once the definitions that it names are written out.
 const MAX_DEPTH: usize = 128;
@@ -249,7 +248,7 @@ impl<'s> Compiler<'s> {
         let Some((name, symbol)) = self.symbols.get_key_value(name) else {
             let mut known: Vec<_> = self.symbols.keys().filter(|_| self.suggests).collect();
             known.sort_unstable();
-            return fail(unknown("name", name, known));
+            return fail(InputError::unknown("name", name, known).to_string());
         };
         let definition = match symbol {
             Symbol::Constant(value) => return Ok(Formula::leaf(Node::Number(*value), 0)),

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Compiler, Expression, Formula, FormulaError, Symbol, Values, parse};
-use crate::model::{AgentFrame, Catalogue, Gap, GapKind, Metric, Need, Origin, Reading, Selection};
+use crate::model::{
+    AgentFrame, Catalogue, Dependency, Gap, GapKind, Metric, Origin, Reading, Selection,
+};
 
 const BLOCK: &str = "Your own";
-const MOST_DEFINES: usize = 256;
+const MAX_DEFINES: usize = 256;
 /// The length of the window. It is 1 wherever counters are rates.
 const ELAPSED: &str = "SECONDS";
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Defines(Vec<Define>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 struct Define {
     name: String,
     text: String,
@@ -35,23 +37,21 @@ impl Defines {
             let expression = parse(&text).map_err(|error| error.shown_in(&name, &text))?;
             defines.0.retain(|define| define.name != name);
             defines.0.push(Define { name, text, expression });
-            if defines.0.len() > MOST_DEFINES {
-                return Err(format!("at most {MOST_DEFINES} metrics can be defined"));
+            if defines.0.len() > MAX_DEFINES {
+                return Err(format!("at most {MAX_DEFINES} metrics can be defined"));
             }
         }
-        defines.needs().map(|_| defines)
-    }
-
-    /// Whether `catalogue` is one of these rather than a source's.
-    pub fn is_catalogue(catalogue: &Catalogue) -> bool {
-        catalogue.metrics.iter().all(|metric| metric.block == BLOCK)
+        defines.dependencies().map(|_| defines)
     }
 
     /// These and `more`.
     pub fn with(&self, more: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
-        Self::new(
-            self.0.iter().map(|define| (define.name.clone(), define.text.clone())).chain(more),
-        )
+        Self::new(self.definitions().chain(more))
+    }
+
+    /// Each name with its expression.
+    pub fn definitions(&self) -> impl Iterator<Item = (String, String)> {
+        self.0.iter().map(|define| (define.name.clone(), define.text.clone()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,7 +59,7 @@ impl Defines {
     }
 
     /// Takes every other name for a counter.
-    pub fn needs(&self) -> Result<Vec<Need>, String> {
+    pub fn dependencies(&self) -> Result<Vec<Dependency>, String> {
         let mut names: Vec<_> =
             self.0.iter().flat_map(|define| define.expression.names()).collect();
         names.sort_unstable();
@@ -72,7 +72,7 @@ impl Defines {
         let need = |Define { name, text, .. }: &Define| {
             let formula = compiler.compile(name).map_err(|error| error.shown_in(name, text))?;
             let inputs = formula.inputs.iter().map(|&at| names[at].to_owned()).collect();
-            Ok(Need { metric: name.clone(), inputs, is_coupled: formula.is_coupled })
+            Ok(Dependency { metric: name.clone(), inputs, is_coupled: formula.is_coupled })
         };
         self.0.iter().map(need).collect()
     }
@@ -122,7 +122,11 @@ impl Defines {
             }
         }
         BoundDefines {
-            catalogue: Arc::new(Catalogue { metrics, ..Catalogue::default() }),
+            catalogue: Arc::new(Catalogue {
+                metrics,
+                is_user_defined: true,
+                ..Catalogue::default()
+            }),
             offered: offered.into_iter().cloned().collect(),
             bound_to: catalogues.to_vec(),
             ..bound

@@ -5,8 +5,7 @@ use winnow::prelude::*;
 use winnow::token::{one_of, take_while};
 
 use super::{FormulaError, Operator};
-use crate::model::display::unknown;
-use crate::model::{Dimension, Fold};
+use crate::model::{Dimension, Fold, InputError};
 
 const MAX_LENGTH: usize = 8192;
 const MAX_NESTING: usize = 32;
@@ -159,7 +158,9 @@ impl<'t> Reader<'t> {
                 Term::Accumulate(counter.into())
             }
             _ => {
-                let message = unknown("function", function, ["reduce", "select", "accumulate"]);
+                let message =
+                    InputError::unknown("function", function, ["reduce", "select", "accumulate"])
+                        .to_string();
                 return Err(FormulaError { column, message });
             }
         };
@@ -190,13 +191,15 @@ impl<'t> Reader<'t> {
         Ok(items)
     }
 
-    fn keyword<T: Copy>(&mut self, what: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    fn keyword<T: Copy>(&mut self, what: &'static str, choices: &[(&str, T)]) -> Parsed<T> {
         let column = self.column();
         let word = self.token(name).ok_or_else(|| self.expected(&format!("a {what}")))?;
         match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(word)) {
             Some(&(_, meaning)) => Ok(meaning),
             None => {
-                let message = unknown(what, word, choices.iter().map(|(choice, _)| choice));
+                let message =
+                    InputError::unknown(what, word, choices.iter().map(|(choice, _)| choice))
+                        .to_string();
                 Err(FormulaError { column, message })
             }
         }

@@ -225,10 +225,10 @@ impl<C: Counters> Source for Meter<C> {
         let now = self.counters.clock(request.at);
         self.adopt(&request.selection);
         self.collect(request.at);
-        self.only_pass = request.totalling.and_then(|totalling| totalling.only_pass);
+        self.only_pass = request.totals.and_then(|totals| totals.only_pass);
         let is_fresh = self.turn.is_none();
-        let window = match request.totalling {
-            Some(totalling) => self.total_up(now, totalling.reports && request.next_tick.is_none()),
+        let window = match request.totals {
+            Some(totals) => self.total_up(now, totals.reports && request.next_tick.is_none()),
             None => Some(self.close_window(now)),
         };
         let read = |window: Window| {
@@ -281,8 +281,8 @@ impl<C: Counters> Source for Meter<C> {
         due.filter(|&due| due + turn.pacing.shortest / 2 < turn.next_tick)
     }
 
-    fn start_allowance(&self) -> Duration {
-        self.counters.start_allowance()
+    fn start_timeout(&self) -> Duration {
+        self.counters.start_timeout()
     }
 }
 

@@ -56,7 +56,7 @@ pub trait Counters: Send {
     }
 
     /// How long the first start may take, where that is longer than a read.
-    fn start_allowance(&self) -> Duration {
+    fn start_timeout(&self) -> Duration {
         Duration::ZERO
     }
 }

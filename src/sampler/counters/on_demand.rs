@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{CounterSet, Counters, Meter};
-use crate::model::{AgentId, Catalogue, Gap};
+use crate::model::{AgentId, Catalogue, Gap, NoteKind};
 use crate::sampler::{Report, Request, Source};
 
 /// A chip's counters, and why the vendor's list is missing from them if it is.
@@ -12,7 +12,7 @@ pub type Listed = (Arc<CounterSet>, Option<Gap>);
 
 pub trait Offer: Send {
     type Counters: Counters;
-    const START_ALLOWANCE: Duration;
+    const START_TIMEOUT: Duration;
 
     /// The counters that our own metrics need.
     fn built_in(&self) -> Arc<CounterSet>;
@@ -39,7 +39,7 @@ impl<O: Offer> OnDemand<O> {
     }
 
     fn meter_for(&mut self, request: &Request) -> &mut Meter<O::Counters> {
-        if self.listing.is_none() && request.selection.looks_further() {
+        if self.listing.is_none() && request.selection.needs_full_catalogue() {
             let (set, gap) = self.offer.full();
             (self.meter, self.listing) = (meter(self.agent, &self.offer, set), Some(gap));
         }
@@ -62,10 +62,11 @@ impl<O: Offer> Source for OnDemand<O> {
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
         let mut reports = self.meter_for(request).sample(request);
-        let is_of_interest = request.selection.is_browsing || !reports[0].readings.is_empty();
+        let is_of_interest = request.selection.is_listing || !reports[0].readings.is_empty();
         if let (Some(Some(gap)), true) = (&self.listing, is_of_interest) {
-            let cause = gap.detail.as_deref().unwrap_or(gap.kind.name());
-            reports[0].notes.push(format!("no hardware counters: {cause}").into());
+            reports[0]
+                .notes
+                .push(NoteKind::Counters.note(format!("no hardware counters: {}", gap.reason())));
         }
         reports
     }
@@ -78,7 +79,7 @@ impl<O: Offer> Source for OnDemand<O> {
         self.meter.next_turn()
     }
 
-    fn start_allowance(&self) -> Duration {
-        O::START_ALLOWANCE
+    fn start_timeout(&self) -> Duration {
+        O::START_TIMEOUT
     }
 }

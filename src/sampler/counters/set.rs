@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::formula::{Compiler, Expression, Formula, FormulaError, Symbol};
-use crate::model::{Catalogue, Claim, Metric, MetricIndex, Origin, Pool};
+use crate::model::{Catalogue, Claim, Metric, MetricIndex, Origin, SlotPool};
 
 /// An agent's counters and the metrics derived from them.
 #[derive(Debug, Default)]
@@ -31,15 +31,20 @@ impl CounterSetBuilder {
         }
     }
 
-    pub fn caution(&mut self, cost: &'static str) {
-        self.catalogue.caution = Some(cost.into());
+    pub fn cost_note(&mut self, cost: &'static str) {
+        self.catalogue.cost_note = Some(cost.into());
+    }
+
+    /// For counters of which only the vendor's library knows what fits one pass.
+    pub fn hide_limits(&mut self) {
+        self.catalogue.has_hidden_limits = true;
     }
 
     /// A claim on one of the `slots` of the pool `name`.
     pub fn claim(&mut self, name: &str, slots: usize) -> Claim {
         let pools = &mut self.catalogue.pools;
         let pool = pools.iter().position(|pool| pool.name == name).unwrap_or_else(|| {
-            pools.push(Pool { name: name.into(), slots });
+            pools.push(SlotPool { name: name.into(), slots });
             pools.len() - 1
         });
         Claim { pool, slots: 1 }

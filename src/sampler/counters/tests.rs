@@ -99,7 +99,7 @@ impl Rig {
             at: Duration::ZERO,
             next_tick: Some(Duration::ZERO),
             selection: named(names),
-            totalling: None,
+            totals: None,
         };
         let mut rig = Self { meter, hardware, request };
         assert!(rig.tick().iter().all(|reading| reading.value.is_err()));

@@ -12,7 +12,7 @@ pub struct WorkerCounters {
     pub target: Target,
     /// Gives the names by which the worker knows the counters.
     pub catalogue: Arc<Catalogue>,
-    pub start_allowance: Duration,
+    pub start_timeout: Duration,
 }
 
 impl WorkerCounters {
@@ -56,7 +56,7 @@ impl Counters for WorkerCounters {
         }
     }
 
-    fn start_allowance(&self) -> Duration {
-        self.start_allowance
+    fn start_timeout(&self) -> Duration {
+        self.start_timeout
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Dimension, Event, Gap, PciAddress};
 use crate::sampler::counters::PassTotals;
 
-const LONGEST_MESSAGE: usize = 64 << 20;
+const MAX_MESSAGE: usize = 64 << 20;
 
 /// A GPU or one of its partitions, in terms that every library knows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let mut length = [0; 4];
     from.read_exact(&mut length)?;
     let length = u32::from_le_bytes(length) as usize;
-    if length > LONGEST_MESSAGE {
+    if length > MAX_MESSAGE {
         return Err(io::Error::other("an oversized message"));
     }
     let mut bytes = vec![0; length];

@@ -8,10 +8,10 @@ use super::process::{Launch, Process};
 use super::protocol::{About, Answer, Call, Definition, Reply, Target};
 use crate::model::{Event, Gap, GapKind};
 
-const MOST_RESTARTS: u32 = 4;
+const MAX_RESTARTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// Bytes by which a child may grow once it has started.
-const MOST_GROWTH: u64 = 512 << 20;
+const MAX_GROWTH: u64 = 512 << 20;
 /// A child that lasts this long has earned back all restarts.
 const PROVEN_AFTER: Duration = Duration::from_secs(600);
 
@@ -103,8 +103,8 @@ impl Supervisor {
             None => (self.launch.start_limit, (self.spawn(call)?, Instant::now())),
         };
         let answer = process.call(target, call, limit).and_then(|answer| {
-            let leak = || format!("leaked more than {} MiB", MOST_GROWTH >> 20);
-            if process.usage.growth() > MOST_GROWTH { Err(leak()) } else { Ok(answer) }
+            let leak = || format!("leaked more than {} MiB", MAX_GROWTH >> 20);
+            if process.usage.growth() > MAX_GROWTH { Err(leak()) } else { Ok(answer) }
         });
         match answer {
             Ok(answer) => {
@@ -127,7 +127,7 @@ impl Supervisor {
         }
         if let Some((gap, when)) = &self.last_failure {
             let is_pausing = when.elapsed() < FIRST_PAUSE * 2_u32.pow(self.failures.max(1) - 1);
-            if is_pausing || self.failures > MOST_RESTARTS {
+            if is_pausing || self.failures > MAX_RESTARTS {
                 return Err(gap.clone());
             }
         }
@@ -138,7 +138,7 @@ impl Supervisor {
 
     fn fail(&mut self, how: &str) -> Gap {
         self.failures += 1;
-        let next = if self.failures > MOST_RESTARTS { "given up" } else { "restarting" };
+        let next = if self.failures > MAX_RESTARTS { "given up" } else { "restarting" };
         let gap = GapKind::Error.because(format!("{} {how}; {next}", self.launch.title));
         self.last_failure = Some((gap.clone(), Instant::now()));
         gap

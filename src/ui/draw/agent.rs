@@ -178,8 +178,7 @@ fn table_row(
 
     let summary = history.series(agent.id(), &metric.name).and_then(|s| s.summary(canvas.app.span));
     let Some(summary) = summary else {
-        let detail =
-            reading.value.as_ref().err().and_then(|gap| gap.detail.as_deref()).unwrap_or_default();
+        let detail = reading.value.as_ref().err().and_then(|gap| gap.detail()).unwrap_or_default();
         let rest = Rect { x: now.right(), width: line.right() - now.right(), ..line };
         return canvas.line(rest, canvas.span(format!("  {detail}"), Tone::Muted));
     };

@@ -29,7 +29,7 @@ pub fn table(canvas: &mut Canvas, mut area: Rect, gpus: &[&AgentFrame], cursor: 
         canvas.right(take_left(&mut titles, width), canvas.span(title, Tone::Muted));
     }
     let mut hives = Vec::new();
-    for hive in gpus.iter().filter_map(|gpu| gpu.wiring.as_ref()?.hive) {
+    for hive in gpus.iter().filter_map(|gpu| gpu.topology.as_ref()?.hive) {
         hives.extend((!hives.contains(&hive)).then_some(hive));
     }
     for (nth, at) in canvas.scroll(List::Attachments, area, cursor, gpus.len()).enumerate() {
@@ -57,7 +57,7 @@ fn cells(
     gpu: &AgentFrame,
     hives: &[u64],
 ) -> [Option<Span<'static>>; COLUMNS.len() - 1] {
-    let (wiring, links) = (gpu.wiring.as_deref(), gpu.links());
+    let (topology, links) = (gpu.topology.as_deref(), gpu.links());
     let plain = |text: String| canvas.span(text, Tone::Text);
     let marked = |text: String, is_short: bool| match is_short {
         true => canvas.span(format!("▼{text}"), Tone::Warning),
@@ -86,9 +86,9 @@ fn cells(
         hives
             .iter()
             .zip('A'..='Z')
-            .find(|(hive, _)| wiring.is_some_and(|own| own.hive == Some(**hive)))
+            .find(|(hive, _)| topology.is_some_and(|own| own.hive == Some(**hive)))
             .map(|(_, letter)| plain(letter.into())),
-        wiring.and_then(|wiring| wiring.numa_node).map(|node| plain(node.to_string())),
+        topology.and_then(|topology| topology.numa_node).map(|node| plain(node.to_string())),
         (known > 0).then(|| marked(format!("{up}/{known}"), 0 < up && up < known)),
         capacity.map(|rate| canvas.span(quantity(rate, Unit::BytesPerSecond), Tone::Muted)),
         shown(gpu.fabric().tx, &|rate, _| plain(quantity(rate, Unit::BytesPerSecond))),

@@ -72,7 +72,7 @@ pub fn header(canvas: &mut Canvas, mut area: Rect) {
     parts.push((1, liveness(canvas)));
     parts.extend(app.is_recording().then(|| (1, canvas.bold("● REC", Tone::Danger))));
     parts.extend(app.mine.map(|_| (1, canvas.bold("mine", Tone::Accent))));
-    parts.extend(frame.and_then(|frame| frame.own_cpu).map(|percent| {
+    parts.extend(frame.and_then(|frame| frame.monitor_cpu).map(|percent| {
         let (text, tone) = match percent {
             ..1.0 => ("<1%".into(), Tone::Muted),
             _ => {
@@ -103,7 +103,9 @@ fn liveness(canvas: &Canvas) -> Span<'static> {
             canvas.bold(format!("{symbol} replay {time} ×{}", playback.speed), Tone::Accent)
         }
         _ if app.is_in_the_past() => {
-            let ago = short_duration(app.history().duration(app.history().cursor(), app.interval));
+            let ago = short_duration(
+                app.history().store().duration(app.history().cursor(), app.interval),
+            );
             canvas.bold(format!("■ paused {time} -{ago}"), Tone::Warning)
         }
         _ if app.frozen.is_some() => canvas.bold(format!("■ paused {interval}"), Tone::Warning),
@@ -186,8 +188,8 @@ fn hints(app: &App) -> Vec<(Action, &'static str)> {
         }
         View::Events => &[(Open, "go there"), (Search, "filter")],
     });
-    let holds =
-        app.selection().is_listening || app.frame().is_some_and(|frame| frame.caution().is_some());
+    let holds = app.selection().wants_driver_events
+        || app.frame().is_some_and(|frame| frame.cost_note().is_some());
     hints.extend((holds && app.can_choose()).then_some((Release, "release")));
     hints.extend(is_live.then_some((Pause, "pause")));
     hints.push((Snapshot, "snapshot"));

@@ -6,7 +6,7 @@ use ratatui::text::Line;
 use super::canvas::{Canvas, row, take_left, take_right};
 use super::events::mark;
 use super::spark::{GAP_MARK, ceiling, gap_tone, gap_word};
-use crate::feed::history::{Point, Subject, Trace};
+use crate::analysis::{Point, SeriesOwner, SeriesView};
 use crate::model::display::{quantity, short_duration};
 use crate::model::{Event, Reading};
 use crate::ui::theme::Tone;
@@ -18,7 +18,7 @@ const FAR_BELOW_LIMIT: f64 = 0.04;
 
 const WIDE: u16 = 70;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, subject: impl Into<Subject>, reading: &Reading) {
+pub fn draw(canvas: &mut Canvas, area: Rect, subject: impl Into<SeriesOwner>, reading: &Reading) {
     let subject = subject.into();
     let (app, metric) = (canvas.app, &reading.metric);
     let tone = Tone::of(metric);
@@ -55,8 +55,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, subject: impl Into<Subject>, readin
     }
 
     let edge = Rect { y: area.bottom() - 1, height: 1, ..plot };
-    let age =
-        short_duration(app.history().duration(app.chart_end() + app.chart_span(), app.interval));
+    let age = short_duration(
+        app.history().store().duration(app.chart_end() + app.chart_span(), app.interval),
+    );
     let [mean, max] = [summary.mean, summary.max].map(|value| quantity(value, metric.unit));
     let figures = format!(" mean {mean}  max {max} ");
     if figures.len() + age.len() + 3 < edge.width.into() {
@@ -70,7 +71,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, subject: impl Into<Subject>, readin
 }
 
 /// Marks the subject's events along the top, and the cursor as a line.
-fn annotate(canvas: &mut Canvas, plot: Rect, Subject(agent, pid): Subject) {
+fn annotate(canvas: &mut Canvas, plot: Rect, SeriesOwner(agent, pid): SeriesOwner) {
     let (app, history) = (canvas.app, canvas.app.history());
     let (end, span) = (app.chart_end(), app.chart_span());
     let column = |age: usize| {
@@ -90,14 +91,16 @@ fn annotate(canvas: &mut Canvas, plot: Rect, Subject(agent, pid): Subject) {
         });
         is_of_agent && (pid.is_none() || event.pid.is_none() || pid == event.pid)
     };
-    let oldest = history.time_at((end + span + 1).min(history.frames_held().saturating_sub(1)));
+    let oldest = history
+        .store()
+        .time_at((end + span + 1).min(history.store().frames_held().saturating_sub(1)));
     let recent = oldest.into_iter().flat_map(|time| history.timeline.after(time));
     let mut marks: Vec<_> = recent
         .take_while(|event| {
-            history.time_at(0).is_some_and(|last| event.time <= last + app.interval)
+            history.store().time_at(0).is_some_and(|last| event.time <= last + app.interval)
         })
         .filter(is_its_own)
-        .filter_map(|event| Some((column(history.age_at(event.time)?)?, event)))
+        .filter_map(|event| Some((column(history.store().age_at(event.time)?)?, event)))
         .collect();
     // The gravest is drawn last, and so is the one that shows.
     marks.sort_by_key(|(_, event)| event.kind.severity());
@@ -112,7 +115,7 @@ fn annotate(canvas: &mut Canvas, plot: Rect, Subject(agent, pid): Subject) {
 }
 
 /// The span as `count` points: means where frames are many, a slope between them where few.
-fn resample(canvas: &Canvas, series: Trace, count: usize) -> Vec<Option<Point>> {
+fn resample(canvas: &Canvas, series: SeriesView, count: usize) -> Vec<Option<Point>> {
     let span = canvas.app.chart_span();
     let stride = span.div_ceil(count.max(1));
     let buckets = series.buckets(span.div_ceil(stride) + 1, stride);

@@ -2,12 +2,12 @@
 
 use super::bars::short_name;
 use crate::model::display::{quantity, quantity_of};
-use crate::model::{AgentFrame, Kind, Reading};
+use crate::model::{AgentFrame, AgentKind, Reading};
 use crate::ui::state::is_unsupported;
 
 pub const SPACING: u16 = 2;
-const SHORTEST_PICTURE: u16 = 5;
-const LONGEST_PICTURE: u16 = 30;
+const MIN_PICTURE: u16 = 5;
+const MAX_PICTURE: u16 = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
@@ -83,9 +83,9 @@ impl Spec {
 impl Column {
     /// `None` if it would say nothing about any of `agents`.
     fn new(spec: &'static Spec, agents: &[&AgentFrame]) -> Option<Self> {
-        let has_gpus = agents.iter().any(|agent| agent.id().kind() != Kind::Cpu);
+        let has_gpus = agents.iter().any(|agent| agent.id().kind() != AgentKind::Cpu);
         let mut leading =
-            agents.iter().filter(|agent| (agent.id().kind() != Kind::Cpu) == has_gpus);
+            agents.iter().filter(|agent| (agent.id().kind() != AgentKind::Cpu) == has_gpus);
         let mut column = Self {
             spec,
             title: spec.title.into(),
@@ -115,8 +115,7 @@ impl Column {
                 }
             }
         }
-        column.picture_width =
-            if spec.content == Content::Trend { SHORTEST_PICTURE + 1 } else { 0 };
+        column.picture_width = if spec.content == Content::Trend { MIN_PICTURE + 1 } else { 0 };
         Some(column)
     }
 
@@ -168,7 +167,7 @@ pub fn fit(agents: &[&AgentFrame], mut room: u16) -> Vec<Column> {
         fits
     });
     columns.sort_by_key(|&(nth, _)| nth);
-    let extra = (room / trends.max(1)).min(LONGEST_PICTURE - SHORTEST_PICTURE);
+    let extra = (room / trends.max(1)).min(MAX_PICTURE - MIN_PICTURE);
     let widen = |(_, column): (usize, Column)| match column.spec.content {
         Content::Trend => Column { picture_width: column.picture_width + extra, ..column },
         _ => column,

@@ -6,8 +6,8 @@ use ratatui::text::{Line, Span};
 use tui_input::Input;
 
 use super::canvas::{Canvas, List, row, take_left};
-use crate::model::Task;
-use crate::model::display::{counted, task_facts};
+use crate::model::ProcessInfo;
+use crate::model::display::{pluralize, process_labels};
 use crate::os::process::SIGNALS;
 use crate::ui::keymap::Action;
 use crate::ui::state::{Dialog, Target};
@@ -127,7 +127,7 @@ fn help(canvas: &mut Canvas, area: Rect, scroll: usize) {
 
 fn presets(canvas: &mut Canvas, area: Rect, cursor: usize) {
     let saved = canvas.app.presets.iter().map(|preset| match preset.description.as_str() {
-        "" => (preset.name.as_str(), counted(preset.metrics.len(), "metric", "metrics")),
+        "" => (preset.name.as_str(), pluralize(preset.metrics.len(), "metric", "metrics")),
         description => (preset.name.as_str(), description.to_owned()),
     });
     let rows: Vec<_> = [("default", "Only what costs the job nothing".to_owned())]
@@ -144,7 +144,7 @@ fn presets(canvas: &mut Canvas, area: Rect, cursor: usize) {
     choices(canvas, inside, &rows, cursor);
 }
 
-fn signal(canvas: &mut Canvas, area: Rect, task: &Task, cursor: usize, is_confirming: bool) {
+fn signal(canvas: &mut Canvas, area: Rect, task: &ProcessInfo, cursor: usize, is_confirming: bool) {
     let title = format!("Signal {}", task.title());
     if !is_confirming {
         let hints = [(Action::Open, "choose"), (Action::Back, "cancel")];
@@ -167,7 +167,7 @@ fn signal(canvas: &mut Canvas, area: Rect, task: &Task, cursor: usize, is_confir
         .line(row(inside, 1), canvas.span(task.command.as_deref().unwrap_or_default(), Tone::Text));
     canvas.line(
         row(inside, 2),
-        canvas.span(Vec::from_iter(task_facts(task)).join("  "), Tone::Muted),
+        canvas.span(Vec::from_iter(process_labels(task)).join("  "), Tone::Muted),
     );
 }
 

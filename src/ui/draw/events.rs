@@ -5,8 +5,8 @@ use ratatui::layout::{Margin, Rect};
 use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
 use super::status::identity_line;
 use super::{bars, overview};
-use crate::model::display::{clock_time, counted, repeats};
-use crate::model::{AgentFrame, Event, Severity};
+use crate::model::display::{clock_time, pluralize, repeats};
+use crate::model::{AgentFrame, Event, NoteKind, Severity};
 use crate::ui::keymap::Action;
 use crate::ui::state::Target;
 use crate::ui::theme::Tone;
@@ -25,7 +25,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame) {
     let app = canvas.app;
     let ((rows, cursor), dropped) = (app.events(), app.history().timeline.dropped);
     let dropped = if dropped > 0 { format!(", {dropped} dropped") } else { String::new() };
-    let heading = format!("{}{dropped}, in UTC", counted(rows.len(), "event", "events"));
+    let heading = format!("{}{dropped}, in UTC", pluralize(rows.len(), "event", "events"));
     bars::list_heading(canvas, &mut area, heading, &app.event_filter);
     status(canvas, &mut area);
     if area.height >= 16 && !app.maximised {
@@ -60,11 +60,11 @@ fn status(canvas: &mut Canvas, area: &mut Rect) {
     let app = canvas.app;
     let agents = || app.frame().into_iter().flat_map(|frame| &frame.agents);
     if let Some(note) =
-        agents().flat_map(|agent| &agent.notes).find(|note| note.contains("driver events"))
+        agents().flat_map(|agent| &agent.notes).find(|note| note.kind == NoteKind::DriverEvents)
     {
         canvas.line(take_bottom(area, 1), canvas.span(format!(" {note}"), Tone::Warning));
     } else if app.can_choose()
-        && !app.selection().is_listening
+        && !app.selection().wants_driver_events
         && agents().any(|agent| agent.agent.identity.hip_index.is_some())
     {
         let (line, mut words) =

@@ -3,10 +3,11 @@
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use strum::VariantArray;
 
 use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_top};
 use super::{bars, status};
-use crate::model::display::{counted, oddity, quantity};
+use crate::model::display::{outlier, pluralize, quantity};
 use crate::model::{AgentFrame, Fold, State, Unit, VerdictKind};
 use crate::ui::state::{Host, Target};
 use crate::ui::theme::Tone;
@@ -44,7 +45,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect) {
     let hosts: Vec<_> = rows.iter().map(|&nth| (nth, &app.hosts[nth])).collect();
     let count = hosts.iter().map(|(_, host)| gpus(host).count()).sum();
     let heading =
-        format!("{}, {}", counted(hosts.len(), "host", "hosts"), counted(count, "GPU", "GPUs"));
+        format!("{}, {}", pluralize(hosts.len(), "host", "hosts"), pluralize(count, "GPU", "GPUs"));
     bars::list_heading(canvas, &mut area, heading, &app.host_filter);
     if let Some(complaint) = &app.complaint {
         canvas.line(take_top(&mut area, 1), canvas.span(format!(" {complaint}"), Tone::Danger));
@@ -81,7 +82,7 @@ fn legend(canvas: &Canvas, hosts: &[(usize, &Host)]) -> Line<'static> {
         spans.into_iter().filter(move |_| count > 0)
     };
     let all = || hosts.iter().flat_map(|(_, host)| gpus(host));
-    let verdicts = VerdictKind::ALL.into_iter().flat_map(|kind| {
+    let verdicts = VerdictKind::VARIANTS.iter().copied().flat_map(|kind| {
         let count = all()
             .filter(|gpu| gpu.verdict.as_ref().is_some_and(|verdict| verdict.kind == kind))
             .count();
@@ -137,7 +138,7 @@ fn table(canvas: &mut Canvas, mut area: Rect, hosts: &[(usize, &Host)], cursor: 
         let strip = take_left(&mut line, step * count);
         for (x, gpu) in (strip.left()..strip.right()).step_by(step.into()).zip(gpus(host)) {
             let ((symbol, tone), odd) =
-                (symbol(gpu), gpu.oddity.as_ref().map(|_| Style::new().underlined()));
+                (symbol(gpu), gpu.outlier.as_ref().map(|_| Style::new().underlined()));
             canvas.put(
                 x,
                 strip.y,
@@ -197,7 +198,7 @@ fn remark(canvas: &Canvas, host: &Host) -> Line<'static> {
 
 fn stand_outs(canvas: &mut Canvas, area: Rect, suspects: &[(usize, &Host, &AgentFrame)]) {
     let title = vec![
-        canvas.bold(format!("{} to look at", counted(suspects.len(), "GPU", "GPUs")), Tone::Text),
+        canvas.bold(format!("{} to look at", pluralize(suspects.len(), "GPU", "GPUs")), Tone::Text),
     ];
     let inside = canvas.panel(area, Tone::Faint, title, Vec::new());
     // The selected host's come first, so that any of many can be read.
@@ -216,9 +217,9 @@ fn stand_outs(canvas: &mut Canvas, area: Rect, suspects: &[(usize, &Host, &Agent
         );
         spans.extend(
             agent
-                .oddity
+                .outlier
                 .iter()
-                .map(|odd| canvas.span(format!("  ◂ {}", oddity(odd)), Tone::Warning)),
+                .map(|odd| canvas.span(format!("  ◂ {}", outlier(odd)), Tone::Warning)),
         );
         spans.extend(
             agent

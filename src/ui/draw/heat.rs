@@ -5,11 +5,11 @@ use ratatui::style::Style;
 
 use super::canvas::{Canvas, row, take_left};
 use super::spark::{GAP_MARK, gap_word, level};
-use crate::model::display::{counted, quantity};
+use crate::model::display::{pluralize, quantity};
 use crate::model::{Fold, GapKind, Instance, Reading, Unit};
 use crate::ui::theme::Tone;
 
-const MOST_ROWS: usize = 4;
+const MAX_ROWS: usize = 4;
 const WIDEST_TILE: usize = 26;
 
 /// The height that the strip wants, border included. Zero for a metric with one instance.
@@ -18,7 +18,7 @@ pub fn height(reading: &Reading, width: u16) -> u16 {
     match count {
         0 | 1 => 0,
         _ if has_labels(reading, room) => 4,
-        _ => 2 + count.div_ceil(room).min(MOST_ROWS) as u16,
+        _ => 2 + count.div_ceil(room).min(MAX_ROWS) as u16,
     }
 }
 
@@ -43,7 +43,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, reading: &Reading) {
     let dimensions: Vec<_> = first.at.indices().map(|(dimension, _)| dimension.name()).collect();
     let title = format!(
         "{} by {}",
-        counted(instances.len(), "instance", "instances"),
+        pluralize(instances.len(), "instance", "instances"),
         dimensions.join(" × ")
     );
     let extremes =

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use super::canvas::{Canvas, List, row, take_left, take_top};
 use super::spark::{gap_tone, gap_word, level};
 use super::{attachment, overview};
-use crate::model::{AgentFrame, GapKind, Kind, Link, State};
+use crate::model::{AgentFrame, AgentKind, GapKind, Link, State};
 use crate::ui::keymap::Action;
 use crate::ui::state::{Target, is_unsupported};
 use crate::ui::theme::Tone;
@@ -32,7 +32,7 @@ struct Map {
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, selected: &AgentFrame) {
     let gpus: Vec<_> =
-        canvas.app.own_agents().into_iter().filter(|a| a.id().kind() == Kind::Gpu).collect();
+        canvas.app.own_agents().into_iter().filter(|a| a.id().kind() == AgentKind::Gpu).collect();
     let own = selected.id().parent().unwrap_or(selected.id());
     let cursor = gpus.iter().position(|gpu| gpu.id() == own).unwrap_or(0);
     let Some(selected) = gpus.get(cursor) else {

@@ -7,7 +7,7 @@ use super::canvas::{Canvas, List, row, take_bottom, take_left, take_right, take_
 use super::dialogs::{popup, text_field};
 use super::explanation::explanation;
 use super::spark::{gap_tone, gap_word};
-use crate::model::display::{counted, quantity};
+use crate::model::display::{pluralize, quantity};
 use crate::model::planner::{demand, plan};
 use crate::model::{AgentFrame, Metric, Origin};
 use crate::ui::keymap::Action;
@@ -68,7 +68,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, picker: &Picker, agent: &AgentFrame
         Row::Metric(metric) => description(canvas, metric, agent),
         Row::Group { name, members, .. } => vec![
             canvas.bold(*name, Tone::Text).into(),
-            canvas.span(counted(members.len(), "metric", "metrics"), Tone::Muted).into(),
+            canvas.span(pluralize(members.len(), "metric", "metrics"), Tone::Muted).into(),
         ],
     };
     canvas.paragraph(about, lines);
@@ -81,7 +81,7 @@ fn budget(canvas: &Canvas, agent: &AgentFrame) -> Line<'static> {
     for catalogue in agent.catalogues.iter().filter(|catalogue| !catalogue.pools.is_empty()) {
         let selected = catalogue.choice(agent.id(), canvas.app.selection());
         let capacity: Vec<_> = catalogue.pools.iter().map(|pool| pool.slots).collect();
-        let is_told = catalogue.caution.is_some() && capacity == [usize::MAX];
+        let is_told = catalogue.cost_note.is_some() && capacity == [usize::MAX];
         passes = passes.max(plan(catalogue, &selected, &capacity).len()).max(if is_told {
             agent.passes
         } else {
@@ -157,10 +157,10 @@ fn description<'a>(canvas: &Canvas, metric: &'a Metric, agent: &AgentFrame) -> V
     let cost = match &metric.origin {
         Origin::Sensor => "a sensor".into(),
         Origin::Counter(claims) => {
-            counted(claims.iter().map(|claim| claim.slots).sum(), "slot", "slots")
+            pluralize(claims.iter().map(|claim| claim.slots).sum(), "slot", "slots")
         }
         Origin::Derived { inputs, .. } => {
-            format!("from {}", counted(inputs.len(), "counter", "counters"))
+            format!("from {}", pluralize(inputs.len(), "counter", "counters"))
         }
     };
     let mut facts = vec![metric.unit.name().replace('_', " "), cost];

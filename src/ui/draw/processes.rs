@@ -6,8 +6,8 @@ use ratatui::text::Line;
 use super::canvas::{Canvas, List, row, share_out, take_bottom, take_left, take_right, take_top};
 use super::spark::{gap_tone, gap_word};
 use super::{bars, chart};
-use crate::feed::history::Subject;
-use crate::model::display::{counted, quantity, task_facts};
+use crate::analysis::SeriesOwner;
+use crate::model::display::{pluralize, process_labels, quantity};
 use crate::model::{Gap, Process, Reading};
 use crate::ui::state::{FIELDS, Field, ProcessRow, Target};
 use crate::ui::theme::Tone;
@@ -33,7 +33,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect) {
     bars::list_heading(
         canvas,
         &mut area,
-        counted(rows.len(), "process", "processes"),
+        pluralize(rows.len(), "process", "processes"),
         &app.process_filter,
     );
     let gap = app.own_agents().into_iter().find_map(|agent| agent.processes.gap.as_ref());
@@ -161,8 +161,8 @@ fn cell(canvas: &Canvas, row: ProcessRow, field: Field, width: u16) -> Line<'sta
     span.into()
 }
 
-fn subject(row: ProcessRow) -> Subject {
-    Subject(row.agent, Some(row.process.task.pid))
+fn subject(row: ProcessRow) -> SeriesOwner {
+    SeriesOwner(row.agent, Some(row.process.info.pid))
 }
 
 /// The figure that the table is sorted by, or else the best sign of the process's work.
@@ -180,9 +180,9 @@ fn trend_of(process: &Process, sort: Field) -> Option<&Reading> {
 }
 
 fn detail(canvas: &mut Canvas, area: Rect, own: ProcessRow) {
-    let task = &own.process.task;
+    let task = &own.process.info;
     let mut who = vec![canvas.bold(format!(" {} on {}", task.title(), own.agent), Tone::Accent)];
-    who.extend(task_facts(task).map(|fact| canvas.span(format!("  {fact}"), Tone::Muted)));
+    who.extend(process_labels(task).map(|fact| canvas.span(format!("  {fact}"), Tone::Muted)));
     canvas.line(row(area, 0), who);
     canvas.line(
         row(area, 1),

@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
-use crate::feed::history::Subject;
+use crate::analysis::SeriesOwner;
 use crate::model::{GapKind, Reading, Unit};
 use crate::ui::theme::Tone;
 
@@ -62,7 +62,7 @@ pub fn gap_tone(kind: GapKind) -> Tone {
 
 impl Canvas<'_, '_> {
     /// The newest value is at the right edge.
-    pub fn sparkline(&mut self, area: Rect, subject: impl Into<Subject>, reading: &Reading) {
+    pub fn sparkline(&mut self, area: Rect, subject: impl Into<SeriesOwner>, reading: &Reading) {
         let history = self.app.history();
         let Some(series) =
             history.series(subject, &reading.metric.name).filter(|_| !area.is_empty())

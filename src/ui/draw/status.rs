@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::canvas::Canvas;
-use crate::model::display::{agent_facts, oddity};
+use crate::model::display::{agent_labels, outlier};
 use crate::model::{AgentFrame, Gap, State, Verdict, VerdictKind};
 use crate::ui::state::is_unsupported;
 use crate::ui::theme::Tone;
@@ -23,18 +23,18 @@ pub fn status(agent: &AgentFrame) -> Option<(String, Tone)> {
                 (format!("! {errors} bad ECC"), Tone::Danger)
             } else if let Some(verdict) = &agent.verdict {
                 let words = verdict.kind.words();
-                if agent.oddity.is_some() {
+                if agent.outlier.is_some() {
                     (words + " ◂ odd", Tone::Warning)
                 } else {
                     (words, tone_of(verdict.kind))
                 }
-            } else if agent.oddity.is_some() {
+            } else if agent.outlier.is_some() {
                 ("◂ odd one out".into(), Tone::Warning)
-            } else if agent.time_too_hot() >= Some(NOTABLE_THROTTLING) {
+            } else if agent.thermal_throttle_percent() >= Some(NOTABLE_THROTTLING) {
                 ("▲ too hot".into(), Tone::Warning)
             } else if let Some(errors) = at_least("ecc.corrected", 1.0) {
                 (format!("{errors} ECC fixed"), Tone::Muted)
-            } else if agent.time_capped() >= Some(NOTABLE_THROTTLING) {
+            } else if agent.power_throttle_percent() >= Some(NOTABLE_THROTTLING) {
                 ("power capped".into(), Tone::Muted)
             } else {
                 agent.notes.first()?;
@@ -64,7 +64,7 @@ pub fn verdict_line(canvas: &Canvas, agent: &AgentFrame) -> Option<Line<'static>
         ]
     });
     let odd =
-        agent.oddity.iter().map(|odd| canvas.span(format!(" ◂ {}", oddity(odd)), Tone::Warning));
+        agent.outlier.iter().map(|odd| canvas.span(format!(" ◂ {}", outlier(odd)), Tone::Warning));
     Some(Line::from_iter(verdict.chain(odd))).filter(|line| line.width() > 0)
 }
 
@@ -79,7 +79,7 @@ pub fn identity_line(canvas: &mut Canvas, area: Rect, agent: &AgentFrame) {
     );
     spans.push(canvas.span(identity.name.clone(), Tone::Text));
     let mut room = usize::from(area.width).saturating_sub(Line::from(spans.clone()).width());
-    for fact in agent_facts(identity).chain(identity.uuid.clone()) {
+    for fact in agent_labels(identity).chain(identity.uuid.clone()) {
         let Some(left) = room.checked_sub(fact.len() + 2) else { break };
         room = left;
         spans.push(canvas.span(format!("  {fact}"), Tone::Muted));

@@ -97,7 +97,7 @@ impl App {
     }
 
     pub(super) fn toggle_listening(&mut self) -> Effect {
-        let listens = !self.selection().is_listening;
+        let listens = !self.selection().wants_driver_events;
         match listens {
             true => self.say(
                 Tone::Warning,
@@ -105,7 +105,7 @@ impl App {
             ),
             false => self.say(Tone::Good, "Driver events are released."),
         }
-        self.reselect(true, |selection| selection.is_listening = listens)
+        self.reselect(true, |selection| selection.wants_driver_events = listens)
     }
 
     /// Whether some agent has hardware counters that `Start` would run, and none has them running.
@@ -113,7 +113,7 @@ impl App {
         let agents = || self.frame().into_iter().flat_map(|frame| &frame.agents);
         let costly = |agent: &AgentFrame| {
             let catalogues =
-                agent.catalogues.iter().filter(|c| c.caution.is_some() && !c.pools.is_empty());
+                agent.catalogues.iter().filter(|c| c.cost_note.is_some() && !c.pools.is_empty());
             catalogues.map(|catalogue| catalogue.is_read_in(&agent.readings)).collect::<Vec<_>>()
         };
         let states: Vec<_> = agents().flat_map(costly).collect();

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{App, Effect, Notice, View};
-use crate::feed::history::History;
-use crate::feed::{Backlog, Order, Update};
-use crate::model::display::{SHORTEST_INTERVAL, counted, event_line};
+use crate::feed::{Backlog, Command, History, Update};
+use crate::model::display::{MIN_INTERVAL, event_line, pluralize};
 use crate::model::{AgentFrame, EventKind, Frame, Selection, State, VerdictKind};
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
@@ -72,7 +71,7 @@ impl Host {
                 .is_some_and(|verdict| verdict.kind == VerdictKind::Throttled);
             let is_broken = matches!(agent.state, State::Gone | State::Unresponsive)
                 || agent.value("ecc.uncorrected") > Some(0.0);
-            agent.id().parent().is_none() && (is_broken || is_held_back || agent.oddity.is_some())
+            agent.id().parent().is_none() && (is_broken || is_held_back || agent.outlier.is_some())
         };
         self.frame()
             .filter(|_| self.trouble.is_none())
@@ -132,9 +131,9 @@ impl App {
             self.hosts.iter_mut().enumerate().filter(|&(nth, _)| everywhere || nth == self.current);
         let orders = hosts.map(|(_, host)| {
             change(&mut host.selection);
-            Order::Select(host.name.clone(), host.selection.clone())
+            Command::Select(host.name.clone(), host.selection.clone())
         });
-        Effect::Orders(orders.collect())
+        Effect::Commands(orders.collect())
     }
 
     pub(super) fn receive(&mut self, update: Update) {
@@ -144,7 +143,7 @@ impl App {
             Update::Past(history) => {
                 if let Some(nth) = history.shown().map(|frame| self.place_of(&frame.host)) {
                     self.hosts[nth].live = *history;
-                    self.interval = self.history().duration(1, self.interval);
+                    self.interval = self.history().store().duration(1, self.interval);
                 }
             }
             Update::Round(complaint) => self.complaint = complaint,
@@ -188,19 +187,21 @@ impl App {
     fn announce(&mut self, frame: &Frame) {
         let is_replay = matches!(self.mode, Mode::Replay(_));
         if is_replay {
-            self.interval = frame.window.max(SHORTEST_INTERVAL);
+            self.interval = frame.window.max(MIN_INTERVAL);
         }
         self.notice = self.notice.take().and_then(|notice| {
             Some(Notice { time_left: notice.time_left.checked_sub(frame.window)?, ..notice })
         });
-        if let Some(cost) = frame.caution().filter(|_| !self.has_stated_cost) {
+        if let Some(cost) = frame.cost_note().filter(|_| !self.has_stated_cost) {
             let release = self.keymap.label(Action::Release).unwrap_or_default();
             self.say(Tone::Warning, format!("Note: {cost}. {release} releases them."));
             self.has_stated_cost = true;
         }
         let is_watching = self.view != View::Events && self.frozen.is_none() && !is_replay;
-        if let Some(event) =
-            frame.events.iter().rfind(|event| is_watching && EventKind::GRAVE.contains(&event.kind))
+        if let Some(event) = frame
+            .events
+            .iter()
+            .rfind(|event| is_watching && EventKind::CRITICAL.contains(&event.kind))
         {
             self.say(Tone::of_event(event), event_line(event));
         }
@@ -213,10 +214,10 @@ impl App {
             let verdicts = agents().filter_map(|agent| Some(agent.verdict.as_ref()?.kind.words()));
             let jobs = agents()
                 .flat_map(|agent| &agent.processes.list)
-                .filter_map(|process| process.task.job.clone());
+                .filter_map(|process| process.info.job.clone());
             let flags = [
                 host.trouble.as_ref().map(|_| "lost"),
-                agents().any(|agent| agent.oddity.is_some()).then_some("odd"),
+                agents().any(|agent| agent.outlier.is_some()).then_some("odd"),
             ];
             Vec::from_iter(
                 [host.name.to_string()]
@@ -276,7 +277,7 @@ impl App {
         self.resume();
         self.hosts.iter_mut().for_each(|host| host.recorder = None);
         self.focus = Some(self.current);
-        Some(Effect::Orders(vec![Order::Focus(self.host().name.clone())]))
+        Some(Effect::Commands(vec![Command::Focus(self.host().name.clone())]))
     }
 
     pub(super) fn toggle_recording(&mut self) -> Option<Effect> {
@@ -288,7 +289,7 @@ impl App {
         if dropped > 0 {
             self.say(
                 Tone::Warning,
-                format!("The disk was too slow for {}", counted(dropped, "frame", "frames")),
+                format!("The disk was too slow for {}", pluralize(dropped, "frame", "frames")),
             );
         }
         None

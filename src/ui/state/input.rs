@@ -9,14 +9,14 @@ use tui_input::Input;
 use tui_input::backend::crossterm::EventHandler;
 
 use super::{App, Dialog, Effect, Filter, Mode, Picker, Target, View};
-use crate::feed::Order;
+use crate::feed::Command;
 use crate::model::display::short_duration;
 use crate::ui::Tone;
 use crate::ui::keymap::{Action, Context};
 
 const INTERVALS_MS: [u64; 12] =
     [10, 20, 50, 100, 250, 500, 1000, 2000, 5000, 10_000, 30_000, 60_000];
-const LONGEST_INPUT: usize = 60;
+const MAX_INPUT: usize = 60;
 
 impl App {
     pub(super) fn press(&mut self, key: KeyEvent) -> Option<Effect> {
@@ -64,7 +64,7 @@ impl App {
         };
         let adds =
             matches!(key.code, KeyCode::Char(_)) && !key.modifiers.contains(KeyModifiers::CONTROL);
-        if !adds || field.value().len() < LONGEST_INPUT {
+        if !adds || field.value().len() < MAX_INPUT {
             field.handle_event(&event::Event::Key(key));
         }
         true
@@ -197,7 +197,7 @@ impl App {
             steps.rfind(|&step| step < self.interval)?
         };
         self.say(Tone::Text, format!("A frame every {}", short_duration(self.interval)));
-        Some(Effect::Orders(vec![Order::SetInterval(self.interval)]))
+        Some(Effect::Commands(vec![Command::SetInterval(self.interval)]))
     }
 
     fn next_theme(&mut self) {

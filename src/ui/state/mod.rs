@@ -25,11 +25,10 @@ pub use self::processes::{FIELDS, Field, ProcessRow, ProcessTable};
 pub use self::table::{Column, Sort, is_unsupported};
 use super::keymap::{Action, Keymap};
 use super::theme::{Theme, Tone};
-use crate::analysis::owner::{Mine, Owner};
-use crate::feed::history::History;
-use crate::feed::{Order, Update};
+use crate::analysis::{OwnedBy, Owner};
+use crate::feed::{Command, History, Update};
 use crate::model;
-use crate::model::{AgentFrame, AgentId, Frame, Preset, Reading, Selection, Task};
+use crate::model::{AgentFrame, AgentId, Frame, Preset, ProcessInfo, Reading, Selection};
 use crate::os::output::Overwrite;
 
 const NOTICE_TIME: Duration = Duration::from_secs(10);
@@ -48,13 +47,13 @@ pub enum Event {
 /// What the app needs done outside itself.
 #[derive(Debug)]
 pub enum Effect {
-    Orders(Vec<Order>),
+    Commands(Vec<Command>),
     /// Begin to record the host on screen.
     Record,
     WriteSnapshot(Arc<Frame>),
     SavePreset(Preset, Overwrite),
     /// By its place among the signals on offer.
-    Signal(Arc<Task>, usize),
+    Signal(Arc<ProcessInfo>, usize),
     Repaint,
     Suspend,
     Quit,
@@ -97,7 +96,7 @@ pub enum Dialog {
     Help { scroll: usize },
     Presets { cursor: usize },
     SavePreset { name: Input, is_confirming: bool },
-    Signal { task: Arc<Task>, cursor: usize, is_confirming: bool },
+    Signal { task: Arc<ProcessInfo>, cursor: usize, is_confirming: bool },
 }
 
 /// Something on screen that a click can land on.
@@ -140,7 +139,7 @@ pub struct App {
     pub keymap: Keymap,
     pub notice: Option<Notice>,
     pub owner: Owner,
-    pub mine: Option<Mine>,
+    pub mine: Option<OwnedBy>,
     pub(super) interval: Duration,
     has_stated_cost: bool,
     pub(super) mode: Mode,
@@ -224,10 +223,10 @@ impl App {
     }
 
     pub fn handle(&mut self, event: Event) -> Option<Effect> {
-        let (effect, is_browsing) = (self.react_to(event), self.picker.is_some());
+        let (effect, is_listing) = (self.react_to(event), self.picker.is_some());
         // Opening or closing the picker and changing the view have no effect of their own.
-        if self.selection().is_browsing != is_browsing {
-            return Some(self.reselect(false, |selection| selection.is_browsing = is_browsing));
+        if self.selection().is_listing != is_listing {
+            return Some(self.reselect(false, |selection| selection.is_listing = is_listing));
         }
         effect.or_else(|| self.refocus())
     }

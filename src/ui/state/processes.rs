@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::{App, Dialog, Effect};
-use crate::model::{AgentId, Process, Task};
+use crate::model::{AgentId, Process, ProcessInfo};
 use crate::os::process::SIGNALS;
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
@@ -66,12 +66,12 @@ impl ProcessTable {
 
 impl ProcessRow<'_> {
     pub fn key(self) -> (AgentId, u32) {
-        (self.agent, self.process.task.pid)
+        (self.agent, self.process.info.pid)
     }
 
     /// `None` for a figure, and for what is not known.
     pub fn text(self, field: Field) -> Option<String> {
-        let task = &self.process.task;
+        let task = &self.process.info;
         let short = |kind, id: &Option<String>| Some(format!("{kind}:{:.8}", id.as_ref()?));
         match field {
             Field::Agent => Some(self.agent.to_string()),
@@ -101,7 +101,7 @@ impl ProcessRow<'_> {
     }
 
     fn words(self) -> String {
-        let Task { name, command, job, container, pod, .. } = &*self.process.task;
+        let ProcessInfo { name, command, job, container, pod, .. } = &*self.process.info;
         let own = [Field::Agent, Field::Pid, Field::User].map(|field| self.text(field));
         Vec::from_iter(
             own.iter().chain([name, command, job, container, pod]).flatten().map(String::as_str),
@@ -117,7 +117,7 @@ impl App {
             agent.processes.list.iter().map(|process| ProcessRow { agent: agent.id(), process })
         });
         let is_mine = |row: &ProcessRow| {
-            self.mine.is_none_or(|mine| self.owner.runs(mine, &row.process.task))
+            self.mine.is_none_or(|mine| self.owner.owns(mine, &row.process.info))
         };
         let mut rows: Vec<_> =
             rows.filter(|row| is_mine(row) && self.process_filter.passes(|| row.words())).collect();
@@ -146,7 +146,7 @@ impl App {
             }
             Action::Reverse => self.process_table.reversed ^= true,
             Action::Signal => {
-                let task = rows.get(cursor).map(|row| row.process.task.clone());
+                let task = rows.get(cursor).map(|row| row.process.info.clone());
                 task.into_iter().for_each(|task| self.offer_signals(task));
             }
             _ => {
@@ -157,7 +157,7 @@ impl App {
         }
     }
 
-    fn offer_signals(&mut self, task: Arc<Task>) {
+    fn offer_signals(&mut self, task: Arc<ProcessInfo>) {
         let refusal = match task.started {
             _ if self.is_in_the_past() => "this is the past",
             None => "it is not a process of this machine and its namespace",
@@ -171,7 +171,7 @@ impl App {
 
     pub(super) fn act_on_signals(
         &mut self,
-        task: Arc<Task>,
+        task: Arc<ProcessInfo>,
         mut cursor: usize,
         is_confirming: bool,
         action: Action,

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::feed::history::History;
+use crate::feed::History;
 use crate::model::{AgentFrame, GapKind, Reading};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

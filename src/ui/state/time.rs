@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::{App, Effect, Mode, Playback};
-use crate::feed::Order;
+use crate::feed::Command;
 use crate::feed::replay::Control;
 use crate::model::Event;
 use crate::model::display::event_line;
@@ -127,7 +127,7 @@ impl App {
 
     fn play(&mut self, playback: Playback, movement: Control) -> Effect {
         self.mode = Mode::Replay(playback);
-        Effect::Orders([Control::Play(playback.pace()), movement].map(Order::Replay).into())
+        Effect::Commands([Control::Play(playback.pace()), movement].map(Command::Replay).into())
     }
 
     /// To the nearest event that belongs to another frame.
@@ -135,6 +135,7 @@ impl App {
         let (now, rows) = (self.frame()?, self.events().0);
         let before = self
             .history()
+            .store()
             .time_at(self.history().cursor() + 1)
             .or(now.time.checked_sub(now.window));
         let event = match forwards {
@@ -164,7 +165,7 @@ impl App {
                 self.play(Playback { is_playing: false, ..playback }, Control::Seek(time)),
             );
         }
-        match self.history().age_at(time) {
+        match self.history().store().age_at(time) {
             Some(age) => self.look_back(age),
             None => self.say(
                 Tone::Warning,

@@ -1,8 +1,8 @@
 //! What actions do in the views.
 
 use super::{App, Effect, Filter, View};
-use crate::analysis::owner::Mine;
-use crate::model::Kind;
+use crate::analysis::OwnedBy;
+use crate::model::AgentKind;
 use crate::model::display::short_duration;
 use crate::ui::Tone;
 use crate::ui::keymap::Action;
@@ -13,7 +13,7 @@ const SPANS: [usize; 8] = [30, DEFAULT_SPAN, 120, 300, 900, 3600, 14_400, usize:
 impl App {
     /// How many frames a chart covers. A young history gets a shorter span, so that it shows.
     pub fn chart_span(&self) -> usize {
-        let held = self.history().frames_held();
+        let held = self.history().store().frames_held();
         [15].into_iter()
             .chain(SPANS)
             .find(|&span| span >= held)
@@ -86,7 +86,7 @@ impl App {
 
     fn move_among_agents(&mut self, action: Action) {
         let mut ids: Vec<_> = self.listed_agents().into_iter().map(|agent| agent.id()).collect();
-        ids.retain(|id| self.view != View::Links || id.kind() == Kind::Gpu);
+        ids.retain(|id| self.view != View::Links || id.kind() == AgentKind::Gpu);
         let selected = self.agent().map(|agent| agent.id());
         let cursor = ids.iter().rposition(|&id| Some(id) <= selected).unwrap_or(0);
         self.agent = self.moved(cursor, ids.len(), action).map(|to| ids[to]).or(selected);
@@ -94,16 +94,16 @@ impl App {
 
     /// Passes over the ways that have nothing to go by.
     fn next_ownership(&mut self) {
-        let cycle = [None, Some(Mine::User), Some(Mine::Job), Some(Mine::Visible)];
+        let cycle = [None, Some(OwnedBy::User), Some(OwnedBy::Job), Some(OwnedBy::Visible)];
         let after = cycle.into_iter().skip_while(|&mine| mine != self.mine).skip(1).flatten();
         self.mine = after.into_iter().find(|&mine| self.owner.check(mine).is_ok());
         self.say(
             Tone::Text,
             match self.mine {
                 None => "All GPUs",
-                Some(Mine::User) => "Only the GPUs on which you have a process",
-                Some(Mine::Job) => "Only the GPUs on which your Slurm job has a process",
-                Some(Mine::Visible) => "Only the GPUs that the visible-devices variables leave",
+                Some(OwnedBy::User) => "Only the GPUs on which you have a process",
+                Some(OwnedBy::Job) => "Only the GPUs on which your Slurm job has a process",
+                Some(OwnedBy::Visible) => "Only the GPUs that the visible-devices variables leave",
             },
         );
     }
@@ -133,7 +133,7 @@ impl App {
         let next =
             if out { spans.find(|&s| s > self.span) } else { spans.rfind(|&s| s < self.span) };
         self.span = next.unwrap_or(self.span);
-        let age = short_duration(self.history().duration(self.span, self.interval));
+        let age = short_duration(self.history().store().duration(self.span, self.interval));
         self.say(Tone::Text, format!("Charts, means and maxima cover {age}"));
     }
 }

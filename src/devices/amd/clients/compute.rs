@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Place;
 use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, numbers, text};
-use crate::sampler::{Paced, Seat};
+use crate::sampler::{GpuKey, Paced};
 
 /// Which GPUs a process uses takes a read for each GPU of the machine.
 const SURVEY_PACE: Duration = Duration::from_secs(4);
@@ -62,7 +62,7 @@ impl ComputeProcess {
         !self.uses.keys().eq(&before)
     }
 
-    pub fn read(&mut self) -> impl Iterator<Item = (Seat, Figures)> {
+    pub fn read(&mut self) -> impl Iterator<Item = (GpuKey, Figures)> {
         self.uses.values_mut().map(|files| (files.place.seat, files.read()))
     }
 }

@@ -16,10 +16,10 @@ use self::graphics::Ledger;
 use self::sweep::{Descriptor, Sweep};
 use super::Gpu;
 use crate::devices::processes::{Described, Procfs};
-use crate::model::{Gap, GapKind, Process, Processes, Reading, Task, Usage, usage};
+use crate::model::{Gap, GapKind, Process, ProcessInfo, Processes, Reading, Usage, usage};
 use crate::os::sysfs::{numbers, text};
 use crate::sampler::worker::is_own_process;
-use crate::sampler::{Census, Latest, SLOW_PACE, Seat};
+use crate::sampler::{GpuKey, Latest, ProcessScanner, SLOW_PERIOD};
 
 const KFD: &str = "dev/kfd";
 const OTHER_USERS: &str = "other users' graphics clients need root or CAP_SYS_PTRACE to be seen";
@@ -27,7 +27,7 @@ const OTHER_USERS: &str = "other users' graphics clients need root or CAP_SYS_PT
 /// How the drivers name one agent.
 #[derive(Debug, Clone, Copy)]
 pub struct Place {
-    seat: Seat,
+    seat: GpuKey,
     gpu_id: Option<u64>,
     render_minor: Option<u64>,
     compute_units: Option<u32>,
@@ -59,13 +59,13 @@ pub struct Clients {
 }
 
 struct Row {
-    task: Arc<Task>,
+    task: Arc<ProcessInfo>,
     compute: Option<compute::Figures>,
     graphics: Option<graphics::Figures>,
 }
 
 /// By agent, pid, and whether that pid is known here.
-type Rows = BTreeMap<(Seat, u32, bool), Row>;
+type Rows = BTreeMap<(GpuKey, u32, bool), Row>;
 
 impl Clients {
     pub fn new(root: PathBuf, places: Latest<Place>) -> Self {
@@ -120,7 +120,7 @@ impl Clients {
         now: Duration,
     ) {
         self.ledger.turn_page();
-        self.unused.retain(|_, since| now < *since + SLOW_PACE);
+        self.unused.retain(|_, since| now < *since + SLOW_PERIOD);
         // A shared client counts for the first that has it, which should be the one that computes.
         let mut holders: Vec<_> =
             self.sweep.holders.iter().filter(|(pid, _)| !is_own_process(**pid)).collect();
@@ -162,8 +162,8 @@ impl Clients {
     }
 }
 
-impl Census for Clients {
-    fn take(&mut self, now: Duration) -> Vec<(Seat, Processes)> {
+impl ProcessScanner for Clients {
+    fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)> {
         let places = self.places.get();
         if places.is_empty() {
             return Vec::new();
@@ -206,7 +206,7 @@ impl Row {
             readings.push(usage(Usage::Occupancy, compute.occupancy));
             readings.push(usage(Usage::Evicted, compute.evicted));
         }
-        Process { task, readings }
+        Process { info: task, readings }
     }
 }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub use self::parse::Lines as EventLines;
 pub use self::stream::load;
 use super::Gpu;
-use crate::model::{Agent, AgentId, Catalogue, Event, EventKind};
+use crate::model::{Agent, AgentId, Catalogue, Event, EventKind, NoteKind};
 use crate::sampler::worker::{Launch, Target, Worker};
 use crate::sampler::{Report, Request, Source};
 
@@ -54,7 +54,7 @@ impl Listener {
             worker: self.0,
             target,
             queues,
-            is_listening: false,
+            wants_driver_events: false,
         })
     }
 }
@@ -64,7 +64,7 @@ pub struct DriverEvents {
     target: Target,
     /// Each agent, with KFD's name for it.
     queues: Vec<(AgentId, u32)>,
-    is_listening: bool,
+    wants_driver_events: bool,
 }
 
 impl DriverEvents {
@@ -79,15 +79,17 @@ impl DriverEvents {
                 report.events.extend(events.into_iter().map(placed));
             }
             Err(gap) => {
-                let cause = gap.detail.as_deref().unwrap_or(gap.kind.name());
-                report.notes.push(format!("no driver events: {cause}").into());
+                let cause = gap.reason();
+                report
+                    .notes
+                    .push(NoteKind::DriverEvents.note(format!("no driver events: {cause}")));
             }
         }
         report
     }
 
     fn release(&mut self) {
-        if std::mem::take(&mut self.is_listening) {
+        if std::mem::take(&mut self.wants_driver_events) {
             self.worker.release(self.target);
         }
     }
@@ -100,13 +102,14 @@ impl Source for DriverEvents {
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
         self.adjust(request);
-        self.is_listening |= request.selection.is_listening && request.next_tick.is_some();
-        let queues = self.queues.iter().filter(|_| self.is_listening);
+        self.wants_driver_events |=
+            request.selection.wants_driver_events && request.next_tick.is_some();
+        let queues = self.queues.iter().filter(|_| self.wants_driver_events);
         queues.map(|&(agent, gpu_id)| self.report(agent, gpu_id)).collect()
     }
 
     fn adjust(&mut self, request: &Request) {
-        if !request.selection.is_listening {
+        if !request.selection.wants_driver_events {
             self.release();
         }
     }

@@ -4,7 +4,7 @@ use crate::model::display::{printable, quantity};
 use crate::model::{Event, EventKind, Unit};
 
 /// The driver's own limit is 96.
-const LONGEST_LINE: usize = 256;
+const MAX_LINE: usize = 256;
 const PAGE: f64 = 4096.0;
 
 const MIGRATION_CAUSES: [&str; 4] = ["a prefetch", "a GPU fault", "a CPU fault", "memory eviction"];
@@ -40,7 +40,7 @@ impl Lines {
                     self.partial.clear();
                 }
                 0 => {}
-                _ if self.partial.len() < LONGEST_LINE => self.partial.push(byte),
+                _ if self.partial.len() < MAX_LINE => self.partial.push(byte),
                 _ => {}
             }
         }

@@ -14,7 +14,7 @@ use rustix::thread::{CapabilitySet, capabilities};
 use super::ffi;
 use super::parse::Lines;
 use crate::devices::amd::check_device_file;
-use crate::model::{Event, EventKind, Gap, GapKind};
+use crate::model::{DriverScope, Event, EventKind, Gap, GapKind};
 use crate::sampler::worker::{About, Target, Vendor};
 
 const ALL_PROCESSES: u64 = 1 << 63;
@@ -22,7 +22,7 @@ const ALL_PROCESSES: u64 = 1 << 63;
 const FLOODING: u64 = 0xf << 4;
 const FIRST_VERSION: [u32; 2] = [1, 3];
 /// Distinct events that are held between two calls.
-const MOST_HELD: usize = 64;
+const MAX_HELD: usize = 64;
 /// A flood is handed over as one event in this time.
 const FLOOD_WINDOW: Duration = Duration::from_secs(1);
 /// Bounds the time that a flood takes from the job's cores.
@@ -88,19 +88,16 @@ impl Vendor for Stream {
             return Err(GapKind::Error.because("the driver closed the stream"));
         }
         if !std::mem::replace(&mut self.has_stated_scope, true) {
-            events.insert(0, Event::new(None, EventKind::Listening, scope().into()));
+            events.insert(0, Event::listening(scope()));
         }
         Ok(events)
     }
 }
 
-fn scope() -> &'static str {
-    match capabilities(None).is_ok_and(|own| own.effective.contains(CapabilitySet::SYS_ADMIN)) {
-        true => Event::HEARING_ALL,
-        false => {
-            "listening to the driver; without CAP_SYS_ADMIN it tells only of resets and throttling"
-        }
-    }
+fn scope() -> DriverScope {
+    let is_admin =
+        capabilities(None).is_ok_and(|own| own.effective.contains(CapabilitySet::SYS_ADMIN));
+    if is_admin { DriverScope::AllProcesses } else { DriverScope::DeviceOnly }
 }
 
 /// Returns once a queue fails.
@@ -128,9 +125,9 @@ fn drain(queues: &[File; 2], tally: &Mutex<Tally>) -> io::Result<()> {
 
 impl Tally {
     fn add(&mut self, event: Event) {
-        let is_full = self.events.len() >= MOST_HELD;
+        let is_full = self.events.len() >= MAX_HELD;
         let mut alike = self.events.iter_mut().filter(|held| held.kind == event.kind);
-        match alike.rfind(|held| is_full || (event.kind.floods() && held.pid == event.pid)) {
+        match alike.rfind(|held| is_full || (event.kind.can_flood() && held.pid == event.pid)) {
             Some(held) => {
                 held.count += 1;
                 held.pid = held.pid.filter(|_| held.pid == event.pid);
@@ -141,7 +138,7 @@ impl Tally {
 
     fn take(&mut self, now: SystemTime) -> Vec<Event> {
         let is_growing = |event: &Event| {
-            event.kind.floods()
+            event.kind.can_flood()
                 && now.duration_since(event.time).is_ok_and(|age| age < FLOOD_WINDOW)
         };
         self.events.extract_if(.., |event| self.has_ended || !is_growing(event)).collect()
@@ -160,6 +157,6 @@ mod tests {
         tally.add(event(EventKind::ResetBegin, None));
         assert_eq!(tally.take(time), [event(EventKind::ResetBegin, None)]);
         let flood = tally.take(time + FLOOD_WINDOW);
-        assert_eq!((flood.len(), flood.iter().map(|e| e.count).sum()), (MOST_HELD, 10_000_u64));
+        assert_eq!((flood.len(), flood.iter().map(|e| e.count).sum()), (MAX_HELD, 10_000_u64));
     }
 }

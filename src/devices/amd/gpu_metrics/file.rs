@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::layout::{Cell, Family, Layout};
 use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, PAGE};
-use crate::sampler::FIRMWARE_PACE;
+use crate::sampler::FIRMWARE_PERIOD;
 
 /// How long rates outlive a firmware clock that has stopped.
 const HOLD: Duration = Duration::from_secs(1);
@@ -78,7 +78,7 @@ impl MetricsFile {
     /// Reads the table, unless the last read was too recent.
     /// A table without a clock takes its span from `companion`, which was read with it.
     pub fn refresh(&mut self, now: Duration, companion: Option<&Self>) {
-        if self.read_at.is_some_and(|last| now < last + FIRMWARE_PACE) {
+        if self.read_at.is_some_and(|last| now < last + FIRMWARE_PERIOD) {
             return;
         }
         self.read_at = Some(now);

@@ -8,7 +8,7 @@ pub struct Scale {
     multiplier: f64,
     /// Kept apart from the multiplier so that 775 mV comes out as exactly 0.775.
     divisor: f64,
-    pub accumulates: Option<Accumulates>,
+    pub is_cumulative: Option<Accumulates>,
 }
 
 /// What a running total adds up.
@@ -50,12 +50,12 @@ impl Scale {
             "0.1GT/s" => (Unit::PerSecond, 1e8, 1.0),
             _ => (Unit::Count, 1.0, 1.0),
         };
-        let accumulates = match name {
+        let is_cumulative = match name {
             "percent_acc" => Some(Accumulates::Percentage),
             "ticks_acc" => Some(Accumulates::Ticks),
             _ => (unit == Unit::Joules || name.ends_with("_acc")).then_some(Accumulates::Amount),
         };
-        Some(Self { unit, multiplier, divisor, accumulates })
+        Some(Self { unit, multiplier, divisor, is_cumulative })
     }
 
     pub fn apply(self, raw: f64) -> f64 {

@@ -8,11 +8,11 @@ use super::scale::{Accumulates, Scale};
 use crate::model::{Dimension, Gap, GapKind, Instance, Position, Unit};
 
 /// Rates above these come from a reset or a garbled table, never from work.
-const MOST_WATTS: f64 = 1e4;
-const MOST_BYTES_PER_SECOND: f64 = 1e13;
-const MOST_EVENTS_PER_SECOND: f64 = 1e6;
+const MAX_WATTS: f64 = 1e4;
+const MAX_BYTES_PER_SECOND: f64 = 1e13;
+const MAX_EVENTS_PER_SECOND: f64 = 1e6;
 /// Accumulators and their tick count are latched a moment apart.
-const MOST_PERCENT: f64 = 105.0;
+const MAX_PERCENT: f64 = 105.0;
 
 /// Most fields have one, which then needs no allocation.
 pub type Elements = SmallVec<[Instance; 1]>;
@@ -78,8 +78,8 @@ impl View {
         self.scale.unit
     }
 
-    pub fn accumulates(&self) -> bool {
-        self.scale.accumulates.is_some()
+    pub fn is_cumulative(&self) -> bool {
+        self.scale.is_cumulative.is_some()
     }
 
     /// The elements that are present, in base units.
@@ -146,25 +146,25 @@ impl View {
     }
 
     fn rate(&self, cell: Cell, before: u64, after: u64, span: Span) -> Result<f64, GapKind> {
-        let accumulates = self.scale.accumulates.ok_or(GapKind::Unsupported)?;
+        let is_cumulative = self.scale.is_cumulative.ok_or(GapKind::Unsupported)?;
         // What is counted in ticks has 32 bits in the firmware, even in a wider field.
-        let is_narrow = accumulates != Accumulates::Amount && before.max(after) >> 32 == 0;
+        let is_narrow = is_cumulative != Accumulates::Amount && before.max(after) >> 32 == 0;
         let mask = if is_narrow { u32::MAX.into() } else { cell.all_ones() };
         let change = (after.wrapping_sub(before) & mask) as f64;
-        let (rate, most) = match accumulates {
+        let (rate, most) = match is_cumulative {
             Accumulates::Amount => {
                 let most = match self.scale.unit {
-                    Unit::Joules => MOST_WATTS,
-                    Unit::Bytes => MOST_BYTES_PER_SECOND,
-                    _ => MOST_EVENTS_PER_SECOND,
+                    Unit::Joules => MAX_WATTS,
+                    Unit::Bytes => MAX_BYTES_PER_SECOND,
+                    _ => MAX_EVENTS_PER_SECOND,
                 };
                 (self.scale.apply(change) / span.seconds, most)
             }
             _ if span.ticks == 0.0 => return Err(GapKind::Stale),
-            Accumulates::Percentage => (change / span.ticks, MOST_PERCENT),
-            Accumulates::Ticks => (100.0 * change / span.ticks, MOST_PERCENT),
+            Accumulates::Percentage => (change / span.ticks, MAX_PERCENT),
+            Accumulates::Ticks => (100.0 * change / span.ticks, MAX_PERCENT),
         };
-        match accumulates {
+        match is_cumulative {
             _ if rate > most => Err(GapKind::Reset),
             Accumulates::Amount => Ok(rate),
             _ => Ok(rate.min(100.0)),

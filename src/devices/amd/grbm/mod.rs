@@ -69,7 +69,7 @@ impl Grbm {
             status: RuntimeStatus::of(&gpu.directory),
             catalogue: Arc::new(Catalogue {
                 metrics,
-                caution: Some(CAUTION.into()),
+                cost_note: Some(CAUTION.into()),
                 ..Catalogue::default()
             }),
             bits,

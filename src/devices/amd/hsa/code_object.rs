@@ -10,9 +10,10 @@ use object::elf::{EM_AMDGPU, ET_DYN, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use serde::Deserialize;
 
-use crate::model::display::{printable, unknown};
+use crate::model::InputError;
+use crate::model::display::printable;
 
-const LARGEST_FILE: u64 = 256 << 20;
+const MAX_FILE: u64 = 256 << 20;
 const METADATA_NOTE: (&[u8], u32) = (b"AMDGPU", 32);
 
 macro_rules! built_in {
@@ -112,10 +113,10 @@ impl CodeObject {
     pub fn read(path: &Path) -> Result<Self, String> {
         let mut bytes = Vec::new();
         let read =
-            File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+            File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
         read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let parsed = match bytes.len() as u64 {
-            ..=LARGEST_FILE => Self::parse(bytes.into()),
+            ..=MAX_FILE => Self::parse(bytes.into()),
             _ => Err("it is larger than 256 MiB".into()),
         };
         parsed.map_err(|cause| format!("{} is no AMD GPU code object: {cause}", path.display()))
@@ -133,7 +134,10 @@ impl CodeObject {
 
     pub fn kernel(&self, name: &str) -> Result<&Kernel, String> {
         let found = self.kernels.iter().find(|kernel| kernel.name == name || kernel.symbol == name);
-        found.ok_or_else(|| unknown("kernel", name, self.kernels.iter().map(|kernel| &kernel.name)))
+        found.ok_or_else(|| {
+            InputError::unknown("kernel", name, self.kernels.iter().map(|kernel| &kernel.name))
+                .into()
+        })
     }
 }
 

@@ -6,9 +6,9 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 
 use crate::os::text_file::read_file;
 
-const LARGEST_FILE: u64 = 512 << 20;
+const MAX_FILE: u64 = 512 << 20;
 /// Titles and comments may come before the header.
-const MOST_LINES_BEFORE_HEADER: usize = 20;
+const MAX_LINES_BEFORE_HEADER: usize = 20;
 
 pub struct Sheet {
     pub columns: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Row<'s> {
 
 impl Sheet {
     pub fn open(path: &Path, is_known_column: impl Fn(&str) -> bool) -> Result<Self, String> {
-        let text = read_file(path, LARGEST_FILE)?;
+        let text = read_file(path, MAX_FILE)?;
         Self::new(text, is_known_column)
             .ok_or_else(|| format!("{}: no header names any counter", path.display()))
     }
@@ -34,7 +34,7 @@ impl Sheet {
     pub fn new(text: String, is_known_column: impl Fn(&str) -> bool) -> Option<Self> {
         let mut start = 0;
         for (line, lines_before_header) in
-            text.split_inclusive('\n').take(MOST_LINES_BEFORE_HEADER).zip(0..)
+            text.split_inclusive('\n').take(MAX_LINES_BEFORE_HEADER).zip(0..)
         {
             let delimiter = *b"|\t;,"
                 .iter()

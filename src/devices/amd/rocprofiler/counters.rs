@@ -15,7 +15,7 @@ use crate::sampler::counters::{Counters, Pacing, PassTotals, Totals};
 use crate::sampler::worker::{Worker, WorkerCounters};
 
 /// A start can take 18 ms, during which nothing counts.
-const SHORTEST_PASS: Duration = Duration::from_millis(25);
+const MIN_PASS: Duration = Duration::from_millis(25);
 /// Under load, a 32-bit count of wave cycles fills up in 34 ms at the earliest.
 const NARROW_PASS: Duration = Duration::from_millis(25);
 /// Waves are few enough to be counted exactly over a short run.
@@ -44,7 +44,7 @@ impl SdkCounters {
     pub fn new(worker: &Worker, member: Arc<Member>, catalogue: Arc<Catalogue>) -> Self {
         let (worker, target) = (worker.clone(), member.target);
         Self {
-            remote: WorkerCounters { worker, target, catalogue, start_allowance: START_LIMIT },
+            remote: WorkerCounters { worker, target, catalogue, start_timeout: START_LIMIT },
             status: RuntimeStatus::of(&member.device),
             visibility: Visibility::new(member.clone()),
             member,
@@ -150,7 +150,7 @@ impl Counters for SdkCounters {
         let lasts =
             |metric: &Arc<Metric>| if metric.name == "SQ_WAVES" { WAVES_PASS } else { NARROW_PASS };
         Pacing {
-            shortest: if self.member.has_tops_limiter() { LIMITER_PASS } else { SHORTEST_PASS },
+            shortest: if self.member.has_tops_limiter() { LIMITER_PASS } else { MIN_PASS },
             longest: metrics().filter(|metric| self.is_narrow(metric)).map(lasts).min(),
             read_every: None,
             per_window: metrics().any(|metric| is_gauge(metric)),

@@ -5,13 +5,13 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::built_in_definitions;
-use crate::model::display::unknown;
+use crate::model::InputError;
 use crate::model::formula::parse;
 use crate::os::text_file::read_file;
 use crate::os::yaml::parse_yaml;
 use crate::sampler::worker::Definition;
 
-const LARGEST_FILE: u64 = 8 << 20;
+const MAX_FILE: u64 = 8 << 20;
 
 /// Every definition in a file, each with the architectures that it is for.
 pub struct Definitions(Vec<(Vec<String>, Definition)>);
@@ -24,13 +24,13 @@ pub fn definitions_for(arch: &str, file: Option<&Path>) -> Result<Vec<Definition
         Some(path) => read_definitions(path)?.of(arch),
         None => Some(built_in_definitions(arch))
             .filter(|all| !all.is_empty())
-            .ok_or_else(|| unknown("architecture", arch, KNOWN)),
+            .ok_or_else(|| InputError::unknown("architecture", arch, KNOWN).into()),
     }
 }
 
 pub fn read_definitions(path: &Path) -> Result<Definitions, String> {
     let in_file = |cause: String| format!("{}: {cause}", path.display());
-    let document = parse_yaml(&read_file(path, LARGEST_FILE)?).map_err(in_file)?;
+    let document = parse_yaml(&read_file(path, MAX_FILE)?).map_err(in_file)?;
     Definitions::from_document(&document).map_err(in_file)
 }
 
@@ -104,7 +104,7 @@ impl Definitions {
             self.0.iter().filter(|(architectures, _)| architectures.iter().any(|a| a == arch));
         let definitions: Vec<_> = own.map(|(_, definition)| definition.clone()).collect();
         if definitions.is_empty() {
-            Err(unknown("architecture", arch, self.architectures()))
+            Err(InputError::unknown("architecture", arch, self.architectures()).into())
         } else {
             Ok(definitions)
         }

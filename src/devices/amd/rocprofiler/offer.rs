@@ -26,7 +26,7 @@ impl SdkOffer {
 
 impl Offer for SdkOffer {
     type Counters = SdkCounters;
-    const START_ALLOWANCE: Duration = START_LIMIT;
+    const START_TIMEOUT: Duration = START_LIMIT;
 
     fn built_in(&self) -> Arc<CounterSet> {
         self.fleet.built_in(&self.member.chip)

@@ -136,7 +136,7 @@ pub fn listing_worker() -> Worker {
 
 fn build(chip: &Chip, definitions: &[Definition]) -> Arc<CounterSet> {
     let mut builder = counter_set(chip, definitions);
-    builder.caution(CAUTION);
+    builder.cost_note(CAUTION);
     Arc::new(builder.build())
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::shared_worker::Member;
 use crate::model::{Gap, GapKind, Metric};
 use crate::os::sysfs::{Attribute, hex, text, value_of};
-use crate::sampler::FIRMWARE_PACE;
+use crate::sampler::FIRMWARE_PERIOD;
 use crate::sampler::counters::{PassTotals, Totals};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
@@ -143,7 +143,7 @@ impl Visibility {
 
     fn ask_driver(&mut self) -> (bool, bool) {
         let (asked_at, is_busy, is_unpinned) =
-            self.asked.filter(|(at, ..)| at.elapsed() < FIRMWARE_PACE).unwrap_or_else(|| {
+            self.asked.filter(|(at, ..)| at.elapsed() < FIRMWARE_PERIOD).unwrap_or_else(|| {
                 let is_busy =
                     self.busy_percent.integer().is_ok_and(|percent| percent >= BUSY_PERCENT);
                 (

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, names, value_of};
-use crate::sampler::{Paced, SLOW_PACE};
+use crate::sampler::{Paced, SLOW_PERIOD};
 
 const KEYS: [&str; 3] = ["ce", "ue", "de"];
 
@@ -31,7 +31,7 @@ impl Ecc {
     }
 
     pub fn count(&mut self, key: &str, now: Duration) -> Result<f64, Gap> {
-        let counts = self.counts.get(now, SLOW_PACE, || read(&mut self.blocks))?;
+        let counts = self.counts.get(now, SLOW_PERIOD, || read(&mut self.blocks))?;
         let count = KEYS.iter().position(|own| *own == key).and_then(|at| counts[at]);
         Ok(count.ok_or(GapKind::Unsupported)? as f64)
     }

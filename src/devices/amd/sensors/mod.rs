@@ -19,14 +19,9 @@ use self::spec::{Place, SPECS, Show, Spec};
 use super::discovery::Gpu;
 use super::gpu_metrics::{Family, Layout, MetricsFile, Scope};
 use crate::devices::sleep::SleepGuard;
-use crate::model::{Agent, AgentId, Catalogue, GapKind, Metric, Reading, State};
+use crate::model::{Agent, AgentId, Catalogue, GapKind, NoteKind, Reading, State};
 use crate::os::sysfs::Attribute;
 use crate::sampler::{Report, Request, Source};
-
-/// The catalogue entry of one of the named sensors.
-pub fn sensor_metric(name: &str) -> Option<Metric> {
-    SPECS.iter().find(|spec| spec.name == name).map(Sensor::outline)
-}
 
 pub struct GpuSensors {
     gpu: Gpu,
@@ -204,10 +199,12 @@ impl Source for GpuSensors {
         };
         if permit.is_ok() {
             self.guard.observe(request.at, busy.is_some_and(|percent| percent >= 1.0));
-            let fault = self.table(0).and_then(|table| table.latest().err()?.detail);
+            let fault = self.table(0).and_then(|table| table.latest().err()?.cause);
             reports[0]
                 .notes
-                .extend(fault.map(|fault| format!("{fault}; using sysfs and hwmon").into()));
+                .extend(fault.map(|fault| {
+                    NoteKind::Sensors.note(format!("{fault}; using sysfs and hwmon"))
+                }));
         }
         reports.iter_mut().for_each(|report| report.state = state);
         reports

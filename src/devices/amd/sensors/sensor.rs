@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::probe::{Moment, Probe, Site};
 use super::spec::{Place, Show, Spec};
 use crate::model::{Fold, Gap, GapKind, Instance, Metric, Origin, Position, Reading, Unit};
-use crate::sampler::{FIRMWARE_PACE, SLOW_PACE};
+use crate::sampler::{FIRMWARE_PERIOD, SLOW_PERIOD};
 
 pub struct Sensor {
     pub metric: Arc<Metric>,
@@ -28,8 +28,9 @@ impl Sensor {
         Metric {
             default: spec.show.is_some(),
             fold,
-            accumulates: spec.accumulates,
-            flows: spec.flows,
+            is_flag: crate::model::portable::metric(&spec.name).is_flag,
+            is_cumulative: spec.is_cumulative,
+            is_throughput: spec.is_throughput,
             ..metric
         }
     }
@@ -50,7 +51,7 @@ impl Sensor {
             harmless: spec.harmless,
             probes,
             instance_probes,
-            pace: if spec.slow { SLOW_PACE } else { FIRMWARE_PACE },
+            pace: if spec.slow { SLOW_PERIOD } else { FIRMWARE_PERIOD },
             relies_on_table: places.iter().any(Place::is_in_table),
         })
     }
@@ -60,14 +61,15 @@ impl Sensor {
         let Some(layout) = site.table.and_then(|table| table.layout()) else { return Vec::new() };
         let sensors = layout.fields.iter().filter_map(|field| {
             let view = site.view(field.name)?;
-            let (unit, accumulates, probe) = (view.unit(), view.accumulates(), Probe::Field(view));
+            let (unit, is_cumulative, probe) =
+                (view.unit(), view.is_cumulative(), Probe::Field(view));
             let colon = if field.note.is_empty() { "" } else { ": " };
             let description = format!("A field of table {}{colon}{}.", layout.version, field.note);
             let name = format!("gpu_metrics.{}", field.name);
             let metric = Metric {
                 dimensions: Vec::from_iter(probe.extent(site.table)),
                 fold: fold_for(unit),
-                accumulates,
+                is_cumulative,
                 ..Metric::new(&name, unit, "gpu_metrics", &description, Origin::Sensor)
             };
             Some(Self {
@@ -76,7 +78,7 @@ impl Sensor {
                 harmless: false,
                 probes: vec![probe],
                 instance_probes: Vec::new(),
-                pace: FIRMWARE_PACE,
+                pace: FIRMWARE_PERIOD,
                 relies_on_table: true,
             })
         });

@@ -34,9 +34,11 @@ pub struct Spec {
     #[serde(default)]
     pub harmless: bool,
     #[serde(default)]
-    pub accumulates: bool,
+    #[serde(rename = "accumulates")]
+    pub is_cumulative: bool,
     #[serde(default)]
-    pub flows: bool,
+    #[serde(rename = "flows")]
+    pub is_throughput: bool,
     pub fold: Option<Fold>,
 }
 

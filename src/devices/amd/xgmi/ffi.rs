@@ -14,7 +14,7 @@ const LIBRARIES: [(&str, &[u32]); 2] =
 const AMD_GPUS_ONLY: u64 = 2;
 const PROCESSOR_IS_AMD_GPU: u32 = 1;
 const START: u32 = 0;
-const MOST_DEVICES: u32 = 1024;
+const MAX_DEVICES: u32 = 1024;
 
 type Status = u32;
 type Pointer = *mut c_void;
@@ -208,7 +208,7 @@ fn rocm_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
         "rsmi_counter_read",
         "rsmi_dev_counter_destroy",
     ];
-    bind(library, Flavour::Rocm, names, (0..count.min(MOST_DEVICES)).collect::<Vec<u32>>())
+    bind(library, Flavour::Rocm, names, (0..count.min(MAX_DEVICES)).collect::<Vec<u32>>())
 }
 
 fn amd_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
@@ -251,7 +251,7 @@ fn amd_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
 fn handles(list: impl Fn(*mut u32, *mut Pointer) -> Status) -> Result<Vec<Pointer>, Gap> {
     let mut count = 0;
     Flavour::Amd.check("list GPUs", list(&raw mut count, ptr::null_mut()))?;
-    count = count.min(MOST_DEVICES);
+    count = count.min(MAX_DEVICES);
     let mut handles = vec![ptr::null_mut(); count as usize];
     Flavour::Amd.check("list GPUs", list(&raw mut count, handles.as_mut_ptr()))?;
     handles.truncate(count as usize);

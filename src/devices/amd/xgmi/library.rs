@@ -13,10 +13,10 @@ use crate::sampler::worker::{About, Target, Vendor};
 struct Library {
     file: PathBuf,
     devices: BTreeMap<PciAddress, Box<dyn SmiDevice>>,
-    running: BTreeMap<Target, Vec<Result<Running, Gap>>>,
+    running: BTreeMap<Target, Vec<Result<SamplerHandle, Gap>>>,
 }
 
-struct Running {
+struct SamplerHandle {
     counter: SmiCounter,
     /// The library gives each read's change, but its time as a total.
     count: u64,
@@ -58,7 +58,7 @@ impl Vendor for Library {
             let event =
                 EVENTS.iter().find(|event| event.name == name).ok_or(GapKind::Unsupported)?;
             device.check_supported(event.group() as u32)?;
-            Ok(Running { counter: device.start(event.id)?, count: 0 })
+            Ok(SamplerHandle { counter: device.start(event.id)?, count: 0 })
         };
         let running = any_started(counters.iter().map(start).collect())?;
         self.running.insert(target, running);
@@ -66,8 +66,8 @@ impl Vendor for Library {
     }
 
     fn read(&mut self, target: Target) -> Result<PassTotals, Gap> {
-        let read = |running: &mut Result<Running, Gap>| match running {
-            Ok(Running { counter, count }) => counter.read().map(|value| {
+        let read = |running: &mut Result<SamplerHandle, Gap>| match running {
+            Ok(SamplerHandle { counter, count }) => counter.read().map(|value| {
                 *count = count.wrapping_add(value.events);
                 Ok(Totals::single(Total {
                     count: *count as f64,

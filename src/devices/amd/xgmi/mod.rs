@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 use self::events::EVENTS;
 pub use self::events::{BYTES_PER_BEAT, Event};
@@ -29,8 +29,10 @@ pub const WORKER: &str = "smi";
 /// Longer than the 5 s for which the library waits on its own lock.
 const START_LIMIT: Duration = Duration::from_secs(8);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-pub enum Route {
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(EnumMessage, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum SmiRoute {
     /// The kernel where its PMUs are visible, else the library
     #[default]
     Auto,
@@ -41,7 +43,7 @@ pub enum Route {
 }
 
 pub struct Smi {
-    route: Route,
+    route: SmiRoute,
     pub worker: Worker,
 }
 
@@ -58,7 +60,7 @@ enum Way {
 }
 
 impl Smi {
-    pub fn new(route: Route) -> Self {
+    pub fn new(route: SmiRoute) -> Self {
         let worker = Worker::new(Launch {
             title: "the SMI library",
             arguments: vec![WORKER.into()],
@@ -79,8 +81,8 @@ impl Smi {
         let pmus = Pmus::of(root, gpu);
         let offered = pmus.offered();
         let use_kernel = match self.route {
-            Route::Auto => !offered.is_empty(),
-            route => route == Route::Kernel,
+            SmiRoute::Auto => !offered.is_empty(),
+            route => route == SmiRoute::Kernel,
         };
         let events = if offered.is_empty() {
             EVENTS.iter().filter(|event| event.exists_on(&arch)).collect()
@@ -110,7 +112,7 @@ impl Links {
             Way::Kernel(pmus) => Box::new(KernelCounters::new(pmus, self.events)),
             Way::Library(worker, target) => {
                 let catalogue = set.catalogue.clone();
-                Box::new(WorkerCounters { worker, target, catalogue, start_allowance: START_LIMIT })
+                Box::new(WorkerCounters { worker, target, catalogue, start_timeout: START_LIMIT })
             }
         };
         (set, WhileAwake { counters, status: self.status })
@@ -147,7 +149,7 @@ impl Counters for WhileAwake {
         self.counters.free_slots()
     }
 
-    fn start_allowance(&self) -> Duration {
-        self.counters.start_allowance()
+    fn start_timeout(&self) -> Duration {
+        self.counters.start_timeout()
     }
 }

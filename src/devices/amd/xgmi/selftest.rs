@@ -10,7 +10,7 @@ use crate::sampler::counters::Counters;
 
 const PAUSE: Duration = Duration::from_millis(50);
 /// Several times what any link with these counters can carry.
-const MOST_EVENTS_PER_SECOND: f64 = 5e9;
+const MAX_EVENTS_PER_SECOND: f64 = 5e9;
 
 pub fn examine(links: Option<Links>) -> Vec<Check> {
     let Some(links) = links else {
@@ -105,7 +105,7 @@ fn rate(before: Total, after: Total, at_most: Duration) -> Result<f64, Gap> {
         )));
     }
     let rate = (after.count - before.count) / counted.as_secs_f64();
-    if !(0.0..=MOST_EVENTS_PER_SECOND).contains(&rate) {
+    if !(0.0..=MAX_EVENTS_PER_SECOND).contains(&rate) {
         return Err(GapKind::Error
             .because(format!("its total changed by an impossible {rate:.0} a second")));
     }

@@ -82,7 +82,8 @@ impl CuptiOffer {
 
     fn set_of(&self, definitions: &[Definition]) -> Arc<CounterSet> {
         let mut builder = CounterSetBuilder::new(self.gpu.identity.arch.as_deref());
-        builder.caution(CAUTION);
+        builder.cost_note(CAUTION);
+        builder.hide_limits();
         for Definition { name, description, .. } in definitions {
             let (name, block) =
                 (printable(name), printable(name.split("__").next().unwrap_or_default()));
@@ -117,7 +118,7 @@ impl CuptiOffer {
 
 impl Offer for CuptiOffer {
     type Counters = CuptiCounters;
-    const START_ALLOWANCE: Duration = START_LIMIT;
+    const START_TIMEOUT: Duration = START_LIMIT;
 
     fn built_in(&self) -> Arc<CounterSet> {
         self.set_of(&BUILT_IN.map(|name| Definition { name: name.into(), ..Definition::default() }))
@@ -137,7 +138,7 @@ impl Offer for CuptiOffer {
 
     fn counters(&self, catalogue: Arc<Catalogue>) -> CuptiCounters {
         let (worker, target) = (self.worker.clone(), Target::default());
-        let remote = WorkerCounters { worker, target, catalogue, start_allowance: START_LIMIT };
+        let remote = WorkerCounters { worker, target, catalogue, start_timeout: START_LIMIT };
         CuptiCounters {
             remote,
             status: RuntimeStatus::of(&self.gpu.directory),

@@ -18,13 +18,13 @@ struct Sampling {
     sampler: Option<Sampler>,
     /// The set that the sampler was enabled for.
     enabled_for: Vec<String>,
-    running: Option<Running>,
+    running: Option<SamplerHandle>,
     /// Each set that has run, with its set-up.
     sets: HashMap<Vec<String>, (Rc<Host>, Vec<u8>)>,
     cupti: Rc<Cupti>,
 }
 
-struct Running {
+struct SamplerHandle {
     host: Rc<Host>,
     /// Each with whether its metric is an amount.
     totals: Vec<(Total, bool)>,
@@ -99,7 +99,7 @@ impl Vendor for Sampling {
         };
         sampler.start(host, config, SAMPLE_INTERVAL)?;
         let totals = metrics.iter().map(|name| (Total::default(), is_amount(name))).collect();
-        self.running = Some(Running { host: host.clone(), totals, is_past_first: false });
+        self.running = Some(SamplerHandle { host: host.clone(), totals, is_past_first: false });
         // Whatever runs before the first sample ends is discarded with it.
         std::thread::sleep(SAMPLE_INTERVAL);
         Ok(())

@@ -16,7 +16,7 @@ use crate::sampler::worker::Definition;
 
 const SDK: [&str; 3] =
     ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0", "librocprofiler-sdk.so"];
-const MOST_RECORDS: usize = 1 << 20;
+const MAX_RECORDS: usize = 1 << 20;
 
 /// What *initialize* needs, and then what it made.
 type Setup = (Sdk, Vec<PciAddress>, Result<Vec<Gpu>, Gap>);
@@ -214,11 +214,11 @@ impl Sdk {
             // SAFETY: `count` says how many records the array holds.
             let status =
                 unsafe { (self.calls.sample)(context, 0, 0, records.as_mut_ptr(), &raw mut count) };
-            if status != abi::OUT_OF_RESOURCES || room >= MOST_RECORDS {
+            if status != abi::OUT_OF_RESOURCES || room >= MAX_RECORDS {
                 records.truncate(count);
                 return self.check("sample", status);
             }
-            room = count.clamp(room + 1, MOST_RECORDS).next_power_of_two();
+            room = count.clamp(room + 1, MAX_RECORDS).next_power_of_two();
         }
     }
 

@@ -38,7 +38,7 @@ struct Agent {
     counters: HashMap<String, Counter>,
     /// The SDK never frees a set's packets, so each is made once.
     configs: BTreeMap<Vec<u64>, u64>,
-    running: Option<(Instant, Vec<Result<Running, Gap>>)>,
+    running: Option<(Instant, Vec<Result<SamplerHandle, Gap>>)>,
 }
 
 #[derive(Clone)]
@@ -48,7 +48,7 @@ struct Counter {
     dimensions: Vec<(Dimension, u64)>,
 }
 
-struct Running {
+struct SamplerHandle {
     counter: Counter,
     positions: Arc<[Position]>,
 }
@@ -108,7 +108,7 @@ impl Vendor for Counting {
         let find = |name: &String| {
             let lack =
                 || GapKind::Unsupported.because(format!("this SDK does not define {name} here"));
-            Ok(Running {
+            Ok(SamplerHandle {
                 counter: agent.counters.get(name).ok_or_else(lack)?.clone(),
                 positions: Arc::default(),
             })
@@ -136,7 +136,8 @@ impl Vendor for Counting {
         let elapsed = (before + started.elapsed()) / 2;
 
         let totals = running.iter_mut().map(|running| {
-            let Running { counter, positions } = running.as_mut().map_err(|gap| gap.clone())?;
+            let SamplerHandle { counter, positions } =
+                running.as_mut().map_err(|gap| gap.clone())?;
             let own = self.records.iter().filter(|record| record.belongs_to(counter.id));
             let scale = if counter.is_gauge { elapsed.as_secs_f64() } else { 1.0 };
             let total = |record: &Record| Total {

@@ -3,22 +3,22 @@
 use std::path::Path;
 
 use super::Gpu;
-use crate::model::{Peer, Wiring};
+use crate::model::{Peer, Topology};
 use crate::os::sysfs::{numa_node, text};
 
-const MOST_CABLES: usize = 256;
+const MAX_CABLES: usize = 256;
 
 /// One end of a link: a GPU's number within its hive, and a port.
 type End = (u16, u16);
 
 /// In the order of `gpus`.
-pub fn of(root: &Path, gpus: &[Gpu]) -> Vec<Wiring> {
+pub fn of(root: &Path, gpus: &[Gpu]) -> Vec<Topology> {
     let hives: Vec<_> = gpus.iter().map(hive).collect();
     let cables: Vec<_> = gpus
         .iter()
         .map(|gpu| cables(&text(gpu.directory.join("xgmi_port_num")).unwrap_or_default()))
         .collect();
-    let wiring = |(own, gpu): (usize, &Gpu)| {
+    let topology = |(own, gpu): (usize, &Gpu)| {
         let in_hive = gpu.parts.first().filter(|_| hives[own].is_some());
         let neighbours: Vec<_> =
             in_hive.iter().flat_map(|part| part.node.xgmi_neighbours(root)).collect();
@@ -40,9 +40,9 @@ pub fn of(root: &Path, gpus: &[Gpu]) -> Vec<Wiring> {
         };
         let mut peers: Vec<_> = gpus.iter().enumerate().filter_map(peer).collect();
         peers.sort_by_key(|peer| peer.pci);
-        Wiring { hive: hives[own], numa_node: numa_node(&gpu.directory), peers }
+        Topology { hive: hives[own], numa_node: numa_node(&gpu.directory), peers }
     };
-    gpus.iter().enumerate().map(wiring).collect()
+    gpus.iter().enumerate().map(topology).collect()
 }
 
 fn hive(gpu: &Gpu) -> Option<u64> {
@@ -58,5 +58,5 @@ fn cables(text: &str) -> Vec<(End, End)> {
         Some((u16::from_str_radix(node, 16).ok()?, u16::from_str_radix(port, 16).ok()?))
     };
     let cable = |line: &str| line.split_once("->").and_then(|(from, to)| end(from).zip(end(to)));
-    text.lines().take(MOST_CABLES).filter_map(cable).collect()
+    text.lines().take(MAX_CABLES).filter_map(cable).collect()
 }

@@ -4,10 +4,9 @@ use std::time::{Duration, SystemTime};
 use proptest::prelude::*;
 
 use super::*;
-use crate::devices::amd::sensor_metric;
 use crate::model::formula::Defines;
 use crate::model::{
-    Agent, AgentFrame, Catalogue, GapKind, Identity, Process, Reading, State, Task,
+    Agent, AgentFrame, Catalogue, GapKind, Identity, Process, ProcessInfo, Reading, State, portable,
 };
 use crate::testing::gpu;
 
@@ -17,15 +16,18 @@ fn timeline(
     seconds: usize,
     fill: impl Fn(usize, &mut AgentFrame),
 ) -> Vec<(usize, String)> {
-    let alerts = Vec::from_iter(alerts.iter().map(|&text| text.to_owned()));
-    let mut lookout = Lookout::new(Alerts::new(&alerts, &Defines::default()).unwrap());
+    let mut parsed = Alerts::default();
+    for text in alerts {
+        parsed.add(text, AlertSource::Flag, &Defines::default()).unwrap();
+    }
+    let mut analyzer = Analyzer::new(Thresholds::default(), parsed);
     let events = (0..seconds).flat_map(|second| {
         let mut agent =
             AgentFrame::new(Arc::new(Agent { id: gpu(0), identity: Identity::default() }));
         fill(second, &mut agent);
         let mut frame =
             Frame::new(SystemTime::now(), Duration::from_secs(1), "".into(), vec![agent]);
-        lookout.notice(&mut frame);
+        analyzer.analyze(&mut frame);
         frame.events.into_iter().map(move |event| (second, event.message))
     });
     events.collect()
@@ -33,7 +35,7 @@ fn timeline(
 
 /// A negative value stands for a gap.
 fn of_sensor(alerts: &[&str], name: &str, values: &[f64]) -> Vec<(usize, String)> {
-    let catalogue = Catalogue::of_sensors(sensor_metric(name));
+    let catalogue = Catalogue::of_sensors(portable::find(name).cloned());
     timeline(alerts, values.len(), |second, agent| {
         let value = Some(values[second]).filter(|&value| value >= 0.0).ok_or(GapKind::Stale.into());
         agent.readings.push(Reading::new(&catalogue.metrics[0], value));
@@ -92,7 +94,8 @@ fn sleep_is_no_event_and_a_hang_is() {
 fn a_list_that_failed_starts_and_ends_no_process() {
     let lists: [Option<&[u32]>; 5] = [None, Some(&[1]), None, Some(&[1, 2]), Some(&[2])];
     let events = timeline(&[], lists.len(), |second, agent| {
-        let process = |&pid| Process { task: Arc::new(Task::unknown(pid)), readings: Vec::new() };
+        let process =
+            |&pid| Process { info: Arc::new(ProcessInfo::unknown(pid)), readings: Vec::new() };
         agent.processes.list.extend(lists[second].into_iter().flatten().map(process));
         agent.processes.gap = lists[second].is_none().then(|| GapKind::Stale.into());
     });
@@ -104,7 +107,7 @@ proptest! {
 
     #[test]
     fn any_text_is_an_alert_or_an_error(text in "(a|1|>|=|:| |for|10s|é|\\(){0,8}") {
-        let parsed = Alerts::new(std::slice::from_ref(&text), &Defines::default());
+        let parsed = Alerts::default().add(&text, AlertSource::Flag, &Defines::default());
         prop_assert!(parsed.is_err() || text.contains(['>', '=']));
     }
 }

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -5,6 +6,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::devices::demo::Scenario;
 use crate::formats::json;
+use crate::model::Frame;
 use crate::testing::Stepper;
 
 pub fn demo_frames(scenario: Scenario, count: usize) -> Vec<Arc<Frame>> {

@@ -1,12 +1,14 @@
 //! An agent's numbers, each as its distance from what the numbers before it predict.
+//!
+//! Writer and reader must predict alike to the last bit, so none of this arithmetic may change.
 
 use super::Damage;
-use crate::model::{AgentFrame, Reading};
+use crate::model::{AgentFrame, Fold, Reading};
 
 /// A code is a varint. An even one is a run of exact predictions, this one is followed by the
 /// number's eight bytes, and a higher odd one is a whole number's distance.
 const VERBATIM: u64 = 1;
-const WHOLE_UP_TO: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+const MAX_EXACT_INTEGER: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// Visits every number in the order of the format, and leaves them in `past`. `code` is given the
 /// number that `agent` has and its prediction, and returns the true one.
@@ -16,7 +18,7 @@ fn walk<E>(
     mut code: impl FnMut(f64, f64) -> Result<f64, E>,
 ) -> Result<(), E> {
     let mut next = 0;
-    for reading in readings(agent) {
+    for reading in agent.all_readings() {
         let first = next;
         // Instances rise and fall together. This is the last one's value, before and now.
         let mut neighbour = None;
@@ -31,7 +33,7 @@ fn walk<E>(
             neighbour = Some((before, value));
             store(past, &mut next, value);
         }
-        let mut folded = reading.metric.fold.apply(past[first..next].iter().copied());
+        let mut folded = fold(reading.metric.fold, &past[first..next]);
         for (nth, value) in figures(reading).into_iter().enumerate() {
             let guess = folded.take().filter(|_| nth == 0).or(past.get(next).copied());
             if let Some(value) = value {
@@ -43,6 +45,17 @@ fn walk<E>(
     Ok(())
 }
 
+/// A copy of the model's rule, which is free to change while this is not.
+fn fold(fold: Fold, values: &[f64]) -> Option<f64> {
+    let all = values.iter().copied();
+    match fold {
+        Fold::Sum => all.reduce(|sum, value| sum + value),
+        Fold::Mean => all.reduce(|sum, value| sum + value).map(|sum| sum / values.len() as f64),
+        Fold::Min => all.reduce(f64::min),
+        Fold::Max => all.reduce(f64::max),
+    }
+}
+
 fn store(past: &mut Vec<f64>, next: &mut usize, value: f64) {
     match past.get_mut(*next) {
         Some(place) => *place = value,
@@ -51,17 +64,13 @@ fn store(past: &mut Vec<f64>, next: &mut usize, value: f64) {
     *next += 1;
 }
 
-fn readings(agent: &AgentFrame) -> impl Iterator<Item = &Reading> {
-    agent.readings.iter().chain(agent.processes.list.iter().flat_map(|process| &process.readings))
-}
-
 fn figures(reading: &Reading) -> [Option<f64>; 4] {
-    [reading.measured(), reading.coverage, reading.limit, reading.spread]
+    [reading.measured(), reading.coverage, reading.limit, reading.stddev]
 }
 
 /// Zero for a prediction too large to be whole.
 fn rounded(guess: f64) -> i64 {
-    if guess.abs() < WHOLE_UP_TO { guess.round() as i64 } else { 0 }
+    if guess.abs() < MAX_EXACT_INTEGER { guess.round() as i64 } else { 0 }
 }
 
 #[derive(Default)]
@@ -85,7 +94,7 @@ impl Writer {
             return;
         }
         self.end_run();
-        if value.abs() < WHOLE_UP_TO && (value as i64 as f64).to_bits() == value.to_bits() {
+        if value.abs() < MAX_EXACT_INTEGER && (value as i64 as f64).to_bits() == value.to_bits() {
             let distance = value as i64 - rounded(guess);
             self.varint(2 * (distance << 1 ^ distance >> 63) as u64 + 3);
         } else {
@@ -129,17 +138,17 @@ impl<'a> Reader<'a> {
         walk(agent, past, |_, guess| {
             self.number(guess).ok_or_else(|| Damage::new("its numbers end early"))
         })?;
-        let of_processes =
-            agent.processes.list.iter_mut().flat_map(|process| &mut process.readings);
-        let places = agent.readings.iter_mut().chain(of_processes).flat_map(|reading| {
-            let Reading { value, coverage, limit, spread, instances, .. } = reading;
-            let figures = [value.as_mut().ok(), coverage.as_mut(), limit.as_mut(), spread.as_mut()];
+        let places = agent.all_readings_mut().flat_map(|reading| {
+            let Reading { value, coverage, limit, stddev, instances, .. } = reading;
+            let figures = [value.as_mut().ok(), coverage.as_mut(), limit.as_mut(), stddev.as_mut()];
             instances
                 .iter_mut()
                 .flat_map(|instance| &mut instance.value)
                 .chain(figures.into_iter().flatten())
         });
-        places.zip(past).for_each(|(place, value)| *place = *value);
+        for (place, value) in places.zip(past) {
+            *place = *value;
+        }
         Ok(())
     }
 

@@ -1,0 +1,64 @@
+//! The figures that analysis works from. They come only from portable metrics.
+
+use crate::model::{AgentFrame, GapKind, State, portable};
+
+const LINKS: [&str; 6] = [
+    portable::XGMI_TX,
+    portable::XGMI_RX,
+    portable::NVLINK_TX,
+    portable::NVLINK_RX,
+    portable::PCIE_TX,
+    portable::PCIE_RX,
+];
+
+/// One agent in one frame, in percent. `None` is a gap, which no rule may read as zero.
+pub struct Signals {
+    pub busy: f64,
+    /// Of the compute units, those at work.
+    pub units: Option<f64>,
+    pub matrix: Option<f64>,
+    pub vector: Option<f64>,
+    /// Of peak bandwidth.
+    pub memory: Option<f64>,
+    /// Of the capacity of the busiest kind of link.
+    pub link: Option<f64>,
+    /// Of the power cap.
+    pub power: Option<f64>,
+    /// Of the top clock.
+    pub clock: Option<f64>,
+    /// Of the time.
+    pub thermal_throttle: Option<f64>,
+    pub power_throttle: Option<f64>,
+}
+
+impl Signals {
+    /// `None` if it is unknown how busy the agent is, or if its counters cannot see the job.
+    pub fn of(agent: &AgentFrame) -> Option<Self> {
+        let mut gaps = agent.readings.iter().filter_map(|reading| reading.value.as_ref().err());
+        if agent.state != State::Active || gaps.any(|gap| gap.kind == GapKind::NotVisible) {
+            return None;
+        }
+        let of_limit = |name: &str| Some(100.0 * agent.reading(name)?.share_of_limit()?);
+        // Reads alone can prove that memory is the limit, but not that it is idle.
+        let heavy_reads = || of_limit(portable::MEM_READ).filter(|&reads| reads >= 50.0);
+        Some(Self {
+            busy: agent.value(portable::GPU_BUSY)?,
+            units: agent.value(portable::CU_BUSY),
+            matrix: agent.value(portable::MATRIX_BUSY),
+            vector: agent.value(portable::VECTOR_BUSY),
+            memory: of_limit(portable::MEM_TOTAL)
+                .or(agent.value(portable::MEM_BUSY))
+                .or_else(heavy_reads),
+            link: LINKS.into_iter().filter_map(of_limit).reduce(f64::max),
+            power: of_limit(portable::POWER_DRAW),
+            clock: of_limit(portable::CLOCK_GFX),
+            thermal_throttle: agent.thermal_throttle_percent(),
+            power_throttle: agent.power_throttle_percent(),
+        })
+    }
+
+    /// The busier of the matrix and the vector units.
+    pub fn compute(&self) -> Option<f64> {
+        self.matrix.into_iter().chain(self.vector).reduce(f64::max)
+    }
+}

@@ -1,0 +1,136 @@
+//! What the live feeds have in common: their messages, and how one is started.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, SyncSender};
+use std::time::Duration;
+
+use super::{History, LocalSampler, Plan, Relay, prometheus, replay, ssh};
+use crate::model::{Error, Frame, Selection};
+use crate::sampler::{Run, SamplerHandle};
+
+/// What a feed tells its consumer.
+pub enum Update {
+    Frame(Frame),
+    /// A host cannot be reached, and why. Its frame has no values.
+    Lost(Frame, String),
+    /// Replaces the history of one host.
+    Past(Box<History>),
+    /// Every host that Prometheus knows has had its frame; or else what is wrong with the server.
+    Round(Option<String>),
+    /// The recording has no more frames.
+    End,
+}
+
+/// What a consumer tells its feed.
+#[derive(Debug, Clone)]
+pub enum Command {
+    /// On the host of this name.
+    Select(Arc<str>, Selection),
+    SetInterval(Duration),
+    /// The user is looking at this host.
+    Focus(Arc<str>),
+    Replay(replay::Control),
+}
+
+/// Takes updates from any thread. It may block, and fails once nobody wants more.
+pub type Deliver = Arc<dyn Fn(Update) -> Result<(), Stopped> + Send + Sync>;
+
+/// The consumer has gone, so the feed's thread should end.
+pub struct Stopped;
+
+/// Sends each update into `queue`, as `wrap` makes it.
+pub fn deliver_to<T: Send + 'static>(queue: SyncSender<T>, wrap: fn(Update) -> T) -> Deliver {
+    Arc::new(move |update| queue.send(wrap(update)).map_err(|_| Stopped))
+}
+
+/// Dropping one stops it.
+pub trait Feed {
+    /// A command that does not apply to this feed is ignored.
+    fn send(&self, command: Command);
+
+    /// Waits a little, until the commands so far have taken effect.
+    fn settle(&self) {}
+}
+
+impl Feed for SamplerHandle {
+    fn send(&self, command: Command) {
+        match command {
+            Command::Select(_, selection) => self.select(selection),
+            Command::SetInterval(interval) => self.set_interval(interval),
+            Command::Focus(_) | Command::Replay(_) => {}
+        }
+    }
+
+    fn settle(&self) {
+        Self::settle(self);
+    }
+}
+
+/// A feed that is one thread, which ends when this sender is dropped.
+impl Feed for Sender<Command> {
+    fn send(&self, command: Command) {
+        let _ = Self::send(self, command);
+    }
+}
+
+/// Which machines are watched, live.
+pub enum Origin {
+    Local,
+    Ssh {
+        hosts: Vec<String>,
+        transport: ssh::Transport,
+    },
+    /// A live view keeps `history` frames of a host.
+    Prometheus {
+        server: prometheus::Server,
+        history: usize,
+    },
+}
+
+impl Origin {
+    pub fn is_remote(&self) -> bool {
+        !matches!(self, Self::Local)
+    }
+
+    /// `None` where only the server knows.
+    pub fn host_count(&self) -> Option<usize> {
+        match self {
+            Self::Local => Some(1),
+            Self::Ssh { hosts, .. } => Some(hosts.len()),
+            Self::Prometheus { .. } => None,
+        }
+    }
+
+    /// Updates go into `queue`, as `wrap` makes them. A local frame is dropped if it is full.
+    /// The plan gains the counters that its alerts need.
+    pub fn start<T: Send + 'static>(
+        &self,
+        plan: &mut Plan,
+        run: Run,
+        queue: SyncSender<T>,
+        wrap: fn(Update) -> T,
+    ) -> Result<Box<dyn Feed>, Error> {
+        Ok(match self {
+            Self::Local => {
+                let mut relay = Relay::default();
+                let deliver = move |frame| {
+                    relay.pass(frame, |frame| queue.try_send(wrap(Update::Frame(frame))).is_ok());
+                };
+                Box::new(LocalSampler::open(plan, None)?.start(run, deliver)?)
+            }
+            Self::Ssh { hosts, transport } => {
+                plan.select_alert_inputs();
+                Box::new(ssh::start(hosts, transport, plan, &deliver_to(queue, wrap))?)
+            }
+            Self::Prometheus { server, history } => {
+                let history = matches!(run, Run::Live).then_some(*history);
+                Box::new(prometheus::start(
+                    server.clone(),
+                    plan.interval,
+                    history,
+                    deliver_to(queue, wrap),
+                )?)
+            }
+        })
+    }
+}

@@ -1,0 +1,239 @@
+//! What is stored. Never rename, reorder or remove anything here.
+//!
+//! A tuple is written as an array, to save room in every frame, and a structure as a map.
+//! Fields with a default were added after the first release, unless their whole structure has one.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::names::Name;
+use crate::model::{
+    Dimension, EventKind, Fold, GapKind, NoteKind, State, Unit, Vendor, VerdictKind,
+};
+
+/// One frame. `None` for a head, a shape, catalogues or evidence means "as in the frame before".
+#[derive(Serialize, Deserialize)]
+pub struct Record(
+    /// The time, in nanoseconds since 1970.
+    pub u64,
+    /// The window, in nanoseconds.
+    pub u64,
+    /// The monitor's own CPU use.
+    pub Option<f64>,
+    pub Option<Head>,
+    /// Metrics that no earlier record had. They take the next numbers.
+    pub Vec<Metric>,
+    pub Vec<AgentRecord>,
+    pub Vec<Event>,
+    /// The numbers of all agents.
+    pub ByteBuf,
+);
+
+/// New fields of a frame go here.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub host: Arc<str>,
+    pub simulated: bool,
+    pub has_gpus: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AgentRecord(
+    pub Option<Box<Shape>>,
+    pub Option<Vec<Catalogue>>,
+    /// The verdict if there is one, with its evidence.
+    pub Option<(Name<VerdictKind>, Option<String>)>,
+    pub Option<Outlier>,
+);
+
+/// All of an agent but its numbers. It seldom changes. New fields of an agent go here.
+#[derive(Serialize, Deserialize)]
+pub struct Shape {
+    pub agent: Agent,
+    pub state: Name<State>,
+    pub notes: Vec<Arc<str>>,
+    /// One for each note.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub note_kinds: Vec<Name<NoteKind>>,
+    pub passes: usize,
+    pub wiring: Option<Topology>,
+    pub readings: Vec<Reading>,
+    pub processes: Vec<(Process, Vec<Reading>)>,
+    pub processes_gap: Option<Gap>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_indices: Vec<ExtraIndex>,
+}
+
+/// A reading without its numbers.
+#[derive(Serialize, Deserialize)]
+pub struct Reading(
+    /// The number of its metric.
+    pub u32,
+    pub Option<Gap>,
+    /// Bits 0 to 2 say whether it has a coverage, a limit and a standard deviation.
+    pub u8,
+    pub Vec<(Position, Option<Name<GapKind>>)>,
+);
+
+/// For each released dimension, one more than the index, or 0 if it does not apply.
+pub type Position = [u16; 8];
+
+/// An instance's index along a dimension that a [`Position`] has no place for.
+#[derive(Serialize, Deserialize)]
+pub struct ExtraIndex {
+    /// Counted through the agent's readings, and then through those of its processes.
+    pub instance: usize,
+    pub dimension: String,
+    pub index: u16,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Gap {
+    pub kind: Name<GapKind>,
+    /// The cause, then `; ` and the fix.
+    pub detail: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Agent {
+    pub id: AgentId,
+    pub identity: Identity,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum AgentId {
+    Gpu { index: u32, partition: Option<u8> },
+    Cpu,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Identity {
+    pub name: String,
+    pub arch: Option<String>,
+    pub pci: Option<PciAddress>,
+    pub uuid: Option<String>,
+    pub hip_index: Option<u32>,
+    pub partition: Option<u8>,
+    pub compute_units: Option<u32>,
+    pub integrated: bool,
+    /// Absent in the first release.
+    pub vendor: Option<Name<Option<Vendor>>>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct PciAddress {
+    pub domain: u32,
+    pub location: u16,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Topology {
+    pub hive: Option<u64>,
+    pub numa_node: Option<u32>,
+    pub peers: Vec<Peer>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Peer {
+    pub pci: PciAddress,
+    pub capacity: Option<f64>,
+    pub ports: Vec<u16>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: u32,
+    pub name: Option<String>,
+    pub command: Option<String>,
+    pub uid: Option<u32>,
+    pub user: Option<String>,
+    pub job: Option<String>,
+    pub container: Option<String>,
+    pub pod: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Outlier {
+    pub metric: Cow<'static, str>,
+    pub unit: Name<Unit>,
+    pub value: f64,
+    pub typical: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Event {
+    pub time: SystemTime,
+    pub agent: Option<AgentId>,
+    pub kind: Name<EventKind>,
+    pub message: String,
+    pub pid: Option<u32>,
+    pub count: u64,
+    /// The true kind, where `kind` is only its fallback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_kind: Option<String>,
+    /// For `listening`: whether the driver reports the events of every process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub all_processes: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Metric {
+    pub name: String,
+    pub unit: Name<Unit>,
+    pub block: String,
+    pub description: String,
+    pub expression: Option<String>,
+    pub dimensions: Vec<(Name<Dimension>, usize)>,
+    pub fold: Name<Fold>,
+    pub origin: Origin,
+    pub peak: Option<f64>,
+    pub accumulates: bool,
+    pub flows: bool,
+    pub default: bool,
+    pub companion_of: Option<String>,
+    /// The extents of dimensions that have no released name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_dimensions: Vec<(String, usize)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Origin {
+    Sensor,
+    Counter(Vec<Claim>),
+    Derived { inputs: Vec<usize>, is_coupled: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    pub pool: usize,
+    pub slots: usize,
+}
+
+/// Only sent between hosts, for the picker.
+#[derive(Serialize, Deserialize)]
+pub struct Catalogue {
+    /// By number.
+    pub metrics: Vec<u32>,
+    pub pools: Vec<SlotPool>,
+    pub arch: Option<String>,
+    pub caution: Option<Cow<'static, str>>,
+    #[serde(default)]
+    pub hidden_limits: Option<bool>,
+    #[serde(default)]
+    pub user_defined: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SlotPool {
+    pub name: String,
+    pub slots: usize,
+}
