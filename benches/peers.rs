@@ -53,7 +53,7 @@ fn main() {
         );
     }
 
-    println!("CPU per refresh, and peak memory; all run at the same time");
+    println!("CPU per refresh, and private memory at the end; all run at the same time");
     let mut running = MONITORS.map(|(_, command, _)| under(command));
     std::thread::sleep(WARM_UP);
     let mut rounds = MONITORS.map(|_| Vec::new());
@@ -64,7 +64,7 @@ fn main() {
             .for_each(|nth| rounds[nth].push((running[nth].cpu_time() - before[nth]) / REFRESHES));
     }
     for (((name, ..), times), monitor) in MONITORS.iter().zip(rounds).zip(&running) {
-        println!("  {name:12} {}, {:.1} MiB", spread(times), monitor.peak_memory());
+        println!("  {name:12} {}, {:.1} MiB", spread(times), monitor.private_memory());
     }
     running[0].press(" ");
     running[0].output_during(Duration::from_secs(1));

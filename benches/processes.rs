@@ -1,4 +1,4 @@
-//! The CPU time of the census of processes in the steady state, among 5,000 real ones.
+//! The CPU time of the process scan in the steady state, among 5,000 real ones.
 //!
 //!     cargo bench --features internals --bench processes -- MACHINE_TREE
 
@@ -29,9 +29,9 @@ fn main() -> io::Result<()> {
     };
     let mut idlers: Vec<Child> = (0..PROCESSES).map(|_| spawn()).collect::<Result<_, _>>()?;
 
-    let mut census = rocount_top::testing::census(root.path());
-    let (first, on_gpus) = timing::cpu_time_of(&mut census);
-    println!("the first census, which found {on_gpus} processes on GPUs: {first:.1?} of CPU");
+    let mut scan = rocount_top::testing::census(root.path());
+    let (first, on_gpus) = timing::cpu_time_of(&mut scan);
+    println!("the first scan, which found {on_gpus} processes on GPUs: {first:.1?} of CPU");
     let mut seconds = Vec::new();
     for second in 0..90 {
         for idler in idlers.iter_mut().skip(second * CHURN).take(CHURN) {
@@ -39,7 +39,7 @@ fn main() -> io::Result<()> {
             *idler = spawn()?;
         }
         thread::sleep(Duration::from_secs(1));
-        seconds.push(timing::cpu_time_of(&mut census).0);
+        seconds.push(timing::cpu_time_of(&mut scan).0);
     }
     let steady = &seconds[30..];
     let (mean, most) = (steady.iter().sum::<Duration>() / steady.len() as u32, steady.iter().max());

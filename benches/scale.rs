@@ -30,8 +30,8 @@ fn memory() {
         if [2_000, 10_000, 100_000, 500_000, 1_000_000].contains(&frames) {
             let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
             let resident =
-                status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap_or_default();
-            println!("resident after {frames} frames: {}", resident.trim());
+                status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap_or_default();
+            println!("private memory after {frames} frames: {}", resident.trim());
         }
     }
 }

@@ -1,6 +1,7 @@
-//! The library's whole public interface. Everything here must keep working for good.
+//! The library's public interface. Every later version must keep all of it working.
 
 use std::collections::BTreeMap;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::PathBuf;
 
 use crate::devices::Backends;
@@ -66,6 +67,10 @@ impl Missing {
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(model::Error);
+
+// An `io::Error` inside would take these released traits away. Nothing in it can be changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl Machine {
     /// The machine that this program runs on.

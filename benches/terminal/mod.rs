@@ -106,12 +106,12 @@ impl Watched {
         threads.filter_map(time).map(Duration::from_nanos).sum()
     }
 
-    /// The most that has been resident, in MiB.
-    pub fn peak_memory(&self) -> f64 {
+    /// `RssAnon`, in MiB. Code is left out, since it is shared and the kernel can reclaim it.
+    pub fn private_memory(&self) -> f64 {
         let status =
             fs::read_to_string(format!("/proc/{}/status", self.child.process_id().unwrap()))
                 .unwrap();
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         kibibytes.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 }

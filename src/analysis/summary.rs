@@ -84,3 +84,42 @@ fn add_run_readings(agent: &mut AgentFrame, seconds: f64) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+    use crate::model::{Agent, Event, EventKind, Identity};
+    use crate::testing::gpu;
+
+    #[test]
+    fn a_run_has_means_peaks_totals_and_all_of_its_events() {
+        let names = [
+            portable::POWER_DRAW,
+            portable::VRAM_USED,
+            portable::XGMI_TX,
+            portable::THROTTLED_POWER,
+        ];
+        let frame = |seconds, values: [f64; 4]| {
+            let mut agent =
+                AgentFrame::new(Arc::new(Agent { id: gpu(0), identity: Identity::default() }));
+            for (name, value) in names.into_iter().zip(values) {
+                agent.readings.push(Reading::new(&Arc::new(portable::metric(name)), Ok(value)));
+            }
+            Frame::new(SystemTime::UNIX_EPOCH, Duration::from_secs(seconds), "".into(), vec![agent])
+        };
+        let reset = Event::new(gpu(0), EventKind::ResetBegin, "reset".into());
+        let mut summary = RunSummary::default();
+        summary.add(&frame(1, [100.0, 1e9, 0.0, 0.0]));
+        summary.add(&Frame { events: vec![reset.clone()], ..frame(2, [400.0, 5e9, 10.0, 1.0]) });
+        summary.add(&frame(1, [100.0, 2e9, 0.0, 0.0]));
+
+        let mut run = frame(4, [0.0; 4]);
+        summary.apply_to(&mut run);
+        let value = |name| run.agents[0].value(name).unwrap();
+        assert_eq!(names.map(value), [250.0, 5e9, 20.0, 0.5]);
+        assert_eq!([portable::ENERGY, portable::VRAM_PEAK].map(value), [1000.0, 5e9]);
+        assert_eq!(run.events, [reset]);
+    }
+}

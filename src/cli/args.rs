@@ -343,3 +343,34 @@ where
         variant.copied().ok_or("not one of the possible values")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_in_the_help_is_accepted() {
+        let examples =
+            EXAMPLES.lines().filter_map(|line| line.strip_prefix("  ")?.split("  ").next());
+        let examples: Vec<_> = examples.collect();
+        assert!(examples.len() > 10);
+        for example in examples {
+            let mut words = Vec::new();
+            for (index, part) in example.split('\'').enumerate() {
+                let is_quoted = index % 2 == 1;
+                words.extend(if is_quoted {
+                    vec![part]
+                } else {
+                    part.split_whitespace().collect()
+                });
+            }
+            let cli =
+                Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+            assert!(
+                crate::cli::check_flags(cli.command.as_ref(), &cli.options).is_ok(),
+                "{example}"
+            );
+        }
+        assert!(Cli::try_parse_from(["rocount-top", "--demo", "--root", "/"]).is_err());
+    }
+}

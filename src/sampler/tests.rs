@@ -124,14 +124,28 @@ fn interval_and_selection_change_while_it_runs() {
     assert_eq!(first(&frames, |_| true).agents[0].readings.len(), 2);
 }
 
-#[test]
-fn ticks_stay_on_their_grid_however_long_a_sample_takes() {
-    let slow = Arc::new(|| thread::sleep(Duration::from_millis(3)));
-    let (_sampler, frames) = start(Machine(vec![(1, slow)]), Duration::from_millis(10));
-    for _ in 0..10 {
-        let frame = first(&frames, |frame| gap(frame, 0).is_none());
-        assert_eq!(frame.agents[0].value("clock").unwrap() % 10.0, 0.0);
-    }
+/// On tokio's paused clock, which moves only when the sampler sleeps or a test advances it.
+#[tokio::test(start_paused = true)]
+async fn ticks_stay_on_their_grid_however_long_a_sample_takes() {
+    let slow = Arc::new(|| {
+        let runtime = tokio::runtime::Handle::current();
+        runtime.block_on(tokio::time::advance(Duration::from_millis(3)));
+    });
+    let settings = Settings { interval: Duration::from_millis(10), ..Settings::default() };
+    let scheduler = Scheduler::new(vec![Box::new(Machine(vec![(1, slow)]))], settings);
+    let (_commands, inbox) = mpsc::unbounded_channel();
+    let mut engine = Engine::new(scheduler, inbox);
+    engine.find_devices().await.unwrap();
+
+    let began = tokio::time::Instant::now();
+    let mut ticks = Vec::new();
+    let note_tick =
+        |frame: Frame| ticks.push((frame.agents[0].value("clock"), began.elapsed().as_millis()));
+    engine.run(Run::Measured { windows: Some(1000) }, note_tick).await;
+    // The clock starts once the first sample is in, and each frame comes one sample after its tick.
+    let expected = (0..=1000)
+        .map(|tick| (Some(10.0 * tick as f64), if tick == 0 { 3 } else { 10 * tick + 6 }));
+    assert_eq!(ticks, Vec::from_iter(expected));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A machine whose files go bad at random while it is watched. Field cases 9, 10, 12 and 13.
+//! A machine whose files go bad at random while it is watched.
 
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
@@ -172,16 +172,21 @@ fn no_false_value_comes_out_no_descriptor_leaks_and_all_recovers() {
     let mut stream =
         chaos.machine.run("stream --interval 20ms --agent gpu0,gpu1,gpu2,gpu3").stream();
     stream.until(assert_true);
-    let (pid, mut damaged) = (stream.child.id(), 0);
+    let pid = stream.child.id();
     // A file that stands in for the table stays open once it has been needed.
     let most = descriptors(pid) + BUSES.len() * FILES.len();
-    for _ in 0..450 {
+    // How many frames catch the damage depends on timing, so it goes on until enough have.
+    let mut damaged = 0;
+    for round in 0.. {
+        if round >= 450 && damaged > 100 {
+            break;
+        }
+        assert!(round < 10_000, "only {damaged} frames showed any damage");
         chaos.strike();
         damaged += usize::from(!assert_true(&stream.frame()));
     }
     chaos.heal();
     stream.until(|frame| assert_true(frame) && descriptors(pid) <= most);
-    assert!(damaged > 100);
     assert_eq!(stream.terminate(), Some(0));
 }
 

@@ -65,7 +65,6 @@ fn every_export_of_the_demo_is_labelled() {
     }
 }
 
-/// Field case 24.
 #[test]
 fn csv_and_text_carry_the_same_frame_as_json() {
     let frame = Run::new("--demo snapshot").json();
@@ -207,4 +206,24 @@ fn an_unknown_name_is_refused_with_the_nearest_match() {
     assert!(error.contains("config.toml: unknown key 'intreval'; the nearest is 'interval'"));
     assert!(Run::new("--root /nonexistent").error(2).contains("not a directory"));
     assert!(Run::new("--interval 1ms stream").error(2).contains("10ms"));
+}
+
+#[test]
+fn the_log_names_devices_and_gaps_once_and_is_appended_to() {
+    let machine = Machine::empty();
+    machine.add_gpu(3, 0x744c);
+    machine.set(3, "product_name", "Odd \x1b[31mcard\n");
+    let log = machine.path().join("log.txt");
+    let run = |arguments: &str| machine.run(arguments).arg("--log").arg(&log);
+    assert_eq!(run("stream --interval 20ms --count 5").json_lines().len(), 5);
+    assert!(run("snapshot --pmc gpu.bsuy").error(2).contains("gpu.busy"));
+
+    let text = std::fs::read_to_string(&log).unwrap();
+    let (first, second) = text.rsplit_once(" started ").unwrap();
+    assert!(first.contains("opening a device agent=gpu0") && !text.contains('\x1b'), "{text}");
+    assert_eq!(first.matches("no value agent=gpu0 metric=\"xgmi.tx\"").count(), 1, "{text}");
+    assert!(second.contains("unknown metric 'gpu.bsuy'"), "{text}");
+    assert!(
+        machine.run("snapshot --log /nonexistent/log").error(2).contains("--log: cannot write")
+    );
 }

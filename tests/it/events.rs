@@ -44,7 +44,6 @@ fn gather(stream: &mut Stream, is_enough: impl Fn(&[Value]) -> bool) -> Vec<Valu
     events
 }
 
-/// Field case 23.
 #[test]
 fn the_drivers_events_arrive_with_floods_summed_and_odd_lines_kept() {
     let machine = with_kfd();
@@ -88,7 +87,6 @@ fn a_stream_that_cannot_be_had_says_why() {
     assert!(note().contains("dev/kfd does not exist"));
 }
 
-/// Field case 7.
 #[test]
 fn kfd_is_opened_only_on_request_by_a_process_that_release_ends() {
     let machine = with_kfd();

@@ -44,7 +44,6 @@ fn eval_gives_the_known_answers_of_real_workloads() {
     assert!(lines.len() >= 3 && lines.iter().all(|line| total(line, "SQ_WAVES") == 16_384.0));
 }
 
-/// Field case 3.
 #[test]
 fn eval_takes_cycles_per_chiplet_and_does_not_guess_their_number() {
     let scratch = Machine::empty();

@@ -1,9 +1,10 @@
-//! AMD's hardware counters, against the stand-in SDK. Numbers in comments are field cases.
+//! AMD's hardware counters, against the stand-in SDK.
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    Machine, Pty, Rocm, agent, assert_near, build_stand_in, gap, is_running, value, wait_until,
+    Machine, Pty, Rocm, agent, assert_exact, assert_near, build_stand_in, gap, is_running, value,
+    wait_until,
 };
 
 const WHOLE: &[u32] = &[8];
@@ -22,7 +23,6 @@ fn detail<'f>(frame: &'f Value, metric: &str) -> &'f str {
     agent(frame, "gpu0")["metrics"][metric]["detail"].as_str().unwrap()
 }
 
-/// 3.
 #[test]
 fn both_forms_of_the_sdk_give_the_rates_that_they_were_told_to() {
     for flags in [&[][..], &["-DSDK_6_4"]] {
@@ -32,12 +32,12 @@ fn both_forms_of_the_sdk_give_the_rates_that_they_were_told_to() {
         for frame in run.costly_json_lines() {
             let of = |id, metric| value(&frame, id, metric);
             // The stand-in's second GPU, here the first by address, counts twice as fast.
-            assert_near(of("gpu0", "SQ_WAVES"), 2e6, 0.05);
-            assert_near(of("gpu1", "SQ_WAVES"), 1e6, 0.05);
-            assert_near(of("gpu1", "mem.read"), 1.28e12, 0.05);
-            assert_near(of("gpu1", "GRBM_COUNT"), 2e9, 0.05);
-            assert_near(of("gpu1", "cu.busy"), 50.0, 0.001);
-            assert_near(of("gpu1", "GPU_UTIL"), 100.0, 0.001);
+            assert_exact(of("gpu0", "SQ_WAVES"), 2e6);
+            assert_exact(of("gpu1", "SQ_WAVES"), 1e6);
+            assert_exact(of("gpu1", "mem.read"), 1.28e12);
+            assert_exact(of("gpu1", "GRBM_COUNT"), 2e9);
+            assert_exact(of("gpu1", "cu.busy"), 50.0);
+            assert_exact(of("gpu1", "GPU_UTIL"), 100.0);
             let waves = &agent(&frame, "gpu1")["metrics"]["SQ_WAVES"];
             assert_eq!(waves["instances"][31]["at"], json!({"xcc": 7, "shader_engine": 3}));
             assert!(frame["monitor_cpu"].is_number());
@@ -69,7 +69,7 @@ fn nothing_is_loaded_unasked_and_listing_touches_no_gpu() {
 fn only_watched_agents_get_a_queue() {
     let rocm = working(Rocm::mi300x(&[(5, WHOLE), (9, &[4, 4])]));
     let frame = rocm.run(&format!("--agent gpu1.1 --pmc SQ_WAVES {SNAPSHOT}")).costly_json();
-    assert_near(value(&frame, "gpu1.1", "SQ_WAVES"), 3e6, 0.05);
+    assert_exact(value(&frame, "gpu1.1", "SQ_WAVES"), 3e6);
     assert_eq!(rocm.logged("queue"), ["2"]);
 }
 
@@ -81,18 +81,16 @@ fn passes_rotate_with_their_coverage_and_defines_keep_their_inputs_together() {
     let run = rocm
         .run("--define hits=TCC_HIT_sum/reduce(TCC_MISS,sum) snapshot --window 1200ms --pmc-file");
     let frame = run.arg(rocm.machine.path().join("input.txt")).costly_json();
-    assert_near(value(&frame, "gpu0", "mem.write"), 3.2e11, 0.05);
-    assert_near(value(&frame, "gpu0", "hits"), 3.0, 0.001);
-    assert_near(value(&frame, "gpu0", "LdsLatency"), 120.0, 0.001);
-    assert_near(
-        agent(&frame, "gpu0")["metrics"]["mem.read"]["coverage"].as_f64().unwrap(),
-        0.5,
-        0.4,
-    );
+    assert_exact(value(&frame, "gpu0", "mem.write"), 3.2e11);
+    assert_exact(value(&frame, "gpu0", "hits"), 3.0);
+    assert_exact(value(&frame, "gpu0", "LdsLatency"), 120.0);
+    // How the window is shared depends on the scheduler here. The meter's unit tests check that.
+    let [read, write] = ["mem.read", "mem.write"]
+        .map(|name| agent(&frame, "gpu0")["metrics"][name]["coverage"].as_f64().unwrap());
+    assert!(read > 0.0 && write > 0.0 && read + write <= 1.01, "{read} {write}");
     rocm.assert_used_well();
 }
 
-/// 5.
 #[test]
 fn a_part_with_a_tops_limiter_rotates_slowly() {
     let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
@@ -112,12 +110,11 @@ fn narrow_counters_get_short_windows_and_saturation_is_flagged() {
     // Over the window, the first would fill each of its four instances; the second fills them at once.
     rocm.machine.write("rates", "SQ_WAVE_CYCLES 2e10\nSQ_WAIT_ANY 1e16\n");
     let frame = rocm.run("--pmc SQ_* snapshot --window 2s").costly_json();
-    assert_near(value(&frame, "gpu0", "SQ_WAVE_CYCLES"), 2e10, 0.15);
+    assert_exact(value(&frame, "gpu0", "SQ_WAVE_CYCLES"), 2e10);
     assert_eq!(gap(&frame, "gpu0", "SQ_WAIT_ANY"), Some("saturated"));
     rocm.assert_used_well();
 }
 
-/// 1.
 #[test]
 fn zeros_on_a_busy_gpu_are_not_visible_and_other_zeros_are_zero() {
     let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
@@ -135,7 +132,6 @@ fn zeros_on_a_busy_gpu_are_not_visible_and_other_zeros_are_zero() {
     assert_eq!(value(&snapshot(), "gpu0", "SQ_INSTS_LDS"), 0.0);
 }
 
-/// 2.
 #[test]
 fn a_radeon_at_level_auto_is_told_the_command_and_its_undo() {
     let rocm = working(Rocm::new("gfx1100", &[(3, &[1])], &[]));
@@ -161,10 +157,9 @@ fn a_full_pass_of_true_zeros_is_vouched_for_by_another() {
     rocm.machine.write("rates", "SQ_WAVE_CYCLES 1e9\nSQ_INSTS_VALU_MFMA_MOPS_BF16 1e9\n");
     let frame = rocm.run("--preset roofline snapshot --window 900ms").costly_json();
     assert_eq!(value(&frame, "gpu0", "flops.vector"), 0.0);
-    assert_near(value(&frame, "gpu0", "flops"), 512e9, 0.05);
+    assert_exact(value(&frame, "gpu0", "flops"), 512e9);
 }
 
-/// 8.
 #[test]
 fn a_sleeping_gpu_gets_no_queue_until_it_wakes_and_one_without_kfd_says_why() {
     let rocm = working(Rocm::mi300x(&[(5, WHOLE), (9, WHOLE)]));
@@ -192,7 +187,6 @@ fn it_yields_to_another_profiler() {
     rocm.assert_used_well();
 }
 
-/// 4.
 #[test]
 fn a_hang_abort_or_leak_is_a_gap_and_a_restart_while_sensors_carry_on() {
     let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
@@ -299,7 +293,8 @@ fn grbm_polling_is_opt_in_and_gives_each_blocks_share() {
         ["grbm.gui", "grbm.cb", "grbm.tc"].map(|name| value(&frame, "gpu0", name)),
         [100.0, 0.0, 100.0]
     );
-    assert_near(value(&frame, "gpu0", "grbm.ta"), 50.0, 0.2);
+    // The bit is set in every second poll, so it is off 50% by at most half a poll's share.
+    assert_near(value(&frame, "gpu0", "grbm.ta"), 50.0, 0.1);
 }
 
 #[test]

@@ -52,20 +52,6 @@ fn the_deb_runs_outside_the_checkout_with_its_manual_and_completions() {
     assert_eq!(shell(&scratch, complete), "record replay\n\nprometheus\n");
 }
 
-#[test]
-fn every_example_in_the_help_is_accepted() {
-    let help = Run::new("--help").text();
-    let examples =
-        help.lines().filter_map(|line| line.strip_prefix("  rocount-top ")?.split("  ").next());
-    let (scratch, examples) = (TempDir::new().unwrap(), Vec::from_iter(examples));
-    assert!(examples.len() > 10);
-    for example in examples {
-        // Parsing stops at the first --help, and fails on anything wrong before it.
-        let flags = example.split(" -- ").next().unwrap();
-        assert!(shell(&scratch, &format!(r#""$BINARY" {flags} --help"#)).contains("Usage:"));
-    }
-}
-
 /// Here a field that the schema does not name is an error too.
 fn close(schema: &mut Value) {
     if let Some(fields) = schema.as_object_mut() {

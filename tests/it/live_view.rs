@@ -51,7 +51,6 @@ fn without_a_gpu_it_says_so_and_shows_the_cpu() {
     pty.see(&["cpu", "2.0/8.00"]);
 }
 
-/// Field case 19.
 #[test]
 fn an_apu_leads_with_the_model_in_its_gtt() {
     let machine = Machine::empty();
@@ -164,7 +163,7 @@ fn it_survives_being_resized_to_nothing_and_back() {
     pty.finish();
 }
 
-/// Field case 11. The terminal is not its controlling one, so no SIGHUP is sent.
+/// The terminal is not its controlling one, so no SIGHUP is sent.
 #[test]
 fn a_hang_up_without_a_signal_ends_it() {
     let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();

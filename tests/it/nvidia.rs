@@ -7,7 +7,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Nvidia, agent, assert_near, gap, is_running, skip, value, wait_until};
+use crate::support::{
+    Nvidia, agent, assert_near, assert_total_covers_the_run, gap, is_running, skip, value,
+    wait_until,
+};
 
 const SNAPSHOT: &str = "snapshot --window 300ms";
 const STREAM: &str = "stream --interval 100ms";
@@ -326,10 +329,10 @@ fn stat_totals_the_bytes_and_judges_expectations() {
         let run = nvidia.run("stat --pmc mem.total --format json --expect").arg(expectation);
         run.arg("--").arg("sleep").arg("0.5")
     };
-    let frame = stat("mem.read/mem.write == 2 +- 1%").costly_json();
+    let run = stat("mem.read/mem.write == 2 +- 1%");
+    let frame = assert_total_covers_the_run("mem.total", 3e12, || run.costly_json());
     assert_eq!(frame["expectations"][0]["passed"], true);
     assert_eq!(reading(&frame, "mem.total")["unit"], "bytes");
-    assert_near(value(&frame, "gpu0", "mem.total"), 3e12 * frame["window"].as_f64().unwrap(), 0.2);
 
     assert_eq!(stat("mem.write > mem.read").output().status.code(), Some(1));
     // A gap is not a zero, which would pass.

@@ -1,4 +1,4 @@
-//! Who is on each GPU. Numbers in comments are field cases.
+//! Who is on each GPU.
 
 use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 
 use serde_json::{Value, json};
 
-use crate::support::{Machine, Pty, Run, agent, value};
+use crate::support::{Machine, Pty, Run, agent, skip, value};
 
 const GIB: u64 = 1 << 30;
 /// The `gpu_id` of the GPU on bus 5.
@@ -112,7 +112,6 @@ fn the_captured_fdinfo_is_read_and_its_old_form_is_a_gap() {
     }
 }
 
-/// 20, 21.
 #[test]
 fn a_client_counts_once_and_hip_work_has_occupancy_but_no_engine_time() {
     let (machine, render) = (one_gpu(), "/dev/dri/renderD168");
@@ -154,7 +153,6 @@ fn engine_time_becomes_a_share_and_a_process_that_comes_and_goes_is_an_event() {
     assert_eq!(stream.event("process_end")["message"], "player (10) left the GPU");
 }
 
-/// 22.
 #[test]
 fn in_a_container_a_host_pid_keeps_its_row_and_borrows_no_name() {
     let machine = one_gpu();
@@ -178,7 +176,6 @@ fn in_a_container_a_host_pid_keeps_its_row_and_borrows_no_name() {
     );
 }
 
-/// 17.
 #[test]
 fn a_partitions_process_is_listed_there_alone_and_the_gpus_memory_counts_once() {
     let machine = one_gpu();
@@ -215,7 +212,6 @@ fn owners_come_from_the_cgroup_and_names_stay_text_in_every_export() {
     );
 }
 
-/// 18.
 #[test]
 fn my_gpus_are_found_by_user_job_or_hips_own_order() {
     let machine = Machine::empty();
@@ -313,6 +309,7 @@ fn a_signal_needs_a_confirmation_and_reaches_only_a_pid_that_is_sure() {
     } else {
         pty.see(&["sleep", "cannot be signalled"]);
         client.kill().and(client.wait()).unwrap();
+        skip::<()>("sending the signal needs the host's pid namespace");
     }
     assert!(bystander.try_wait().unwrap().is_none());
     bystander.kill().and(bystander.wait()).unwrap();

@@ -1,4 +1,4 @@
-//! AMD's sensors, on small trees written here. Numbers in comments are field cases.
+//! AMD's sensors, on small trees written here.
 
 use std::fs;
 
@@ -83,7 +83,6 @@ fn accumulators_become_rates() {
     stream.until(|frame| gap(frame, "gpu0", "xgmi.tx") == Some("reset"));
 }
 
-/// 17 and 18.
 #[test]
 fn partitions_nest_under_their_gpu_and_hip_order_is_kfds() {
     let machine = machine_with(MI300X, &[5, 9]);
@@ -118,7 +117,6 @@ fn partitions_nest_under_their_gpu_and_hip_order_is_kfds() {
     assert_eq!(value(&gauges(&machine), "gpu0.1", "gpu.busy"), 33.0);
 }
 
-/// 8.
 #[test]
 fn a_sleeping_gpu_is_not_touched_and_is_read_once_it_wakes() {
     let machine = machine_with(NAVI_31, &[3]);
@@ -138,7 +136,6 @@ fn a_sleeping_gpu_is_not_touched_and_is_read_once_it_wakes() {
     assert_eq!(["gpu.busy", "temp.junction"].map(|name| value(&frame, "gpu0", name)), [12.0, 61.5]);
 }
 
-/// 9.
 #[test]
 fn a_read_that_never_returns_costs_only_its_own_gpu() {
     let machine = machine_with(NAVI_31, &[3, 4]);
@@ -153,7 +150,6 @@ fn a_read_that_never_returns_costs_only_its_own_gpu() {
     assert_eq!(stream.terminate(), Some(0));
 }
 
-/// 10 and 13.
 #[test]
 fn damaged_files_are_gaps_until_they_recover() {
     let machine = machine_with(NAVI_31, &[3]);
@@ -167,7 +163,6 @@ fn damaged_files_are_gaps_until_they_recover() {
     }
 }
 
-/// 13, 14 and 16.
 #[test]
 fn an_unknown_or_unfilled_table_falls_back_to_labelled_hwmon() {
     let machine = machine_with(NAVI_31, &[3]);
@@ -186,7 +181,6 @@ fn an_unknown_or_unfilled_table_falls_back_to_labelled_hwmon() {
     );
 }
 
-/// 15.
 #[test]
 fn a_hotspot_flag_counts_only_when_the_hotspot_is_hot() {
     let machine = machine_with(NAVI_31, &[3]);

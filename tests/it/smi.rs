@@ -6,8 +6,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::{
-    Machine, Run, agent, assert_near, build_stand_in, gap, is_running, need_perf_events, need_root,
-    shared, skip, value, wait_until,
+    Machine, Run, agent, assert_exact, assert_near, build_stand_in, gap, is_running,
+    need_perf_events, need_root, shared, skip, value, wait_until,
 };
 
 /// On these, link 0 counts the CPU clock: a beat of 32 bytes every nanosecond.
@@ -110,11 +110,11 @@ fn both_libraries_give_steady_rates_within_their_slots_and_their_noise_stays_out
         for frame in
             stand_in.run("--pmc XGMI_DATA_OUT_2 stream --interval 200ms --count 4").json_lines()
         {
-            assert_near(value(&frame, "gpu0", "XGMI_DATA_OUT_2"), 3e6, 0.01);
-            assert_near(value(&frame, "gpu0", "xgmi.link2.tx"), 96e6, 0.01);
+            assert_exact(value(&frame, "gpu0", "XGMI_DATA_OUT_2"), 3e6);
+            assert_exact(value(&frame, "gpu0", "xgmi.link2.tx"), 96e6);
         }
         let frame = stand_in.run("--pmc XGMI_*,xgmi.tx snapshot --window 600ms").json();
-        assert_near(value(&frame, "gpu0", "XGMI_DATA_OUT_4"), 5e6, 0.01);
+        assert_exact(value(&frame, "gpu0", "XGMI_DATA_OUT_4"), 5e6);
         assert_eq!(
             ["XGMI_DATA_OUT_5", "xgmi.tx"].map(|name| gap(&frame, "gpu0", name)),
             [Some("unsupported"); 2]
@@ -165,7 +165,7 @@ fn an_abort_or_a_hang_is_a_gap_and_a_restart_while_sensors_carry_on() {
         stand_in.0.write("fault", "none");
     }
     let frame = stream.until(|frame| gap(frame, "gpu0", "XGMI_DATA_OUT_0").is_none());
-    assert_near(value(&frame, "gpu0", "XGMI_DATA_OUT_0"), 1e6, 0.01);
+    assert_exact(value(&frame, "gpu0", "XGMI_DATA_OUT_0"), 1e6);
     assert!(stand_in.logged("pid").len() >= 3);
 }
 

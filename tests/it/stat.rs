@@ -8,8 +8,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Machine, Rocm, Run, agent, assert_near, children_of, gap, is_running, need_perf_events,
-    repository, skip, value, wait_until,
+    Machine, Rocm, Run, agent, assert_near, assert_total_covers_the_run, children_of, gap,
+    is_running, need_perf_events, repository, skip, value, wait_until,
 };
 
 /// A program that touches as many pages as its argument says, half of them in a child.
@@ -83,13 +83,10 @@ fn several_passes_are_an_estimate_or_with_rerun_exact() {
     assert!(agent(&frame, "gpu0")["notes"][0].as_str().unwrap().contains("device-wide"));
 
     rocm.machine.write("rates", "SQ_WAVE_CYCLES 1e6\nTCC_EA0_RDREQ 1e6\nTCC_EA0_WRREQ 2e6\n");
-    let frame = shell(rocm.run("stat --pmc mem.total --format json"), "sleep 1").costly_json();
+    let frame = assert_total_covers_the_run("mem.total", 128e6, || {
+        shell(rocm.run("stat --pmc mem.total --format json"), "sleep 1").costly_json()
+    });
     assert!(agent(&frame, "gpu0")["metrics"]["mem.total"]["coverage"].as_f64().unwrap() < 0.7);
-    assert_near(
-        value(&frame, "gpu0", "mem.total"),
-        128e6 * frame["window"].as_f64().unwrap(),
-        0.15,
-    );
     rocm.assert_used_well();
 }
 
@@ -98,7 +95,8 @@ fn energy_and_peak_memory_cover_the_run() {
     let machine = Machine::empty();
     machine.add_gpu(3, 0x744c);
     let used = machine.device(3).join("mem_info_vram_used");
-    let script = format!("echo 5000000000 > {0}; sleep 1; echo 1000 > {0}", used.display());
+    machine.set(3, "mem_info_vram_used", "5000000000\n");
+    let script = format!("echo 1000 > {}; sleep 0.3", used.display());
     let frame = shell(machine.run("stat --format json"), &script).json();
     assert_eq!(value(&frame, "gpu0", "vram.peak"), 5e9);
     assert_near(value(&frame, "gpu0", "energy"), 120.0 * frame["window"].as_f64().unwrap(), 1e-6);
@@ -190,8 +188,9 @@ fn link_counters_are_totalled_too() {
     else {
         return;
     };
-    let frame = shell(machine.run("stat --agent gpu0 --format json"), "sleep 1").json();
-    assert_near(value(&frame, "gpu0", "xgmi.tx"), 32e9 * frame["window"].as_f64().unwrap(), 0.1);
+    assert_total_covers_the_run("xgmi.tx", 32e9, || {
+        shell(machine.run("stat --agent gpu0 --format json"), "sleep 1").json()
+    });
 }
 
 #[test]
@@ -239,4 +238,24 @@ fn the_api_finds_a_worker_for_gpu_counters() {
     };
     assert!(host(env!("CARGO_BIN_EXE_rocount-top")).contains("counted Ok(16384.0)"));
     assert!(host("/nonexistent").contains("needs the program rocount-top"));
+}
+
+#[test]
+fn alerts_are_checked_before_the_run_and_its_events_are_all_kept() {
+    let stat = |alert| {
+        Run::new("--demo stat --format json --alert").arg(alert).arg("--").arg("sleep").arg("0.3")
+    };
+    assert!(stat("gpu.bsuy > 1").error(2).contains("the nearest is 'gpu.busy'"));
+    let frame = stat("gpu0: power.draw > 1").json();
+    let alerts =
+        frame["events"].as_array().unwrap().iter().filter(|event| event["kind"] == "alert");
+    assert_eq!(alerts.count(), 1, "{}", frame["events"]);
+}
+
+#[tokio::test]
+async fn the_library_works_inside_an_async_runtime() {
+    let machine = rocount_top::Machine::local().only(&["cpu"]);
+    assert_eq!(machine.agents().unwrap()[0].id, "cpu");
+    let (answer, counts) = machine.collect(&["cpu.page_faults"], || 42).unwrap();
+    assert!(answer == 42 && counts["cpu"].contains_key("cpu.page_faults"));
 }

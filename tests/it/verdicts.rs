@@ -124,7 +124,6 @@ fn one_of_four_is_odd_only_if_it_is_far_from_peers_that_agree() {
     }
 }
 
-/// Field case 6.
 #[test]
 fn seven_that_spin_in_a_collective_are_doing_little_and_the_eighth_is_odd() {
     let nvidia = Nvidia::h100(8);

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::recordings::long_recording;
 use super::{Workspace, machines, parse, parse_lines, stdout, stdout_with_status};
-use crate::support::{PATIENCE, Server, free_port, repository, wait_until};
+use crate::support::{Server, TIMEOUT, free_port, repository, wait_until};
 
 // Together these hold the 25 global flags, in sets that can be given at once.
 const COMMON: &str = "--seed 1 --mine --ssh ./ssh --remote-command ./host --interval 50ms \
@@ -140,7 +140,7 @@ fn snapshot_and_stream_take_a_prometheus_server() {
         let prometheus = EmptyPrometheus::start();
         // A fleet without hosts is a failure, but not bad usage.
         assert_accepted(&workspace, command, &[COMMON, OUTPUT, &prometheus.flag], &[3]);
-        assert!(prometheus.request_lines.recv_timeout(PATIENCE).unwrap().contains("/api/v1/query"));
+        assert!(prometheus.request_lines.recv_timeout(TIMEOUT).unwrap().contains("/api/v1/query"));
     }
 }
 

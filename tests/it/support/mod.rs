@@ -20,10 +20,11 @@ pub use nvidia::Nvidia;
 pub use pty::Pty;
 pub use rocm::Rocm;
 pub use run::{BINARY, Run, Stream, agent, gap, value};
+use serde_json::Value;
 pub use servers::{Server, free_port};
 
-/// Only a bound on a failing test: no test measures time.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a test waits for something before it fails.
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub const NOBODY: u32 = 65_534;
 
@@ -72,11 +73,12 @@ pub fn need_root() -> Option<()> {
     if rustix::process::geteuid().is_root() { Some(()) } else { skip("it needs root") }
 }
 
+/// Asks the kernel itself, so that a fault in the binary cannot turn a test into a skip.
 pub fn need_perf_events() -> Option<()> {
-    let frame = Run::new("snapshot --agent cpu --pmc cpu.migrations").json();
-    match gap(&frame, "cpu", "cpu.migrations") {
-        None => Some(()),
-        Some(_) => skip("system-wide perf events are not allowed"),
+    let mut event = perf_event::Builder::new(perf_event::events::Software::CPU_MIGRATIONS);
+    match event.any_pid().one_cpu(0).include_kernel().build() {
+        Ok(_) => Some(()),
+        Err(error) => skip(&format!("system-wide perf events are not allowed: {error}")),
     }
 }
 
@@ -94,7 +96,7 @@ pub fn build_stand_in(source: &str, target: &Path, flags: &[&str]) {
 }
 
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !is_so() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(10));
@@ -122,4 +124,24 @@ pub fn is_running(pid: u32) -> bool {
 pub fn assert_near(measured: f64, expected: f64, tolerance: f64) {
     let is_near = (measured - expected).abs() <= expected.abs() * tolerance;
     assert!(is_near, "{measured} is not within {}% of {expected}", 100.0 * tolerance);
+}
+
+/// Equal but for rounding: a stand-in's counters hold whole numbers.
+#[track_caller]
+pub fn assert_exact(measured: f64, expected: f64) {
+    assert_near(measured, expected, 1e-3);
+}
+
+/// Runs `stat`, and checks its total of something that flows at `rate` all the time. Counting
+/// begins before the command and ends after it, so however slow the machine is, the total lies
+/// between those for the command's time and for the whole of `stat`'s.
+#[track_caller]
+pub fn assert_total_covers_the_run(metric: &str, rate: f64, stat: impl FnOnce() -> Value) -> Value {
+    let began = Instant::now();
+    let frame = stat();
+    let longest = began.elapsed().as_secs_f64();
+    let shortest = 0.99 * frame["window"].as_f64().unwrap();
+    let seconds = value(&frame, "gpu0", metric) / rate;
+    assert!((shortest..=longest).contains(&seconds), "{seconds} s is not in {shortest}..{longest}");
+    frame
 }

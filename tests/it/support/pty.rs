@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::run::BINARY;
-use super::{PATIENCE, wait_until};
+use super::{TIMEOUT, wait_until};
 
 pub struct Pty {
     master: Box<dyn MasterPty + Send>,
@@ -82,7 +82,7 @@ impl Pty {
     /// Waits for a line that holds all of `words`, and returns its number.
     #[track_caller]
     pub fn see(&self, words: &[&str]) -> usize {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let screen = self.screen();
             if let Some(at) =

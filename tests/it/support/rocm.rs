@@ -54,12 +54,15 @@ impl Rocm {
             sdk_flags,
         );
         build_stand_in("hsa_init.c", &machine.path().join("lib/libhsa-runtime64.so.1"), &[]);
+        build_stand_in("clock.c", &machine.path().join("lib/clock.so"), &[]);
         Self { machine }
     }
 
+    /// Its workers run on a driven clock.
     pub fn run(&self, arguments: &str) -> Run {
         let path = self.machine.path();
-        self.machine.run(arguments).env("ROCM_PATH", path).env("STAND_IN_DIR", path)
+        let run = self.machine.run(arguments).env("LD_PRELOAD", path.join("lib/clock.so"));
+        run.env("ROCM_PATH", path).env("STAND_IN_DIR", path)
     }
 
     pub fn logged(&self, word: &str) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::{Machine, PATIENCE};
+use super::{Machine, TIMEOUT};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rocount-top");
 
@@ -117,7 +117,7 @@ impl Stream {
 
     #[track_caller]
     pub fn until(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let frame = self.frame();
             if is_wanted(&frame) {

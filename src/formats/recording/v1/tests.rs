@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::devices::demo::Scenario;
 use crate::formats::json;
-use crate::model::Frame;
+use crate::model::{Agent, Dimension, DriverScope, EventKind, Frame, GapKind, Vendor};
 use crate::testing::Stepper;
 
 pub fn demo_frames(scenario: Scenario, count: usize) -> Vec<Arc<Frame>> {
@@ -74,5 +74,66 @@ proptest! {
         for frame in decoded(&bytes).into_iter().flatten() {
             prop_assert!(serde_json::from_slice::<serde_json::Value>(&json::frame(&frame)).is_ok());
         }
+    }
+}
+
+/// A record with one agent, whose one reading has one instance, as a later version might write it.
+fn record_of_a_later_version() -> Vec<u8> {
+    let metric = serde_json::json!({
+        "name": "m", "unit": "furlongs", "block": "", "description": "", "expression": null,
+        "dimensions": [], "more_dimensions": [["core", 4], ["socket", 2]], "fold": "sum",
+        "origin": "Sensor", "peak": null, "accumulates": false, "flows": false, "default": true,
+        "companion_of": null, "colour": "red",
+    });
+    let shape = serde_json::json!({
+        "agent": {"id": "Cpu", "identity": {"name": "x", "vendor": "intel", "serial": 7}},
+        "state": "Active", "notes": [], "passes": 0, "wiring": null, "processes": [],
+        "readings": [[0, {"kind": "Jammed", "detail": "a; b", "fix": "b"}, 0, [[[2, 0, 0, 0, 0, 0, 0, 0], "Stale"]]]],
+        "more_indices": [
+            {"instance": 0, "dimension": "core", "index": 3},
+            {"instance": 0, "dimension": "socket", "index": 1},
+            {"instance": 9, "dimension": "core", "index": 1},
+        ],
+        "processes_gap": null, "findings": [{"kind": "hung"}],
+    });
+    let event = |kind, new_kind| {
+        serde_json::json!({
+            "time": {"secs_since_epoch": 1, "nanos_since_epoch": 0}, "agent": null, "kind": kind,
+            "new_kind": new_kind, "message": "m", "pid": null, "count": 1, "code": 79,
+        })
+    };
+    let events = [event("driver", Some("alert")), event("driver", Some("xid")), event("xid", None)];
+    let head =
+        serde_json::json!({"host": "h", "simulated": false, "has_gpus": true, "phase": "warm-up"});
+    let agents = [(shape, (), (), ())];
+    let mut bytes = Vec::new();
+    pack(&(1, 1, (), head, [metric], agents, events, serde_bytes::Bytes::new(&[])), &mut bytes);
+    bytes
+}
+
+#[test]
+fn unknown_fields_kinds_and_dimensions_cost_only_themselves() {
+    let frame = decoded(&record_of_a_later_version()).unwrap().remove(0);
+    let kinds: Vec<_> = frame.events.iter().map(|event| event.kind).collect();
+    assert_eq!(kinds, [EventKind::Alert, EventKind::Driver, EventKind::Driver]);
+    let reading = &frame.agents[0].readings[0];
+    assert_eq!(reading.value, Err(GapKind::Error.because("a").with_fix("b")));
+    assert_eq!(reading.metric.dimensions, [(Dimension::Core, 4)]);
+    assert_eq!(reading.instances[0].at.to_string(), "xcc=1 core=3");
+}
+
+#[test]
+fn facts_that_the_first_release_kept_only_as_text_are_recovered() {
+    let vendor = |name: &str| {
+        let identity = wire::Identity { name: name.into(), ..wire::Identity::default() };
+        Agent::from(wire::Agent { id: crate::testing::gpu(0).into(), identity }).identity.vendor
+    };
+    assert_eq!(
+        ["NVIDIA H100", "AMD Instinct MI300X"].map(vendor),
+        [Vendor::Nvidia, Vendor::Amd].map(Some)
+    );
+    for scope in [DriverScope::AllProcesses, DriverScope::DeviceOnly] {
+        let event = Event::listening(scope);
+        assert_eq!(Event::from(wire::Event { all_processes: None, ..(&event).into() }), event);
     }
 }
