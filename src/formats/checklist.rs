@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Format, csv, json, junit, text};
 use crate::model::{Check, Status};
 
-/// With the versions that a bug report needs.
+/// The checks, and the versions that a bug report needs.
 #[derive(Serialize)]
 pub struct Checklist {
     schema: u32,
@@ -33,12 +33,6 @@ impl Checklist {
         match format {
             Format::Json => json::line(self),
             Format::Junit => junit(suite, &self.checks),
-            Format::Text | Format::Prometheus | Format::Perfetto => {
-                let heading = format!("rocount-top {} on Linux {}", self.version, self.kernel);
-                let result =
-                    format!("result: {}", if self.passed { "passed" } else { "not passed" });
-                text::joined(&[vec![heading], self.lines(), vec![result]].concat()).into_bytes()
-            }
             Format::Csv => {
                 let mut sheet = csv::Sheet::new();
                 sheet.row(["check", "agent", "status", "detail", "fix"]);
@@ -48,26 +42,27 @@ impl Checklist {
                 }
                 sheet.finish()
             }
+            Format::Text | Format::Prometheus | Format::Perfetto => {
+                let heading = format!("rocount-top {} on Linux {}", self.version, self.kernel);
+                let result = if self.passed { "result: passed" } else { "result: not passed" };
+                text::joined(&[vec![heading], self.lines(), vec![result.into()]].concat()).into()
+            }
         }
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let subject = |check: &Check| {
-            format!("{} {}", check.agent.as_deref().unwrap_or_default(), check.name)
-                .trim()
-                .to_owned()
+        let subject = |check: &Check| match &check.agent {
+            Some(agent) => format!("{agent} {}", check.name),
+            None => check.name.clone(),
         };
         let width = self.checks.iter().map(|check| subject(check).len()).max().unwrap_or(0);
         let mut lines = Vec::new();
         for check in &self.checks {
-            lines.push(format!(
-                "{:7}  {:width$}  {}",
-                check.status.name(),
-                subject(check),
-                check.detail
-            ));
-            lines
-                .extend(check.fix.iter().map(|fix| format!("{:7}  {:width$}  fix: {fix}", "", "")));
+            let status = check.status.name();
+            lines.push(format!("{status:7}  {:width$}  {}", subject(check), check.detail));
+            if let Some(fix) = &check.fix {
+                lines.push(format!("{:7}  {:width$}  fix: {fix}", "", ""));
+            }
         }
         lines
     }

@@ -5,36 +5,13 @@ use std::borrow::Cow;
 use super::Listing;
 use crate::model::display::{printable, timestamp};
 use crate::model::{
-    AgentFrame, Dimension, Frame, GapKind, Instance, Process, ProcessInfo, Reading, Unit,
+    AgentFrame, AgentId, Dimension, Frame, GapKind, Instance, Process, ProcessInfo, Reading, Unit,
 };
 
-const FRAME_COLUMNS: [&str; 22] = [
-    "time",
-    "host",
-    "simulated",
-    "agent",
-    "state",
-    "metric",
-    "instance",
-    "value",
-    "unit",
-    "coverage",
-    "gap",
-    "detail",
-    "verdict",
-    "evidence",
-    "odd_metric",
-    "peer",
-    "pid",
-    "process",
-    "user",
-    "job",
-    "container",
-    "pod",
-];
 const LISTING_COLUMNS: [&str; 8] =
     ["agent", "simulated", "name", "unit", "block", "description", "expression", "instance_count"];
 
+/// CSV text in memory. Every cell is made safe to open in a spreadsheet or to print.
 pub struct Sheet(csv::Writer<Vec<u8>>);
 
 impl Sheet {
@@ -43,10 +20,9 @@ impl Sheet {
     }
 
     pub fn row<const N: usize>(&mut self, cells: [&str; N]) {
-        let cells = cells.map(inert);
-        self.0
-            .write_record(cells.iter().map(|cell| cell.as_bytes()))
-            .expect("rows are equally long");
+        let cells = cells.map(sanitized);
+        let bytes = cells.iter().map(|cell| cell.as_bytes());
+        self.0.write_record(bytes).expect("rows are equally long");
     }
 
     pub fn finish(self) -> Vec<u8> {
@@ -54,14 +30,15 @@ impl Sheet {
     }
 }
 
-/// Keeps a spreadsheet from taking text for a formula, and a terminal from obeying it.
-fn inert(cell: &str) -> Cow<'_, str> {
+/// Keeps a spreadsheet from running text as a formula, and replaces control characters.
+fn sanitized(cell: &str) -> Cow<'_, str> {
     let is_formula =
         cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
     if is_formula { format!("'{}", printable(cell)).into() } else { printable(cell) }
 }
 
-pub fn number(value: Option<f64>) -> String {
+/// An empty cell for `None`.
+pub fn number(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
@@ -70,7 +47,7 @@ pub fn number(value: Option<f64>) -> String {
 struct Row<'a> {
     time: &'a str,
     agent: Option<&'a AgentFrame>,
-    task: Option<&'a ProcessInfo>,
+    process: Option<&'a ProcessInfo>,
     metric: &'a str,
     instance: &'a str,
     value: Option<f64>,
@@ -78,99 +55,94 @@ struct Row<'a> {
     coverage: Option<f64>,
     gap: Option<GapKind>,
     detail: &'a str,
-    peer: &'a str,
+    peer: Option<AgentId>,
 }
 
 pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
     let mut sheet = Sheet::new();
     if with_header {
-        sheet.row(FRAME_COLUMNS);
+        sheet.row(columns(frame, Row::default()).map(|(name, _)| name));
     }
     let time = timestamp(frame.time);
     for agent in &frame.agents {
         let row = Row { time: &time, agent: Some(agent), ..Row::default() };
         for reading in &agent.readings {
-            sheet.reading(frame, Row { metric: &reading.metric.name, ..row }, reading);
+            add_reading(&mut sheet, frame, Row { metric: &reading.metric.name, ..row }, reading);
         }
-        for Process { info: task, readings } in &agent.processes.list {
+        for Process { info, readings } in &agent.processes.list {
             for reading in readings {
-                // Under the agent's own names, a sum over rows would count the memory twice.
+                // Without the prefix, a sum over the rows of `vram.used` would count it twice.
                 let metric = &format!("process.{}", reading.metric.name);
-                sheet.reading(frame, Row { task: Some(task), metric, ..row }, reading);
+                add_reading(&mut sheet, frame, Row { process: Some(info), metric, ..row }, reading);
             }
         }
     }
     for event in &frame.events {
-        let task = event.pid.map(ProcessInfo::unknown);
+        let process = event.pid.map(ProcessInfo::unknown);
         let row = Row {
             time: &timestamp(event.time),
             agent: event.agent.and_then(|id| frame.agent(id)),
-            task: task.as_ref(),
+            process: process.as_ref(),
             metric: &format!("event.{}", event.kind.name()),
             value: Some(event.count as f64),
             unit: Unit::Count.name(),
             detail: &event.message,
             ..Row::default()
         };
-        sheet.of_frame(frame, row);
+        add_row(&mut sheet, frame, row);
     }
     sheet.finish()
 }
 
-impl Sheet {
-    fn reading(&mut self, frame: &Frame, row: Row, reading: &Reading) {
-        let (row, gap) = (
-            Row { unit: reading.metric.unit.name(), coverage: reading.coverage, ..row },
-            reading.value.as_ref().err(),
-        );
-        let detail = &gap.and_then(|gap| gap.detail()).unwrap_or_default();
-        self.of_frame(
-            frame,
-            Row { value: reading.measured(), gap: gap.map(|gap| gap.kind), detail, ..row },
-        );
-        for &Instance { at, value } in &reading.instances {
-            let peer = at.index(Dimension::Link).and_then(|port| frame.peer_on(row.agent?, port));
-            let peer = &peer.map(|peer| peer.id().to_string()).unwrap_or_default();
-            self.of_frame(
-                frame,
-                Row { instance: &at.to_string(), value: value.ok(), gap: value.err(), peer, ..row },
-            );
-        }
+/// Adds a row for the whole reading, and then one for each instance.
+fn add_reading(sheet: &mut Sheet, frame: &Frame, row: Row, reading: &Reading) {
+    let row = Row { unit: reading.metric.unit.name(), coverage: reading.coverage, ..row };
+    let gap = reading.value.as_ref().err();
+    let detail = &gap.and_then(|gap| gap.detail()).unwrap_or_default();
+    let gap = gap.map(|gap| gap.kind);
+    add_row(sheet, frame, Row { value: reading.measured(), gap, detail, ..row });
+    for &Instance { at, value } in &reading.instances {
+        let instance = &at.to_string();
+        let peer = at.index(Dimension::Link).and_then(|port| frame.peer_on(row.agent?, port));
+        let peer = peer.map(AgentFrame::id);
+        add_row(sheet, frame, Row { instance, value: value.ok(), gap: value.err(), peer, ..row });
     }
+}
 
-    fn of_frame(&mut self, frame: &Frame, row: Row) {
-        let (verdict, outlier) = (
-            row.agent.and_then(|a| a.verdict.as_ref()),
-            row.agent.and_then(|a| a.outlier.as_ref()),
-        );
-        let of_task = |field: fn(&ProcessInfo) -> &Option<String>| {
-            row.task.and_then(|task| field(task).as_deref()).unwrap_or_default()
-        };
-        self.row([
-            row.time,
-            &frame.host,
-            &frame.simulated.to_string(),
-            &row.agent.map(|agent| agent.id().to_string()).unwrap_or_default(),
-            row.agent.map_or("", |agent| agent.state.name()),
-            row.metric,
-            row.instance,
-            &number(row.value),
-            row.unit,
-            &number(row.coverage),
-            row.gap.map_or("", GapKind::name),
-            row.detail,
-            verdict.map_or("", |verdict| verdict.kind.name()),
-            verdict.map_or("", |verdict| &verdict.evidence),
-            outlier.map_or("", |odd| &odd.metric),
-            row.peer,
-            &row.task.map(|task| task.pid.to_string()).unwrap_or_default(),
-            of_task(|task| &task.name),
-            of_task(|task| &task.user),
-            of_task(|task| &task.job),
-            of_task(|task| &task.container),
-            of_task(|task| &task.pod),
-        ]);
-    }
+fn add_row(sheet: &mut Sheet, frame: &Frame, row: Row) {
+    sheet.row(columns(frame, row).each_ref().map(|(_, cell)| &**cell));
+}
+
+/// The name of each column, and its cell in `row`.
+fn columns<'a>(frame: &'a Frame, row: Row<'a>) -> [(&'static str, Cow<'a, str>); 22] {
+    let Row { agent, process, .. } = row;
+    let verdict = agent.and_then(|agent| agent.verdict.as_ref());
+    let outlier = agent.and_then(|agent| agent.outlier.as_ref());
+    let text = |text: Option<&'a str>| Cow::from(text.unwrap_or_default());
+    [
+        ("time", row.time.into()),
+        ("host", (*frame.host).into()),
+        ("simulated", frame.simulated.to_string().into()),
+        ("agent", number(agent.map(AgentFrame::id)).into()),
+        ("state", text(agent.map(|agent| agent.state.name()))),
+        ("metric", row.metric.into()),
+        ("instance", row.instance.into()),
+        ("value", number(row.value).into()),
+        ("unit", row.unit.into()),
+        ("coverage", number(row.coverage).into()),
+        ("gap", text(row.gap.map(GapKind::name))),
+        ("detail", row.detail.into()),
+        ("verdict", text(verdict.map(|verdict| verdict.kind.name()))),
+        ("evidence", text(verdict.map(|verdict| &*verdict.evidence))),
+        ("odd_metric", text(outlier.map(|outlier| &*outlier.metric))),
+        ("peer", number(row.peer).into()),
+        ("pid", number(process.map(|process| process.pid)).into()),
+        ("process", text(process.and_then(|process| process.name.as_deref()))),
+        ("user", text(process.and_then(|process| process.user.as_deref()))),
+        ("job", text(process.and_then(|process| process.job.as_deref()))),
+        ("container", text(process.and_then(|process| process.container.as_deref()))),
+        ("pod", text(process.and_then(|process| process.pod.as_deref()))),
+    ]
 }
 
 pub fn listing(listing: &Listing) -> Vec<u8> {

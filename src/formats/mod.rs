@@ -1,4 +1,4 @@
-//! Frames to bytes and back.
+//! The output formats, and the readers of those that we also read back.
 
 mod checklist;
 pub mod csv;
@@ -13,6 +13,7 @@ pub mod trace;
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 pub use self::checklist::Checklist;
@@ -34,15 +35,19 @@ pub enum Format {
     Junit,
 }
 
-/// The catalogues of some agents.
+/// What `list` prints: the metrics that each agent can measure.
+#[derive(Serialize)]
 pub struct Listing {
     pub simulated: bool,
     pub agents: Vec<ListedAgent>,
 }
 
+#[derive(Serialize)]
 pub struct ListedAgent {
     pub id: String,
     pub name: String,
-    pub metrics: Vec<Arc<Metric>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Arc<str>>,
+    #[serde(serialize_with = "json::metrics")]
+    pub metrics: Vec<Arc<Metric>>,
 }

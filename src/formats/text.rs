@@ -4,38 +4,43 @@ use super::Listing;
 use crate::model::display::{
     NO_GPU, agent_labels, event_line, outlier, printable, process_labels, quantity, timestamp,
 };
-use crate::model::{AgentFrame, Frame, Link, Process, Reading, State, Unit};
+use crate::model::{AgentFrame, Frame, Link, Metric, Process, Reading, State, Unit};
 
 const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
+/// A counter that ran for less of the window than this is marked as an estimate.
+const MIN_EXACT_COVERAGE: f64 = 0.995;
 
 pub fn frame(frame: &Frame, is_first: bool) -> String {
-    let mut lines = Vec::from_iter((!is_first).then(String::new));
+    let mut lines = if is_first { Vec::new() } else { vec![String::new()] };
     lines.push(format!("{}  {}", frame.host, timestamp(frame.time)));
-    lines.extend(frame.simulated.then(|| SIMULATED.into()));
-    lines.extend((!frame.has_gpus).then(|| NO_GPU.into()));
+    if frame.simulated {
+        lines.push(SIMULATED.into());
+    }
+    if !frame.has_gpus {
+        lines.push(NO_GPU.into());
+    }
     for agent in &frame.agents {
         lines.extend([String::new(), heading(agent)]);
         lines.extend(agent.notes.iter().map(|note| format!("  note: {note}")));
-        lines.extend(
-            agent.verdict.iter().map(|v| format!("  verdict: {}: {}", v.kind.words(), v.evidence)),
-        );
-        lines.extend(agent.outlier.iter().map(|odd| format!("  {}", outlier(odd))));
+        if let Some(verdict) = &agent.verdict {
+            lines.push(format!("  verdict: {}: {}", verdict.kind.words(), verdict.evidence));
+        }
+        lines.extend(agent.outlier.as_ref().map(|found| format!("  {}", outlier(found))));
         lines.extend(readings(&agent.readings));
-        lines.extend(agent.links().iter().map(|one| link(one, agent, frame)));
-        lines.extend(agent.processes.list.iter().flat_map(process));
-        lines.extend(agent.processes.gap.iter().map(|gap| format!("  processes: {gap}")));
+        lines.extend(agent.links().iter().map(|link| link_line(link, agent, frame)));
+        lines.extend(agent.processes.list.iter().flat_map(process_lines));
+        lines.extend(agent.processes.gap.as_ref().map(|gap| format!("  processes: {gap}")));
     }
-    lines.extend((!frame.events.is_empty()).then(String::new));
-    lines.extend(
-        frame
-            .events
-            .iter()
-            .map(|event| format!("{}  {}", timestamp(event.time), event_line(event))),
-    );
+    if !frame.events.is_empty() {
+        lines.push(String::new());
+    }
+    for event in &frame.events {
+        lines.push(format!("{}  {}", timestamp(event.time), event_line(event)));
+    }
     joined(&lines)
 }
 
-fn link(link: &Link, agent: &AgentFrame, frame: &Frame) -> String {
+fn link_line(link: &Link, agent: &AgentFrame, frame: &Frame) -> String {
     let rate = |rate: f64| quantity(rate, Unit::BytesPerSecond);
     let parts = [
         frame.peer_on(agent, link.port).map(|peer| format!(" to {}", peer.id())),
@@ -44,23 +49,18 @@ fn link(link: &Link, agent: &AgentFrame, frame: &Frame) -> String {
         link.rx.ok().map(|rx| format!("  in {}", rate(rx))),
         link.capacity.map(|capacity| format!("  capacity {}", rate(capacity))),
     ];
-    format!(
-        "  {} port {}{}",
-        agent.fabric().title,
-        link.port,
-        String::from_iter(parts.into_iter().flatten())
-    )
+    let details: String = parts.into_iter().flatten().collect();
+    format!("  {} port {}{details}", agent.fabric().title, link.port)
 }
 
-fn process(Process { info: task, readings }: &Process) -> [String; 2] {
-    let figures = readings.iter().filter_map(|r| {
-        Some(format!("{} {}", r.metric.name, quantity(r.measured()?, r.metric.unit)))
+fn process_lines(Process { info, readings }: &Process) -> [String; 2] {
+    let command = info.command.as_ref().or(info.name.as_ref()).cloned();
+    let labels: Vec<_> = command.into_iter().chain(process_labels(info)).collect();
+    let values = readings.iter().filter_map(|Reading { metric, value, .. }| {
+        Some(format!("{} {}", metric.name, quantity(*value.as_ref().ok()?, metric.unit)))
     });
-    let who = task.command.iter().chain(&task.name).take(1).cloned().chain(process_labels(task));
-    [
-        format!("  process {}  {}", task.pid, Vec::from_iter(who).join("  ")),
-        format!("    {}", Vec::from_iter(figures).join("  ")),
-    ]
+    let values = Vec::from_iter(values).join("  ");
+    [format!("  process {}  {}", info.pid, labels.join("  ")), format!("    {values}")]
 }
 
 fn heading(agent: &AgentFrame) -> String {
@@ -70,23 +70,25 @@ fn heading(agent: &AgentFrame) -> String {
         parts.extend(topology.numa_node.map(|node| format!("NUMA {node}")));
         parts.extend(topology.hive.map(|hive| format!("hive {hive:016x}")));
     }
-    parts.extend((agent.state != State::Active).then(|| agent.state.name().to_uppercase()));
+    if agent.state != State::Active {
+        parts.push(agent.state.name().to_uppercase());
+    }
     parts.join("  ")
 }
 
 pub fn readings(readings: &[Reading]) -> impl Iterator<Item = String> {
     let width = readings.iter().map(|reading| reading.metric.name.len()).max().unwrap_or(0);
     readings.iter().map(move |reading| {
-        let (name, unit) = (&reading.metric.name, reading.metric.unit);
+        let Metric { ref name, unit, .. } = *reading.metric;
         let value = match reading.value {
-            // A total is exact, so it is shown whole.
+            // A total is exact, so all its digits are shown.
             Ok(total) if unit == Unit::Count && total.fract() == 0.0 && total < 1e15 => {
                 total.to_string()
             }
             Ok(value) => quantity(value, unit),
             Err(ref gap) => return format!("  {name:width$}  {:>12}  {gap}", "-"),
         };
-        let coverage = reading.coverage.filter(|&coverage| coverage < 0.995);
+        let coverage = reading.coverage.filter(|&coverage| coverage < MIN_EXACT_COVERAGE);
         let remarks = [
             reading.stddev.map(|stddev| format!("  +- {}", quantity(stddev, unit))),
             reading.limit.map(|limit| format!("  of {}", quantity(limit, unit))),
@@ -100,12 +102,11 @@ pub fn readings(readings: &[Reading]) -> impl Iterator<Item = String> {
 /// An agent with the same metrics as an earlier one refers to that one.
 pub fn listing(listing: &Listing) -> String {
     let mut lines = Vec::from_iter(listing.simulated.then(|| SIMULATED.to_owned()));
-    for (nth, agent) in listing.agents.iter().enumerate().filter(|(_, a)| !a.metrics.is_empty()) {
+    let agents: Vec<_> = listing.agents.iter().filter(|agent| !agent.metrics.is_empty()).collect();
+    for (index, agent) in agents.iter().enumerate() {
         let heading = format!("{}  {}", agent.id, agent.name);
-        if let Some(twin) =
-            listing.agents[..nth].iter().find(|other| other.metrics == agent.metrics)
-        {
-            lines.push(format!("{heading}: the same as {}", twin.id));
+        if let Some(same) = agents[..index].iter().find(|other| other.metrics == agent.metrics) {
+            lines.push(format!("{heading}: the same as {}", same.id));
             continue;
         }
         lines.push(heading);
@@ -116,19 +117,18 @@ pub fn listing(listing: &Listing) -> String {
                 1 => String::new(),
                 count => format!(" [{count} instances]"),
             };
-            let (name, unit, block) = (&metric.name, metric.unit.name(), &metric.block);
-            lines.push(format!(
-                "  {name:width$}  {unit:16}  {block:15}  {}{instances}",
-                metric.description
-            ));
-            lines.extend(
-                metric.expression.iter().map(|formula| format!("  {:width$}  = {formula}", "")),
-            );
+            let Metric { name, block, description, .. } = &**metric;
+            let unit = metric.unit.name();
+            lines.push(format!("  {name:width$}  {unit:16}  {block:15}  {description}{instances}"));
+            if let Some(expression) = &metric.expression {
+                lines.push(format!("  {:width$}  = {expression}", ""));
+            }
         }
     }
     joined(&lines)
 }
 
+/// The lines as one text, with control characters replaced.
 pub fn joined(lines: &[String]) -> String {
     lines.iter().map(|line| printable(line.trim_end()).into_owned() + "\n").collect()
 }

@@ -1,4 +1,4 @@
-//! Frames. `assets/frame.schema.json` describes them.
+//! A frame as one line of JSON, which `assets/frame.schema.json` describes.
 
 use std::borrow::Cow;
 
@@ -33,8 +33,8 @@ impl<'a> From<&'a Frame> for FrameJson<'a> {
             host: &frame.host,
             simulated: frame.simulated,
             monitor_cpu: frame.monitor_cpu.map(Number),
-            agents: frame.agents.iter().map(|agent| AgentJson::new(agent, frame)).collect(),
-            events: frame.events.iter().map(EventJson::from).collect(),
+            agents: frame.agents.iter().map(|each| agent(each, frame)).collect(),
+            events: frame.events.iter().map(event).collect(),
         }
     }
 }
@@ -55,12 +55,12 @@ struct AgentJson<'a> {
     notes: Vec<&'a str>,
     metrics: Readings<'a>,
     verdict: Option<VerdictJson<'a>>,
-    odd_one_out: Option<OddityJson<'a>>,
+    odd_one_out: Option<OutlierJson<'a>>,
     processes: Vec<ProcessJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     processes_gap: Option<GapJson<'a>>,
     #[serde(flatten)]
-    topology: Option<WiringJson>,
+    topology: Option<TopologyJson>,
 }
 
 #[derive(Serialize)]
@@ -70,7 +70,7 @@ struct VerdictJson<'a> {
 }
 
 #[derive(Serialize)]
-struct OddityJson<'a> {
+struct OutlierJson<'a> {
     metric: &'a str,
     value: Number,
     typical: Number,
@@ -89,19 +89,17 @@ struct ProcessJson<'a> {
     metrics: Readings<'a>,
 }
 
-impl<'a> From<&'a Process> for ProcessJson<'a> {
-    fn from(Process { info, readings }: &'a Process) -> Self {
-        Self {
-            pid: info.pid,
-            name: info.name.as_deref(),
-            command: info.command.as_deref(),
-            uid: info.uid,
-            user: info.user.as_deref(),
-            job: info.job.as_deref(),
-            container: info.container.as_deref(),
-            pod: info.pod.as_deref(),
-            metrics: Readings(readings),
-        }
+fn process(Process { info, readings }: &Process) -> ProcessJson<'_> {
+    ProcessJson {
+        pid: info.pid,
+        name: info.name.as_deref(),
+        command: info.command.as_deref(),
+        uid: info.uid,
+        user: info.user.as_deref(),
+        job: info.job.as_deref(),
+        container: info.container.as_deref(),
+        pod: info.pod.as_deref(),
+        metrics: Readings(readings),
     }
 }
 
@@ -111,45 +109,40 @@ struct GapJson<'a> {
     detail: Option<Cow<'a, str>>,
 }
 
-impl<'a> AgentJson<'a> {
-    fn new(agent: &'a AgentFrame, frame: &Frame) -> Self {
-        let (id, identity, processes) = (agent.id(), &agent.agent.identity, &agent.processes);
-        Self {
-            id: id.to_string(),
-            kind: id.kind(),
-            name: &identity.name,
-            arch: identity.arch.as_deref(),
-            pci: identity.pci.map(|pci| pci.to_string()),
-            uuid: identity.uuid.as_deref(),
-            parent: id.parent().map(|parent| parent.to_string()),
-            hip_index: identity.hip_index,
-            compute_units: identity.compute_units,
-            state: agent.state.name(),
-            notes: agent.notes.iter().map(|note| &*note.text).collect(),
-            metrics: Readings(&agent.readings),
-            verdict: agent
-                .verdict
-                .as_ref()
-                .map(|v| VerdictJson { kind: v.kind.name(), evidence: &v.evidence }),
-            odd_one_out: agent.outlier.as_ref().map(|odd| OddityJson {
-                metric: &odd.metric,
-                value: Number(odd.value),
-                typical: Number(odd.typical),
-            }),
-            processes: processes.list.iter().map(ProcessJson::from).collect(),
-            processes_gap: processes
-                .gap
-                .as_ref()
-                .map(|gap| GapJson { gap: gap.kind.name(), detail: gap.detail() }),
-            topology: WiringJson::of(agent, frame),
-        }
+fn agent<'a>(agent: &'a AgentFrame, frame: &Frame) -> AgentJson<'a> {
+    let id = agent.id();
+    let identity = &agent.agent.identity;
+    let verdict = agent.verdict.as_ref();
+    let gap = agent.processes.gap.as_ref();
+    AgentJson {
+        id: id.to_string(),
+        kind: id.kind(),
+        name: &identity.name,
+        arch: identity.arch.as_deref(),
+        pci: identity.pci.map(|pci| pci.to_string()),
+        uuid: identity.uuid.as_deref(),
+        parent: id.parent().map(|parent| parent.to_string()),
+        hip_index: identity.hip_index,
+        compute_units: identity.compute_units,
+        state: agent.state.name(),
+        notes: agent.notes.iter().map(|note| &*note.text).collect(),
+        metrics: Readings(&agent.readings),
+        verdict: verdict.map(|v| VerdictJson { kind: v.kind.name(), evidence: &v.evidence }),
+        odd_one_out: agent.outlier.as_ref().map(|outlier| OutlierJson {
+            metric: &outlier.metric,
+            value: Number(outlier.value),
+            typical: Number(outlier.typical),
+        }),
+        processes: agent.processes.list.iter().map(process).collect(),
+        processes_gap: gap.map(|gap| GapJson { gap: gap.kind.name(), detail: gap.detail() }),
+        topology: topology(agent, frame),
     }
 }
 
 #[derive(Serialize)]
-struct WiringJson {
+struct TopologyJson {
     numa_node: Option<u32>,
-    /// As text, since it has more digits than most readers of JSON keep.
+    /// In hexadecimal, since most JSON parsers would round a 64-bit number.
     hive: Option<String>,
     peers: Vec<PeerJson>,
     links: Vec<LinkJson>,
@@ -172,30 +165,28 @@ struct LinkJson {
     capacity: Option<Number>,
 }
 
-impl WiringJson {
-    fn of(agent: &AgentFrame, frame: &Frame) -> Option<Self> {
-        let topology = agent.topology.as_ref()?;
-        let id = |pci: PciAddress| frame.gpu_at(pci).map(|gpu| gpu.id().to_string());
-        let link = |Link { port, peer, is_up, tx, rx, capacity }| LinkJson {
-            port,
-            peer: peer.map(|pci| id(pci).unwrap_or_else(|| pci.to_string())),
-            up: is_up,
-            tx: tx.ok().map(Number),
-            rx: rx.ok().map(Number),
-            capacity: capacity.map(Number),
-        };
-        let peers = topology.peers.iter().map(|peer| PeerJson {
-            id: id(peer.pci),
-            pci: peer.pci.to_string(),
-            capacity: peer.capacity.map(Number),
-        });
-        Some(Self {
-            numa_node: topology.numa_node,
-            hive: topology.hive.map(|id| format!("{id:016x}")),
-            peers: peers.collect(),
-            links: agent.links().into_iter().map(link).collect(),
-        })
-    }
+fn topology(agent: &AgentFrame, frame: &Frame) -> Option<TopologyJson> {
+    let topology = agent.topology.as_ref()?;
+    let id = |pci: PciAddress| frame.gpu_at(pci).map(|gpu| gpu.id().to_string());
+    let link = |Link { port, peer, is_up, tx, rx, capacity }| LinkJson {
+        port,
+        peer: peer.map(|pci| id(pci).unwrap_or_else(|| pci.to_string())),
+        up: is_up,
+        tx: tx.ok().map(Number),
+        rx: rx.ok().map(Number),
+        capacity: capacity.map(Number),
+    };
+    let peers = topology.peers.iter().map(|peer| PeerJson {
+        id: id(peer.pci),
+        pci: peer.pci.to_string(),
+        capacity: peer.capacity.map(Number),
+    });
+    Some(TopologyJson {
+        numa_node: topology.numa_node,
+        hive: topology.hive.map(|id| format!("{id:016x}")),
+        peers: peers.collect(),
+        links: agent.links().into_iter().map(link).collect(),
+    })
 }
 
 #[derive(Serialize)]
@@ -209,16 +200,14 @@ struct EventJson<'a> {
     count: u64,
 }
 
-impl<'a> From<&'a Event> for EventJson<'a> {
-    fn from(event: &'a Event) -> Self {
-        Self {
-            time: timestamp(event.time),
-            agent: event.agent.map(|agent| agent.to_string()),
-            kind: event.kind.name(),
-            severity: event.kind.severity(),
-            message: &event.message,
-            pid: event.pid,
-            count: event.count,
-        }
+fn event(event: &Event) -> EventJson<'_> {
+    EventJson {
+        time: timestamp(event.time),
+        agent: event.agent.map(|agent| agent.to_string()),
+        kind: event.kind.name(),
+        severity: event.kind.severity(),
+        message: &event.message,
+        pid: event.pid,
+        count: event.count,
     }
 }

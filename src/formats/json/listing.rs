@@ -1,37 +1,26 @@
-//! Catalogues.
+//! The output of `list` as JSON.
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Number, SCHEMA, line};
 use crate::formats::Listing;
-use crate::model::{Metric, Origin, Unit};
+use crate::model::{Dimension, Metric, Origin, Unit};
 
 pub fn listing(listing: &Listing) -> Vec<u8> {
-    let agents = listing.agents.iter().map(|agent| ListedJson {
-        id: &agent.id,
-        name: &agent.name,
-        notes: &agent.notes,
-        metrics: agent.metrics.iter().map(|metric| MetricJson::from(&**metric)).collect(),
-    });
-    line(&ListingJson { schema: SCHEMA, simulated: listing.simulated, agents: agents.collect() })
+    line(&ListingJson { schema: SCHEMA, listing })
+}
+
+pub fn metrics<S: Serializer>(metrics: &[Arc<Metric>], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(metrics.iter().map(|each| metric(each)))
 }
 
 #[derive(Serialize)]
 struct ListingJson<'a> {
     schema: u32,
-    simulated: bool,
-    agents: Vec<ListedJson<'a>>,
-}
-
-#[derive(Serialize)]
-struct ListedJson<'a> {
-    id: &'a str,
-    name: &'a str,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    notes: &'a [Arc<str>],
-    metrics: Vec<MetricJson<'a>>,
+    #[serde(flatten)]
+    listing: &'a Listing,
 }
 
 #[derive(Serialize)]
@@ -55,26 +44,22 @@ struct DimensionJson {
     size: usize,
 }
 
-impl<'a> From<&'a Metric> for MetricJson<'a> {
-    fn from(metric: &'a Metric) -> Self {
-        let dimensions = metric.dimensions.iter();
-        Self {
-            name: &metric.name,
-            unit: metric.unit,
-            block: &metric.block,
-            description: &metric.description,
-            expression: metric.expression.as_deref(),
-            instance_count: metric.instance_count(),
-            dimensions: dimensions
-                .map(|&(d, size)| DimensionJson { name: d.name(), size })
-                .collect(),
-            kind: match metric.origin {
-                Origin::Sensor => "sensor",
-                Origin::Counter(_) => "counter",
-                Origin::Derived { .. } => "derived",
-            },
-            default: metric.default,
-            peak: metric.peak.map(Number),
-        }
+fn metric(metric: &Metric) -> MetricJson<'_> {
+    let dimension = |&(d, size): &(Dimension, _)| DimensionJson { name: d.name(), size };
+    MetricJson {
+        name: &metric.name,
+        unit: metric.unit,
+        block: &metric.block,
+        description: &metric.description,
+        expression: metric.expression.as_deref(),
+        instance_count: metric.instance_count(),
+        dimensions: metric.dimensions.iter().map(dimension).collect(),
+        kind: match metric.origin {
+            Origin::Sensor => "sensor",
+            Origin::Counter(_) => "counter",
+            Origin::Derived { .. } => "derived",
+        },
+        default: metric.default,
+        peak: metric.peak.map(Number),
     }
 }

@@ -1,4 +1,4 @@
-//! The JSON format. Scripts depend on it: add fields freely, and never change one.
+//! The JSON format. Scripts depend on it: fields may be added, but never changed.
 
 mod frame;
 mod listing;
@@ -7,7 +7,7 @@ mod readings;
 use serde::{Serialize, Serializer};
 
 pub use self::frame::{FrameJson, frame};
-pub use self::listing::listing;
+pub use self::listing::{listing, metrics};
 pub use self::readings::Readings;
 
 pub const SCHEMA: u32 = 1;
@@ -23,8 +23,8 @@ pub struct Number(pub f64);
 
 impl Serialize for Number {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        const EXACT_UP_TO: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
-        if self.0.fract() == 0.0 && self.0.abs() <= EXACT_UP_TO {
+        const MAX_EXACT_INTEGER: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+        if self.0.fract() == 0.0 && self.0.abs() <= MAX_EXACT_INTEGER {
             serializer.serialize_i64(self.0 as i64)
         } else {
             serializer.serialize_f64(self.0)

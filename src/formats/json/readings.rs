@@ -1,4 +1,4 @@
-//! Readings and their instances.
+//! Readings and their instances as JSON.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ pub struct Readings<'a>(pub &'a [Reading]);
 
 impl Serialize for Readings<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|r| (&r.metric.name, ReadingJson::from(r))))
+        serializer.collect_map(self.0.iter().map(|r| (&r.metric.name, reading(r))))
     }
 }
 
@@ -34,19 +34,17 @@ struct ReadingJson<'a> {
     instances: Vec<InstanceJson>,
 }
 
-impl<'a> From<&'a Reading> for ReadingJson<'a> {
-    fn from(reading: &'a Reading) -> Self {
-        let gap = reading.value.as_ref().err();
-        Self {
-            value: reading.measured().map(Number),
-            unit: reading.metric.unit,
-            gap: gap.map(|gap| gap.kind.name()),
-            detail: gap.and_then(|gap| gap.detail()),
-            coverage: reading.coverage.map(Number),
-            limit: reading.limit.map(Number),
-            stddev: reading.stddev.map(Number),
-            instances: reading.instances.iter().map(InstanceJson::from).collect(),
-        }
+fn reading(reading: &Reading) -> ReadingJson<'_> {
+    let gap = reading.value.as_ref().err();
+    ReadingJson {
+        value: reading.measured().map(Number),
+        unit: reading.metric.unit,
+        gap: gap.map(|gap| gap.kind.name()),
+        detail: gap.and_then(|gap| gap.detail()),
+        coverage: reading.coverage.map(Number),
+        limit: reading.limit.map(Number),
+        stddev: reading.stddev.map(Number),
+        instances: reading.instances.iter().map(instance).collect(),
     }
 }
 
@@ -59,10 +57,8 @@ struct InstanceJson {
     gap: Option<&'static str>,
 }
 
-impl From<&Instance> for InstanceJson {
-    fn from(&Instance { at, value }: &Instance) -> Self {
-        Self { at, value: value.ok().map(Number), gap: value.err().map(|kind| kind.name()) }
-    }
+fn instance(&Instance { at, value }: &Instance) -> InstanceJson {
+    InstanceJson { at, value: value.ok().map(Number), gap: value.err().map(|kind| kind.name()) }
 }
 
 fn indices<S: Serializer>(at: &Position, serializer: S) -> Result<S::Ok, S::Error> {

@@ -2,106 +2,104 @@
 
 use std::sync::LazyLock;
 
-use super::jobs;
+use strum::EnumString;
+
+use super::job_ids;
 use super::page::{Labels, Page, Type};
+use crate::model::portable::ECC_UNCORRECTED;
 use crate::model::{AgentFrame, AgentId, Dimension, Frame, Position, State, Totals, Vendor};
 
+/// One of AMD's metrics, and how to make it from one of ours.
 struct Alias {
     name: &'static str,
     metric: &'static str,
-    takes: &'static str,
-    /// Our units in one of AMD's.
+    field: Field,
+    /// How many of our units make one of AMD's.
     scale: f64,
-    label: Option<(&'static str, &'static str)>,
+    /// A name and a value, both empty if there is no label.
+    label: (&'static str, &'static str),
+}
+
+type Values = Vec<(Position, f64)>;
+
+/// What an alias takes from our reading.
+#[derive(EnumString)]
+#[strum(serialize_all = "snake_case")]
+enum Field {
+    Value,
+    Limit,
+    Free,
+    Total,
+    Instances,
+    InstanceTotals,
 }
 
 static ALIASES: LazyLock<Vec<Alias>> = LazyLock::new(|| {
-    let rows = include_str!("../../../assets/amd/exporter_names.tsv")
-        .lines()
-        .filter(|line| !line.starts_with('#'));
-    let alias = |row: &'static str| {
-        let mut cells = row.split('\t');
-        let (name, metric, takes, scale) =
-            (cells.next()?, cells.next()?, cells.next()?, cells.next()?.parse().ok()?);
-        Some(Alias {
-            name,
-            metric,
-            takes,
-            scale,
-            label: cells.next().and_then(|label| label.split_once('=')),
-        })
-    };
-    rows.map(|row| alias(row).expect("the built-in names are valid")).collect()
+    let table = include_str!("../../../assets/amd/exporter_names.tsv");
+    let rows = table.lines().filter(|line| !line.starts_with('#'));
+    rows.map(|row| Alias::parse(row).expect("exporter_names.tsv is valid")).collect()
 });
 
 pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
-    let host = Labels::default()
-        .with("hostname", &frame.host)
-        .with_some("simulated", frame.simulated.then_some(true));
+    let host =
+        Labels::default().with("hostname", &frame.host).with_flag("simulated", frame.simulated);
     let is_amd = |agent: &&AgentFrame| agent.agent.identity.vendor == Some(Vendor::Amd);
-    page.add(
-        "gpu_nodes_total",
-        Type::Untyped,
-        "GPUs in the machine.",
-        &host,
-        frame.gpus().filter(is_amd).count() as f64,
-    );
+    let gpu_count = frame.gpus().filter(is_amd).count() as f64;
+    page.add("gpu_nodes_total", Type::Untyped, "GPUs in the machine.", &host, gpu_count);
     for agent in frame.agents.iter().filter(is_amd) {
-        // As in AMD's exporter, partition 0 stands for the whole of a GPU.
+        // In AMD's exporter, partition 0 stands for the whole GPU, so our partition 0 is left out.
         let AgentId::Gpu { index, partition: partition @ (None | Some(1..)) } = agent.id() else {
             continue;
         };
-        let identity = &agent.agent.identity;
-        let labels = (host.with("gpu_id", index))
+        let labels = host
+            .with("gpu_id", index)
             .with("gpu_partition_id", partition.unwrap_or(0))
-            .with_some("gpu_uuid", identity.uuid.as_ref())
-            .with("card_model", &identity.name)
-            .with("job_id", jobs(frame, agent));
+            .with_some("gpu_uuid", agent.agent.identity.uuid.as_ref())
+            .with("card_model", &agent.agent.identity.name)
+            .with("job_id", job_ids(frame, agent));
         let is_healthy = matches!(agent.state, State::Active | State::Asleep)
-            && agent.value("ecc.uncorrected") <= Some(0.0);
-        page.add(
-            "gpu_health",
-            Type::Untyped,
-            "1 if it answers and has had no uncorrectable error.",
-            &labels,
-            is_healthy.into(),
-        );
+            && agent.value(ECC_UNCORRECTED).is_none_or(|errors| errors <= 0.0);
+        let help = "1 if the GPU answers and has had no uncorrectable error.";
+        page.add("gpu_health", Type::Untyped, help, &labels, is_healthy.into());
         for alias in ALIASES.iter() {
-            let labels =
-                alias.label.map_or(labels.clone(), |(name, value)| labels.with(name, value));
+            let help = format!("From {}.", alias.metric);
+            let (name, value) = alias.label;
+            let labels = labels.with(name, value);
             for (at, value) in alias.values(agent, totals).unwrap_or_default() {
                 let labels = labels
                     .with_some("link_index", at.index(Dimension::Link))
                     .with_some("xcc_index", at.index(Dimension::Xcc));
-                page.add(
-                    alias.name,
-                    Type::Untyped,
-                    &format!("From {}.", alias.metric),
-                    &labels,
-                    value / alias.scale,
-                );
+                page.add(alias.name, Type::Untyped, &help, &labels, value / alias.scale);
             }
         }
     }
 }
 
 impl Alias {
-    fn values(
-        &self,
-        agent: &AgentFrame,
-        totals: Option<&dyn Totals>,
-    ) -> Option<Vec<(Position, f64)>> {
+    fn parse(row: &'static str) -> Option<Self> {
+        let mut cells = row.split('\t');
+        Some(Self {
+            name: cells.next()?,
+            metric: cells.next()?,
+            field: cells.next()?.parse().ok()?,
+            scale: cells.next()?.parse().ok()?,
+            label: cells.next().and_then(|label| label.split_once('=')).unwrap_or_default(),
+        })
+    }
+
+    fn values(&self, agent: &AgentFrame, totals: Option<&dyn Totals>) -> Option<Values> {
         let reading = agent.reading(self.metric)?;
-        let (value, instances) = (reading.measured()?, reading.coarse_instances());
-        let total = |at| Some((at, totals?.amount(agent.id(), self.metric, at)?));
-        let whole = match self.takes {
-            "instances" => return Some(instances.collect()),
-            "instance_totals" => return instances.map(|(at, _)| total(at)).collect(),
-            "total" => total(Position::default())?.1,
-            "limit" => reading.limit?,
-            "free" => reading.limit? - value,
-            _ => value,
-        };
-        Some(vec![(Position::default(), whole)])
+        let value = reading.measured()?;
+        let instances = reading.coarse_instances();
+        let total = |at| totals?.amount(agent.id(), self.metric, at);
+        let whole = |value| Some(vec![(Position::default(), value)]);
+        match self.field {
+            Field::Value => whole(value),
+            Field::Limit => whole(reading.limit?),
+            Field::Free => whole(reading.limit? - value),
+            Field::Total => whole(total(Position::default())?),
+            Field::Instances => Some(instances.collect()),
+            Field::InstanceTotals => instances.map(|(at, _)| Some((at, total(at)?))).collect(),
+        }
     }
 }

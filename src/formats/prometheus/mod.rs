@@ -1,4 +1,4 @@
-//! A frame for Prometheus. A gap is a series that is left out.
+//! A frame in Prometheus's text format. A metric that has a gap is left out.
 
 mod amd;
 pub mod names;
@@ -8,14 +8,16 @@ pub mod scrapes;
 mod series;
 
 use std::collections::BTreeSet;
+use std::iter;
 
 use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
-use self::names::{Part, family};
+use self::names::{MetricKind, Part, family};
 use self::page::{Labels, Page, Type};
 pub use self::series::Series;
 use crate::model::{
-    AgentFrame, Frame, Metric, Position, Process, Reading, Totals, portable, since_epoch,
+    AgentFrame, AgentId, Frame, Identity, Metric, Position, Process, Reading, Totals, portable,
+    since_epoch,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,44 +31,36 @@ pub enum MetricNames {
     Amd,
 }
 
-/// Without `totals`, as for a single frame, there are only the counts that the driver keeps.
+/// Without `totals`, as for a single frame, the only counters are those that the driver keeps.
 pub fn exposition(frame: &Frame, totals: Option<&dyn Totals>, names: MetricNames) -> String {
-    let host = Labels::default()
-        .with("host", &frame.host)
-        .with_some("simulated", frame.simulated.then_some(true));
+    let host = Labels::default().with("host", &frame.host).with_flag("simulated", frame.simulated);
     let mut exposition =
-        Exposition { page: Page::default(), frame, totals, described: BTreeSet::new(), host };
-    exposition.machine();
-    frame.agents.iter().for_each(|agent| exposition.agent(agent));
+        Exposition { page: Page::default(), frame, totals, host, described: BTreeSet::new() };
+    exposition.add_host();
+    for agent in &frame.agents {
+        exposition.add_agent(agent);
+    }
     if names == MetricNames::Amd {
         amd::add(&mut exposition.page, frame, totals);
     }
     exposition.page.finish()
 }
 
-/// The metric that `rate` adds up to, if it adds up.
+/// The metric that is the integral of `rate` over time, if that has a meaning.
 fn total_of(rate: &Metric) -> Option<Metric> {
-    let total = if rate.name == portable::POWER_DRAW {
-        Metric {
-            description: "Energy used while it has been watched.".into(),
-            ..portable::metric(portable::ENERGY)
-        }
-    } else {
-        rate.has_total().then(|| rate.as_total())?
-    };
-    Some(Metric { is_cumulative: true, ..total })
+    if rate.name == portable::POWER_DRAW {
+        let description = "Energy used since monitoring began.".into();
+        let energy = portable::metric(portable::ENERGY);
+        return Some(Metric { description, is_cumulative: true, ..energy });
+    }
+    rate.has_total().then(|| Metric { is_cumulative: true, ..rate.as_total() })
 }
 
-/// The Slurm jobs on an agent or on its partitions.
-fn jobs(frame: &Frame, agent: &AgentFrame) -> String {
-    let own = frame
-        .agents
-        .iter()
-        .filter(|other| other.id() == agent.id() || other.id().parent() == Some(agent.id()));
-    let jobs: BTreeSet<_> = own
-        .flat_map(|own| &own.processes.list)
-        .filter_map(|process| process.info.job.as_deref())
-        .collect();
+/// The Slurm jobs on an agent or on its partitions, separated by commas.
+fn job_ids(frame: &Frame, agent: &AgentFrame) -> String {
+    let partitions = frame.agents.iter().filter(|other| other.id().parent() == Some(agent.id()));
+    let processes = iter::once(agent).chain(partitions).flat_map(|agent| &agent.processes.list);
+    let jobs: BTreeSet<_> = processes.filter_map(|process| process.info.job.as_deref()).collect();
     Vec::from_iter(jobs).join(",")
 }
 
@@ -75,193 +69,148 @@ struct Exposition<'a> {
     frame: &'a Frame,
     totals: Option<&'a dyn Totals>,
     host: Labels,
-    described: BTreeSet<(&'a str, bool)>,
+    /// The metrics that have their `rocount_metric_info` already.
+    described: BTreeSet<(&'a str, MetricKind)>,
 }
 
 impl<'a> Exposition<'a> {
-    fn machine(&mut self) {
+    fn add_host(&mut self) {
         let Self { page, frame, host, .. } = self;
-        page.add(
-            names::FRAME_TIME,
-            Type::Gauge,
-            "When these values were sampled.",
-            host,
-            since_epoch(frame.time).as_millis() as f64 / 1e3,
-        );
-        page.state(
-            "rocount_build_info",
-            "The version of rocount-top.",
-            &host.with("version", env!("CARGO_PKG_VERSION")),
-        );
+        let time = since_epoch(frame.time).as_millis() as f64 / 1e3;
+        page.add(names::FRAME_TIME, Type::Gauge, "When these values were sampled.", host, time);
+        let version = host.with("version", env!("CARGO_PKG_VERSION"));
+        page.add_info("rocount_build_info", "The version of rocount-top.", &version);
         if let Some(percent) = frame.monitor_cpu {
-            page.add(
-                "rocount_monitor_cpu_ratio",
-                Type::Gauge,
-                "The share of one core that the monitor uses.",
-                host,
-                percent / 100.0,
-            );
+            let help = "The share of one core that the monitor uses.";
+            page.add("rocount_monitor_cpu_ratio", Type::Gauge, help, host, percent / 100.0);
         }
         let Some(totals) = self.totals else { return };
-        // A series must exist before its first event, or `increase` would miss that one.
+        // This includes counts of 0: `increase` misses an event that creates its series.
         for (agent, kind, count) in totals.event_counts(frame) {
             let labels = host
                 .with_some("agent", agent)
                 .with("kind", kind.name())
                 .with("severity", kind.severity().name());
-            page.add(
-                "rocount_events_total",
-                Type::Counter,
-                "Events of each kind.",
-                &labels,
-                count as f64,
-            );
+            let help = "Events of each kind.";
+            page.add("rocount_events_total", Type::Counter, help, &labels, count as f64);
         }
     }
 
-    fn agent(&mut self, agent: &'a AgentFrame) {
-        let (identity, topology) = (&agent.agent.identity, agent.topology.as_deref());
-        let placed = self
-            .host
-            .with("agent", agent.id())
-            .with_some("pci", identity.pci)
-            .with_some("partition", identity.partition);
-        let labels = placed.with("job_id", jobs(self.frame, agent));
-        let facts = (labels.with("name", &identity.name))
+    fn add_agent(&mut self, agent: &'a AgentFrame) {
+        let Identity { pci, partition, .. } = agent.agent.identity;
+        let labels = self.host.with("agent", agent.id());
+        let labels = labels.with_some("pci", pci).with_some("partition", partition);
+        let with_job = labels.with("job_id", job_ids(self.frame, agent));
+        self.add_status(agent, &with_job);
+        for peer in agent.peers() {
+            let ports = Vec::from_iter(peer.ports.iter().map(u16::to_string)).join(",");
+            let labels = labels.with("peer", peer.pci).with("ports", ports);
+            self.page.add_info(names::PEER_INFO, "A GPU that is one link away.", &labels);
+        }
+        for reading in &agent.readings {
+            self.add_reading(agent.id(), reading, &labels, &with_job);
+        }
+        if let Some(gap) = &agent.processes.gap {
+            let help = "Why the list of processes may be incomplete.";
+            self.page.add_info(names::PROCESS_LIST_GAP, help, &labels.with("gap", gap.kind.name()));
+        }
+        for process in &agent.processes.list {
+            self.add_process(process, &labels);
+        }
+    }
+
+    /// Adds the agent's identity, state and verdict.
+    fn add_status(&mut self, agent: &AgentFrame, labels: &Labels) {
+        let identity = &agent.agent.identity;
+        let topology = agent.topology.as_deref();
+        let hive = topology.and_then(|topology| topology.hive);
+        let info = labels
+            .with("name", &identity.name)
             .with_some("arch", identity.arch.as_ref())
             .with_some("uuid", identity.uuid.as_ref())
             .with_some("hip_index", identity.hip_index)
             .with_some("compute_units", identity.compute_units)
-            .with_some("integrated", identity.integrated.then_some(true))
+            .with_flag("integrated", identity.integrated)
             .with_some("numa_node", topology.and_then(|topology| topology.numa_node))
-            .with_some(
-                "hive",
-                topology.and_then(|topology| topology.hive).map(|id| format!("{id:016x}")),
-            );
-        self.page.state(names::AGENT_INFO, "What each agent is.", &facts);
-        self.page.state(
-            names::AGENT_STATE,
-            "Whether it is active, asleep, unresponsive or gone.",
-            &labels.with("state", agent.state.name()),
-        );
+            .with_some("hive", hive.map(|id| format!("{id:016x}")));
+        self.page.add_info(names::AGENT_INFO, "The model and identifiers of an agent.", &info);
+        let help = "Whether the agent is active, asleep, unresponsive or gone.";
+        self.page.add_info(names::AGENT_STATE, help, &labels.with("state", agent.state.name()));
         if let Some(verdict) = &agent.verdict {
-            self.page.state(
-                names::VERDICT,
-                "What limits the GPU.",
-                &labels.with("kind", verdict.kind.name()),
-            );
+            let labels = labels.with("kind", verdict.kind.name());
+            self.page.add_info(names::VERDICT, "What limits the GPU.", &labels);
         }
-        if let Some(odd) = &agent.outlier {
-            self.page.state(
-                names::ODD_ONE_OUT,
-                "The metric in which a GPU differs from its peers.",
-                &labels.with("metric", &odd.metric),
-            );
+        if let Some(outlier) = &agent.outlier {
+            let help = "The metric in which a GPU differs from its peers.";
+            self.page.add_info(names::ODD_ONE_OUT, help, &labels.with("metric", &outlier.metric));
         }
-        for peer in agent.peers() {
-            let ports = Vec::from_iter(peer.ports.iter().map(u16::to_string)).join(",");
-            self.page.state(
-                names::PEER_INFO,
-                "A GPU that is one link away.",
-                &placed.with("peer", peer.pci).with("ports", ports),
-            );
-        }
-        agent.readings.iter().for_each(|reading| self.reading(agent, reading, &placed, &labels));
-        if let Some(gap) = &agent.processes.gap {
-            self.page.state(
-                names::PROCESS_LIST_GAP,
-                "Why the list of processes may lack some.",
-                &placed.with("gap", gap.kind.name()),
-            );
-        }
-        for Process { info: task, readings } in &agent.processes.list {
-            let labels = (placed.with("pid", task.pid))
-                .with_some("name", task.name.as_ref())
-                .with_some("uid", task.uid)
-                .with_some("user", task.user.as_ref())
-                .with_some("job_id", task.job.as_ref())
-                .with_some("container_id", task.container.as_ref())
-                .with_some("pod_uid", task.pod.as_ref());
-            self.page.state(names::PROCESS_INFO, "A process that uses the agent.", &labels);
-            for (reading, value) in
-                readings.iter().filter_map(|reading| Some((reading, reading.measured()?)))
-            {
-                self.describe(&reading.metric, true);
-                self.add(&reading.metric, Part::OfProcess, &labels, value);
+    }
+
+    fn add_process(&mut self, Process { info, readings }: &'a Process, agent: &Labels) {
+        let labels = agent
+            .with("pid", info.pid)
+            .with_some("name", info.name.as_ref())
+            .with_some("uid", info.uid)
+            .with_some("user", info.user.as_ref())
+            .with_some("job_id", info.job.as_ref())
+            .with_some("container_id", info.container.as_ref())
+            .with_some("pod_uid", info.pod.as_ref());
+        self.page.add_info(names::PROCESS_INFO, "A process that uses the agent.", &labels);
+        for reading in readings {
+            if let Some(value) = reading.measured() {
+                self.describe(&reading.metric, MetricKind::Process);
+                self.add_value(&reading.metric, Part::OfProcess, &labels, value);
             }
         }
     }
 
-    /// A total outlives a job. Labelled with one, it would come back later and be counted twice.
-    fn reading(
-        &mut self,
-        agent: &AgentFrame,
-        reading: &'a Reading,
-        placed: &Labels,
-        with_job: &Labels,
-    ) {
-        let (metric, Some(whole)) = (&*reading.metric, reading.measured()) else { return };
-        self.describe(metric, false);
-        let (total, labels) =
-            (total_of(metric), if metric.is_cumulative { placed } else { with_job });
+    /// `job` has the agent's labels with its job id, and `plain` has them without.
+    fn add_reading(&mut self, agent: AgentId, reading: &'a Reading, plain: &Labels, job: &Labels) {
+        let Some(whole) = reading.measured() else { return };
+        let metric = &*reading.metric;
+        let kind = if metric.is_sensor() { MetricKind::Sensor } else { MetricKind::Counter };
+        self.describe(metric, kind);
+        // Totals get no job label. They outlive jobs, and a series that ends and then comes back
+        // is counted twice.
+        let labels = if metric.is_cumulative { plain } else { job };
+        let total = total_of(metric);
         for (at, value) in
-            [(Position::default(), whole)].into_iter().chain(reading.coarse_instances())
+            iter::once((Position::default(), whole)).chain(reading.coarse_instances())
         {
             let part = if at == Position::default() { Part::Value } else { Part::Instances };
-            let indexed = |labels: &Labels| {
-                at.indices().fold(labels.clone(), |labels, (dimension, index)| {
-                    labels.with(names::label(dimension), index)
-                })
-            };
-            self.add(metric, part, &indexed(labels), value);
-            let amount = self.totals.and_then(|totals| totals.amount(agent.id(), &metric.name, at));
-            total
-                .iter()
-                .zip(amount)
-                .for_each(|(total, amount)| self.add(total, part, &indexed(placed), amount));
+            self.add_value(metric, part, &labels.with_position(at), value);
+            let amount = self.totals.and_then(|totals| totals.amount(agent, &metric.name, at));
+            if let (Some(total), Some(amount)) = (&total, amount) {
+                self.add_value(total, part, &plain.with_position(at), amount);
+            }
         }
-        reading.limit.into_iter().for_each(|limit| self.add(metric, Part::Limit, labels, limit));
-        reading
-            .coverage
-            .into_iter()
-            .for_each(|share| self.add(metric, Part::Coverage, labels, share));
+        if let Some(limit) = reading.limit {
+            let help = format!("The most that {} can be.", metric.name);
+            let limit = limit / names::scale(metric.unit);
+            self.page.add(&family(metric, Part::Limit), Type::Gauge, &help, labels, limit);
+        }
+        if let Some(share) = reading.coverage {
+            let help = format!("The share of the time for which {} was counted.", metric.name);
+            self.page.add(&family(metric, Part::Coverage), Type::Gauge, &help, labels, share);
+        }
     }
 
-    fn add(&mut self, metric: &Metric, part: Part, labels: &Labels, value: f64) {
-        let (scaled, kind) = (
-            value / names::scale(metric.unit),
-            if metric.is_cumulative { Type::Counter } else { Type::Gauge },
-        );
-        let (kind, help, value) = match part {
-            Part::Limit => (Type::Gauge, &format!("The most that {} can be.", metric.name), scaled),
-            Part::Coverage => (
-                Type::Gauge,
-                &format!("The share of the time for which {} was counted.", metric.name),
-                value,
-            ),
-            _ => (kind, &metric.description, scaled),
-        };
-        self.page.add(family(metric, part), kind, help, labels, value);
+    fn add_value(&mut self, metric: &Metric, part: Part, labels: &Labels, value: f64) {
+        let kind = if metric.is_cumulative { Type::Counter } else { Type::Gauge };
+        let value = value / names::scale(metric.unit);
+        self.page.add(&family(metric, part), kind, &metric.description, labels, value);
     }
 
-    fn describe(&mut self, metric: &'a Metric, is_of_process: bool) {
-        if self.described.insert((&metric.name, is_of_process)) {
-            let kind = match is_of_process {
-                true => "process",
-                false if metric.is_sensor() => "sensor",
-                false => "counter",
-            };
+    fn describe(&mut self, metric: &'a Metric, kind: MetricKind) {
+        if self.described.insert((&metric.name, kind)) {
             let labels = self
                 .host
                 .with("metric", &metric.name)
                 .with("unit", metric.unit.name())
-                .with("kind", kind);
-            let labels = labels.with_some("accumulates", metric.is_cumulative.then_some(true));
-            self.page.state(
-                names::METRIC_INFO,
-                "Each metric's name and unit in rocount-top.",
-                &labels,
-            );
+                .with("kind", kind)
+                .with_flag("accumulates", metric.is_cumulative);
+            let help = "Each metric's name and unit in rocount-top.";
+            self.page.add_info(names::METRIC_INFO, help, &labels);
         }
     }
 }

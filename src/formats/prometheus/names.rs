@@ -1,5 +1,7 @@
 //! The names of our metrics in Prometheus. The fleet view reads them back by the same rules.
 
+use strum::{Display, EnumString};
+
 use crate::model::{Dimension, Metric, Unit};
 
 pub const PREFIX: &str = "rocount_";
@@ -13,20 +15,28 @@ pub const PEER_INFO: &str = "rocount_peer_info";
 pub const VERDICT: &str = "rocount_verdict";
 pub const ODD_ONE_OUT: &str = "rocount_odd_one_out";
 
-/// Which of a metric's families.
+/// The `kind` label of [`METRIC_INFO`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum MetricKind {
+    Sensor,
+    Counter,
+    Process,
+}
+
+/// Each part of a reading has a family of its own in Prometheus.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Value,
     Limit,
     Coverage,
-    /// A series for each instance, apart so that a sum over either family counts all once.
+    /// Kept apart from `Value`, so that a sum over either family counts everything once.
     Instances,
     OfProcess,
 }
 
 pub fn family(metric: &Metric, part: Part) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric();
-    let words = metric.name.split(|c| !is_plain(c)).filter(|word| !word.is_empty());
+    let words = metric.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
     let stem = Vec::from_iter(words).join("_").to_lowercase();
     let unit = match metric.unit {
         Unit::Count => String::new(),
@@ -48,7 +58,7 @@ pub fn scale(unit: Unit) -> f64 {
     if unit == Unit::Percent { 100.0 } else { 1.0 }
 }
 
-/// Prometheus keeps `instance` for the target.
+/// The label for a dimension. Prometheus reserves `instance` for the scraped target.
 pub fn label(dimension: Dimension) -> &'static str {
     if dimension == Dimension::Instance { "index" } else { dimension.name() }
 }

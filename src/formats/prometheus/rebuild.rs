@@ -1,4 +1,4 @@
-//! Makes a frame again from the series that `serve` made of one.
+//! Rebuilds a frame from the series that `serve` exported for it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -6,47 +6,40 @@ use std::time::{Duration, SystemTime};
 
 use strum::VariantArray;
 
-use super::names::{Part, family};
+use super::names::{MetricKind, Part, family};
 use super::scrapes::Sample;
 use super::{Series, names};
 use crate::model::display::printable;
 use crate::model::{
-    Agent, AgentFrame, AgentId, Dimension, Frame, GapKind, Identity, Instance, Metric, Origin,
-    Outlier, Peer, Position, Process, ProcessInfo, Reading, Topology, USAGES, Unit, Verdict,
-    VerdictKind, portable,
+    Agent, AgentFrame, AgentId, AgentKind, Dimension, Frame, GapKind, Identity, Instance, Metric,
+    Origin, Outlier, Peer, Position, Process, ProcessInfo, Reading, Topology, USAGES, Unit,
+    Verdict, portable,
 };
 
-/// What each family of series is a part of.
+/// Keeps arithmetic on a nonsensical timestamp from overflowing. It is in the year 2248.
+const MAX_TIME_MILLIS: u64 = u64::MAX >> 21;
+
+/// For each Prometheus family, the metric and the part of its reading that the family holds.
 #[derive(Default)]
 pub struct Families(HashMap<String, (Arc<Metric>, Part)>);
 
 impl Families {
     pub const QUERY: &str = "group by (metric, unit, kind, accumulates) (rocount_metric_info)";
 
-    /// From the answer to [`Self::QUERY`].
-    pub fn learn(&mut self, described: &[Series]) {
-        for series in described {
-            let unit = series.label("unit").and_then(|name| name.parse::<Unit>().ok());
-            let Some((name, unit)) = series.label("metric").zip(unit) else { continue };
-            let (origin, parts): (_, &[_]) = match series.label("kind") {
-                Some("process") => (Origin::Sensor, &[Part::OfProcess]),
-                Some("sensor") => (Origin::Sensor, &[Part::Value, Part::Limit, Part::Instances]),
-                _ => (
-                    Origin::Counter(Vec::new()),
-                    &[Part::Value, Part::Limit, Part::Instances, Part::Coverage],
-                ),
+    /// Adds the metrics in an answer to [`Self::QUERY`].
+    pub fn learn(&mut self, answer: &[Series]) {
+        for info in answer {
+            let kind = info.parsed("kind").unwrap_or(MetricKind::Counter);
+            let Some(metric) = metric(info, kind).map(Arc::new) else { continue };
+            let parts: &[Part] = match kind {
+                MetricKind::Process => &[Part::OfProcess],
+                MetricKind::Sensor => &[Part::Value, Part::Limit, Part::Instances],
+                MetricKind::Counter => &[Part::Value, Part::Limit, Part::Instances, Part::Coverage],
             };
-            let known = portable::find(name)
-                .cloned()
-                .filter(|known| known.unit == unit && origin == Origin::Sensor);
-            let metric =
-                known.unwrap_or_else(|| Metric::new(&printable(name), unit, "", "", origin));
-            let metric =
-                Arc::new(Metric { is_cumulative: series.label("accumulates").is_some(), ..metric });
             for &part in parts {
-                // A sensor may have the name of another's limit, and then has its value too.
+                // A sensor `x.limit` has the same family as the limit of `x`. The limit wins.
                 let entry = self.0.entry(family(&metric, part)).or_insert((metric.clone(), part));
-                if part == Part::Limit && entry.1 != part {
+                if part == Part::Limit && entry.1 != Part::Limit {
                     *entry = (metric.clone(), part);
                 }
             }
@@ -55,169 +48,172 @@ impl Families {
 
     /// The families of these metrics' values and limits.
     pub fn of(&self, metrics: &[&str]) -> impl Iterator<Item = &str> {
-        let is_wanted = |(metric, part): &(Arc<Metric>, Part)| {
-            matches!(part, Part::Value | Part::Limit) && metrics.contains(&&*metric.name)
-        };
-        self.0.iter().filter(move |(_, entry)| is_wanted(entry)).map(|(name, _)| name.as_str())
+        let wanted = self.0.iter().filter(|(_, (metric, part))| {
+            matches!(part, Part::Value | Part::Limit) && metrics.contains(&metric.name.as_str())
+        });
+        wanted.map(|(family, _)| family.as_str())
     }
 
-    /// `None` unless the samples of one host have its frame's time among them.
+    /// The frame in one scrape of one host. `None` if the frame's time is not among `samples`.
     pub fn frame(&self, samples: &[Sample], window: Duration) -> Option<Frame> {
         let &(stamp, seconds) =
             samples.iter().find(|(series, _)| series.name() == names::FRAME_TIME)?;
         let mut by_agent = BTreeMap::<AgentId, Vec<Sample>>::new();
-        for &sample in samples {
-            if let Some(id) = sample.0.label("agent").and_then(|id| id.parse().ok()) {
-                by_agent.entry(id).or_default().push(sample);
+        for &(series, value) in samples {
+            if let Some(id) = series.parsed("agent") {
+                by_agent.entry(id).or_default().push((series, value));
             }
         }
         let mut agents: Vec<_> =
             by_agent.iter().filter_map(|(&id, samples)| self.agent(id, samples)).collect();
-        for &(series, _) in samples.iter().filter(|(series, _)| series.name() == names::ODD_ONE_OUT)
-        {
-            mark_odd(&mut agents, series);
+        for index in 0..agents.len() {
+            let info = named(&by_agent[&agents[index].id()], names::ODD_ONE_OUT);
+            let outliers = info.filter_map(|info| outlier(&agents[index], &agents, info));
+            agents[index].outlier = outliers.last();
         }
-        let time = SystemTime::UNIX_EPOCH
-            + Duration::from_millis(((seconds * 1e3).round() as u64).min(u64::MAX >> 21));
-        let frame =
-            Frame::new(time, window, text(stamp, "host").unwrap_or_default().into(), agents);
+        let millis = ((seconds * 1e3).round() as u64).min(MAX_TIME_MILLIS);
+        let time = SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+        let frame = Frame::new(time, window, stamp.text("host").unwrap_or_default().into(), agents);
         Some(Frame { simulated: stamp.label("simulated").is_some(), ..frame })
     }
 
     fn agent(&self, id: AgentId, samples: &[Sample]) -> Option<AgentFrame> {
-        let named = |name| {
-            samples.iter().map(|&(series, _)| series).filter(move |series| series.name() == name)
-        };
-        let word = |name, label| named(name).next().and_then(|series| series.label(label));
-        let info = named(names::AGENT_INFO).next()?;
+        let first = |name| named(samples, name).next();
+        let info = first(names::AGENT_INFO)?;
         let mut agent = AgentFrame::new(Arc::new(Agent { id, identity: identity(info) }));
-        agent.state = word(names::AGENT_STATE, "state")?.parse().ok()?;
-        if matches!(id, AgentId::Gpu { partition: None, .. }) {
-            let hive = info.label("hive").and_then(|id| u64::from_str_radix(id, 16).ok());
-            let peers = named(names::PEER_INFO).filter_map(peer).collect();
-            agent.topology =
-                Some(Arc::new(Topology { hive, numa_node: number(info, "numa_node"), peers }));
+        agent.state = first(names::AGENT_STATE)?.parsed("state")?;
+        // The analyzer adds the evidence.
+        let verdict = first(names::VERDICT).and_then(|series| series.parsed("kind"));
+        agent.verdict = verdict.map(|kind| Verdict { kind, evidence: String::new() });
+        if id.kind() == AgentKind::Gpu {
+            agent.topology = Some(Arc::new(Topology {
+                hive: info.label("hive").and_then(|id| u64::from_str_radix(id, 16).ok()),
+                numa_node: info.parsed("numa_node"),
+                peers: named(samples, names::PEER_INFO).filter_map(peer).collect(),
+            }));
         }
-        for info in named(names::PROCESS_INFO) {
-            number(info, "pid").map(|pid| process(&mut agent, info, pid));
+        let gap = first(names::PROCESS_LIST_GAP).and_then(|series| series.parsed::<GapKind>("gap"));
+        agent.processes.gap = gap.map(Into::into);
+        for info in named(samples, names::PROCESS_INFO) {
+            find_or_add_process(&mut agent.processes.list, info);
         }
-        let gap = word(names::PROCESS_LIST_GAP, "gap");
-        agent.processes.gap = gap.and_then(|name| name.parse::<GapKind>().ok()).map(Into::into);
         for &(series, value) in samples {
             if let Some((metric, part)) = self.0.get(series.name()) {
-                add(&mut agent, series, metric, *part, value);
+                add_sample(&mut agent, series, metric, *part, value);
             }
         }
-        agent.readings.iter_mut().for_each(|reading| reading.instances.sort_by_key(|one| one.at));
-        let place =
-            |reading: &Reading| USAGES.iter().position(|usage| usage.name == reading.metric.name);
-        agent.processes.list.iter_mut().for_each(|process| process.readings.sort_by_key(place));
-        let kind = word(names::VERDICT, "kind").and_then(|name| name.parse::<VerdictKind>().ok());
-        // The analyzer adds the evidence.
-        agent.verdict = kind.map(|kind| Verdict { kind, evidence: String::new() });
+        for reading in &mut agent.readings {
+            reading.instances.sort_by_key(|instance| instance.at);
+        }
+        for process in &mut agent.processes.list {
+            process.readings.sort_by_key(|r| USAGES.iter().position(|u| u.name == r.metric.name));
+        }
         Some(agent)
     }
 }
 
-fn text(series: &Series, label: &str) -> Option<String> {
-    series.label(label).map(|text| printable(text).into())
+fn named<'s>(samples: &[Sample<'s>], name: &str) -> impl Iterator<Item = &'s Series> {
+    samples.iter().map(|&(series, _)| series).filter(move |series| series.name() == name)
 }
 
-fn number<T: std::str::FromStr>(series: &Series, label: &str) -> Option<T> {
-    series.label(label)?.parse().ok()
+/// A portable sensor gets its full declaration back. Of others, only the labels are known.
+fn metric(info: &Series, kind: MetricKind) -> Option<Metric> {
+    let name = info.label("metric")?;
+    let unit = info.parsed("unit")?;
+    let bare = |origin| Metric::new(&printable(name), unit, "", "", origin);
+    let metric = match portable::find(name) {
+        _ if kind == MetricKind::Counter => bare(Origin::Counter(Vec::new())),
+        Some(declared) if declared.unit == unit => declared.clone(),
+        _ => bare(Origin::Sensor),
+    };
+    Some(Metric { is_cumulative: info.label("accumulates").is_some(), ..metric })
 }
 
 fn identity(info: &Series) -> Identity {
     Identity {
         vendor: None,
-        name: text(info, "name").unwrap_or_default(),
-        arch: text(info, "arch"),
-        pci: number(info, "pci"),
-        uuid: text(info, "uuid"),
-        hip_index: number(info, "hip_index"),
-        partition: number(info, "partition"),
-        compute_units: number(info, "compute_units"),
+        name: info.text("name").unwrap_or_default(),
+        arch: info.text("arch"),
+        pci: info.parsed("pci"),
+        uuid: info.text("uuid"),
+        hip_index: info.parsed("hip_index"),
+        partition: info.parsed("partition"),
+        compute_units: info.parsed("compute_units"),
         integrated: info.label("integrated").is_some(),
     }
 }
 
 fn peer(info: &Series) -> Option<Peer> {
     let ports = info.label("ports").unwrap_or_default().split(',').flat_map(str::parse).collect();
-    Some(Peer { pci: number(info, "peer")?, capacity: None, ports })
+    Some(Peer { pci: info.parsed("peer")?, capacity: None, ports })
 }
 
-fn add(agent: &mut AgentFrame, series: &Series, metric: &Arc<Metric>, part: Part, value: f64) {
-    let scaled = value * names::scale(metric.unit);
-    // Undoes what dividing by 100 did to the last digit.
-    let scaled = if metric.unit == Unit::Percent { (scaled * 1e10).round() / 1e10 } else { scaled };
-    if part == Part::OfProcess {
-        return number(series, "pid").into_iter().for_each(|pid| {
-            process(agent, series, pid).readings.push(Reading::new(metric, Ok(scaled)))
-        });
+fn position(series: &Series) -> Position {
+    Dimension::VARIANTS.iter().fold(Position::default(), |at, &dimension| {
+        series.parsed(names::label(dimension)).map_or(at, |index| at.with(dimension, index))
+    })
+}
+
+fn add_sample(agent: &mut AgentFrame, series: &Series, metric: &Arc<Metric>, part: Part, raw: f64) {
+    let mut value = raw * names::scale(metric.unit);
+    if metric.unit == Unit::Percent {
+        // Removes the rounding error of dividing by 100 and multiplying again.
+        value = (value * 1e10).round() / 1e10;
     }
-    let at = agent
-        .readings
-        .iter()
-        .position(|reading| reading.metric.name == metric.name)
-        .unwrap_or_else(|| {
-            agent.readings.push(Reading::new(
-                metric,
-                Err(GapKind::NotScheduled.because("Prometheus has no value of it")),
-            ));
-            agent.readings.len() - 1
-        });
-    let reading = &mut agent.readings[at];
+    let readings = &mut agent.readings;
     match part {
-        Part::Limit => reading.limit = Some(scaled),
-        Part::Coverage => reading.coverage = Some(value),
+        Part::Value => find_or_add_reading(readings, metric).value = Ok(value),
+        Part::Limit => find_or_add_reading(readings, metric).limit = Some(value),
+        Part::Coverage => find_or_add_reading(readings, metric).coverage = Some(raw),
         Part::Instances => {
-            let indices = Dimension::VARIANTS
-                .iter()
-                .copied()
-                .filter_map(|d| Some((d, number(series, names::label(d))?)));
-            let at = indices
-                .fold(Position::default(), |at, (dimension, index)| at.with(dimension, index));
-            reading.instances.push(Instance { at, value: Ok(scaled) });
+            let instance = Instance { at: position(series), value: Ok(value) };
+            find_or_add_reading(readings, metric).instances.push(instance);
         }
-        _ => reading.value = Ok(scaled),
+        Part::OfProcess => {
+            if let Some(process) = find_or_add_process(&mut agent.processes.list, series) {
+                process.readings.push(Reading::new(metric, Ok(value)));
+            }
+        }
     }
 }
 
-fn process<'a>(agent: &'a mut AgentFrame, series: &Series, pid: u32) -> &'a mut Process {
-    let list = &mut agent.processes.list;
-    let at = list.iter().position(|process| process.info.pid == pid).unwrap_or_else(|| {
-        let [name, user, job, container, pod] =
-            ["name", "user", "job_id", "container_id", "pod_uid"].map(|label| text(series, label));
-        let task = ProcessInfo {
-            name,
-            uid: number(series, "uid"),
-            user,
-            job,
-            container,
-            pod,
-            ..ProcessInfo::unknown(pid)
-        };
-        list.push(Process { info: Arc::new(task), readings: Vec::new() });
-        list.len() - 1
-    });
-    &mut list[at]
+fn find_or_add_reading<'a>(list: &'a mut Vec<Reading>, metric: &Arc<Metric>) -> &'a mut Reading {
+    if let Some(index) = list.iter().position(|reading| reading.metric.name == metric.name) {
+        return &mut list[index];
+    }
+    let gap = GapKind::NotScheduled.because("Prometheus has no value for it");
+    list.push_mut(Reading::new(metric, Err(gap)))
 }
 
-fn mark_odd(agents: &mut [AgentFrame], series: &Series) -> Option<()> {
-    let (id, metric): (AgentId, _) = (number(series, "agent")?, series.label("metric")?);
-    let own = agents.iter().position(|agent| agent.id() == id)?;
-    let is_peer = |other: &&AgentFrame| {
-        other.id() != id
-            && other.id().kind() == id.kind()
-            && other.agent.identity.name == agents[own].agent.identity.name
+/// `None` if the series has no valid pid.
+fn find_or_add_process<'a>(list: &'a mut Vec<Process>, series: &Series) -> Option<&'a mut Process> {
+    let pid = series.parsed("pid")?;
+    if let Some(index) = list.iter().position(|process| process.info.pid == pid) {
+        return Some(&mut list[index]);
+    }
+    let info = ProcessInfo {
+        name: series.text("name"),
+        uid: series.parsed("uid"),
+        user: series.text("user"),
+        job: series.text("job_id"),
+        container: series.text("container_id"),
+        pod: series.text("pod_uid"),
+        ..ProcessInfo::unknown(pid)
     };
-    let mut others: Vec<_> =
-        agents.iter().filter(is_peer).filter_map(|peer| peer.value(metric)).collect();
-    others.sort_by(f64::total_cmp);
-    let reading = agents[own].reading(metric)?;
-    let (unit, value, typical) =
-        (reading.metric.unit, reading.measured()?, *others.get(others.len() / 2)?);
-    agents[own].outlier =
-        Some(Outlier { metric: reading.metric.name.clone().into(), unit, value, typical });
-    Some(())
+    Some(list.push_mut(Process { info: Arc::new(info), readings: Vec::new() }))
+}
+
+/// The series names only the metric, so the median of the same model's agents is found again.
+fn outlier(agent: &AgentFrame, agents: &[AgentFrame], info: &Series) -> Option<Outlier> {
+    let reading = agent.reading(info.label("metric")?)?;
+    let Metric { name, unit, .. } = &*reading.metric;
+    let peers = agents.iter().filter(|other| {
+        other.id() != agent.id()
+            && other.id().kind() == agent.id().kind()
+            && other.agent.identity.name == agent.agent.identity.name
+    });
+    let mut values: Vec<_> = peers.filter_map(|peer| peer.value(name)).collect();
+    values.sort_by(f64::total_cmp);
+    let typical = *values.get(values.len() / 2)?;
+    Some(Outlier { metric: name.clone().into(), unit: *unit, value: reading.measured()?, typical })
 }

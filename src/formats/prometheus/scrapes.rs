@@ -1,7 +1,7 @@
 //! Sorts raw samples into the scrapes that they came from.
 //!
-//! Asked for a value at some time, Prometheus looks back five minutes, and after its own restart
-//! that brings back series that have ended. Samples of one scrape share a time, and cannot mislead.
+//! An instant query looks back five minutes, so after Prometheus restarts it revives series that
+//! have ended. The raw samples of one scrape share a timestamp, and so show just what it held.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use super::names::FRAME_TIME;
 /// One series at one time.
 pub type Sample<'s> = (&'s Series, f64);
 
-/// Those of one target, by their time in milliseconds.
+/// The scrapes of one target, by their time in milliseconds.
 #[derive(Default)]
 pub struct Scrapes<'s>(BTreeMap<u64, Vec<Sample<'s>>>);
 
@@ -19,15 +19,15 @@ impl<'s> Scrapes<'s> {
     pub fn by_instance(series: &'s [Series]) -> BTreeMap<&'s str, Self> {
         let mut targets = BTreeMap::<_, Self>::new();
         for series in series {
-            let Self(scrapes) =
-                targets.entry(series.label("instance").unwrap_or_default()).or_default();
+            let instance = series.label("instance").unwrap_or_default();
+            let Self(scrapes) = targets.entry(instance).or_default();
             for (time, value) in series.points() {
                 scrapes.entry(milliseconds(time)).or_default().push((series, value));
             }
         }
+        let is_frame_time = |(series, _): &Sample| series.name() == FRAME_TIME;
         for Self(scrapes) in targets.values_mut() {
-            scrapes
-                .retain(|_, samples| samples.iter().any(|(series, _)| series.name() == FRAME_TIME));
+            scrapes.retain(|_, samples| samples.iter().any(is_frame_time));
         }
         targets
     }
@@ -36,19 +36,20 @@ impl<'s> Scrapes<'s> {
         self.0.values().next_back().map(Vec::as_slice)
     }
 
-    /// The scrape that was current at each time. There is none once the next is well overdue.
+    /// The scrape that was current at each time. A scrape expires after two usual intervals.
     pub fn at_each(
         &self,
         times: impl Iterator<Item = f64>,
     ) -> impl Iterator<Item = Option<&[Sample<'s>]>> {
-        let mut pauses: Vec<_> =
-            self.0.keys().zip(self.0.keys().skip(1)).map(|(a, b)| b - a).collect();
-        pauses.sort_unstable();
-        let longest_wait =
-            pauses.get(pauses.len() / 2).map_or(u64::MAX, |usual| usual.saturating_mul(2));
+        let scraped = self.0.keys();
+        let mut intervals: Vec<_> =
+            scraped.clone().zip(scraped.skip(1)).map(|(a, b)| b - a).collect();
+        intervals.sort_unstable();
+        let median = intervals.get(intervals.len() / 2);
+        let max_age = median.map_or(u64::MAX, |interval| interval.saturating_mul(2));
         times.map(milliseconds).map(move |time| {
             let (scraped, samples) = self.0.range(..=time).next_back()?;
-            (time - scraped <= longest_wait).then_some(&samples[..])
+            (time - scraped <= max_age).then_some(&samples[..])
         })
     }
 }

@@ -1,6 +1,11 @@
+//! One series in an answer of Prometheus's query API.
+
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use serde::Deserialize;
+
+use crate::model::display::printable;
 
 #[derive(Deserialize)]
 pub struct Series {
@@ -16,15 +21,23 @@ impl Series {
         self.labels.get(name).map(String::as_str)
     }
 
+    /// A label that is safe to show.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.label(name).map(|text| printable(text).into())
+    }
+
+    pub fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.label(name)?.parse().ok()
+    }
+
     pub fn name(&self) -> &str {
         self.label("__name__").unwrap_or_default()
     }
 
-    /// Each time in seconds, with its value.
+    /// Each time in seconds, with its value. Values that are not finite are left out.
     pub fn points(&self) -> impl Iterator<Item = (f64, f64)> {
         let points = self.value.iter().chain(&self.values);
-        points.filter_map(|(time, value)| {
-            Some((*time, value.parse().ok().filter(|value: &f64| value.is_finite())?))
-        })
+        let parsed = points.filter_map(|(time, value)| Some((*time, value.parse::<f64>().ok()?)));
+        parsed.filter(|(_, value)| value.is_finite())
     }
 }

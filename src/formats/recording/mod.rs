@@ -1,20 +1,20 @@
-//! Frames in a file that only grows. `docs/recordings.md` gives the format.
+//! Recordings: append-only files of frames. `docs/recordings.md` gives the format.
 //!
-//! A block is up to a minute of frames, and needs no other block. It is written in pieces as the
-//! frames come, each with its own checksum, so that a writer that is killed leaves all but the last.
+//! A block holds up to a minute of frames, and can be decoded by itself. It is written in pieces,
+//! each with a checksum, so a writer that is killed loses at most its last piece.
 
-mod moment;
 mod piece;
 mod reader;
 pub mod ring;
-mod scan;
+mod scanner;
 #[cfg(test)]
 mod tests;
+mod time_spec;
 pub mod v1;
 mod writer;
 
-pub use self::moment::TimeSpec;
 #[cfg(any(test, feature = "internals"))]
 pub use self::piece::reseal;
 pub use self::reader::Recording;
+pub use self::time_spec::TimeSpec;
 pub use self::writer::{Opening, Writer};

@@ -1,5 +1,9 @@
+//! Reads a recording: indexes its blocks once, and decodes frames on demand.
+
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,29 +11,27 @@ use std::time::SystemTime;
 
 use flate2::{Decompress, FlushDecompress};
 
-use super::piece;
-use super::piece::{FILE_HEADER, Kind, MAX_PIECE, VERSION};
-use super::scan::{Piece, Scan};
+use super::piece::{self, FILE_HEADER_BYTES, Header, Kind, MAX_PAYLOAD_BYTES, VERSION};
+use super::scanner::{Piece, Scanner};
 use super::v1::{Damage, Decoder, unpack_events};
 use crate::model::display::{clock_time, pluralize};
 use crate::model::{Error, Frame, Timeline, from_epoch_nanos};
 
 const MAX_WARNINGS: usize = 20;
 
-/// A file's index. It holds no frame, and has at least one to give.
+/// An open recording that has at least one readable frame. Only its index is in memory.
 pub struct Recording {
     file: Arc<File>,
     blocks: Arc<[Block]>,
     pub timeline: Arc<Timeline>,
-    /// What was damaged.
+    /// What was skipped as damaged.
     pub warnings: Vec<String>,
     pub start: SystemTime,
 }
 
 /// The part of a block that can be decoded.
-#[derive(Clone)]
 struct Block {
-    place: Range<u64>,
+    bytes: Range<u64>,
     /// The numbers of its frames within the recording.
     frames: Range<u64>,
     end: SystemTime,
@@ -37,47 +39,35 @@ struct Block {
 
 impl Recording {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let fault = |cause: String| Error::usage(format!("{}: {cause}", path.display()));
-        if path.metadata().is_ok_and(|file| !file.is_file()) {
-            return Err(fault("a recording must be a plain file".into()));
+        let in_file = |cause: &dyn Display| Error::usage(format!("{}: {cause}", path.display()));
+        if path.metadata().is_ok_and(|status| !status.is_file()) {
+            return Err(in_file(&"a recording must be a plain file"));
         }
-        Self::read(File::open(path).map_err(|error| fault(error.to_string()))?)
-            .map_err(|error| fault(error.to_string()))
+        File::open(path).and_then(Self::read).map_err(|error| in_file(&error))
     }
 
     pub fn read(file: File) -> io::Result<Self> {
-        let (file, mut index) = (Arc::new(file), Index::default());
+        let file = Arc::new(file);
         let length = file.metadata()?.len();
-        let mut beginning = Vec::new();
-        Read::take(&*file, (FILE_HEADER + piece::HEADER) as u64).read_to_end(&mut beginning)?;
-        let (header, first) = beginning.split_at(beginning.len().min(FILE_HEADER));
-        match piece::version_in(header) {
-            Some(VERSION) => {}
-            Some(version) => {
-                return Err(io::Error::other(format!(
-                    "version {version} is of a newer rocount-top"
-                )));
-            }
-            None if piece::Header::parse(first).is_some() => {
-                index.warn("its header is damaged".into())
-            }
-            None => return Err(io::Error::other("this is not a recording of rocount-top")),
-        }
-        let mut scan = Scan::new(file.clone(), FILE_HEADER as u64..length);
-        while let Some(piece) = scan.next_piece()? {
+        let mut index = Index { timeline: Timeline::of_a_recording(), ..Index::default() };
+        index.check_file_header(&file)?;
+        let mut scanner = Scanner::new(file.clone(), index.scanned_to..length);
+        while let Some(piece) = scanner.next_piece()? {
             index.add(&piece);
         }
-        let Index { blocks, timeline, warnings, .. } = index.finish(length);
-        let mut recording = Self {
+        index.lost_bytes += length.saturating_sub(index.scanned_to);
+        index.report_loss();
+
+        let mut frames = index.blocks.iter().flat_map(|block| BlockReader::new(&file, block));
+        let first = frames.find_map(Result::ok);
+        let (_, first) = first.ok_or_else(|| io::Error::other("it holds no whole frame"))?;
+        Ok(Self {
             file,
-            blocks: blocks.into(),
-            timeline: Arc::new(timeline),
-            warnings,
-            start: SystemTime::UNIX_EPOCH,
-        };
-        let first = recording.frames_from(0).flatten().next();
-        recording.start = first.ok_or_else(|| io::Error::other("it holds no whole frame"))?.1.time;
-        Ok(recording)
+            blocks: index.blocks.into(),
+            timeline: Arc::new(index.timeline),
+            warnings: index.warnings,
+            start: first.time,
+        })
     }
 
     pub fn frame_count(&self) -> u64 {
@@ -91,179 +81,187 @@ impl Recording {
     /// The number of the first frame at or after `time`.
     pub fn frame_at(&self, time: SystemTime) -> Option<u64> {
         let block = self.blocks.iter().find(|block| block.end >= time)?;
-        self.frames_from(block.frames.start)
-            .flatten()
-            .find(|(_, frame)| frame.time >= time)
-            .map(|(number, _)| number)
+        let mut frames = self.frames_from(block.frames.start).flatten();
+        frames.find(|(_, frame)| frame.time >= time).map(|(number, _)| number)
     }
 
-    /// Each frame with its number. An error stands for the rest of a block.
+    /// Each frame with its number. After an error, the rest of that block is skipped.
     pub fn frames_from(
         &self,
         first: u64,
     ) -> impl Iterator<Item = Result<(u64, Frame), Damage>> + Send + use<> {
-        let (file, blocks) = (self.file.clone(), self.blocks.clone());
+        let file = self.file.clone();
+        let blocks = self.blocks.clone();
         let wanted = blocks.partition_point(|block| block.frames.end <= first)..blocks.len();
-        let frames = wanted.flat_map(move |nth| Playback::new(file.clone(), blocks[nth].clone()));
-        frames.filter(move |frame| frame.as_ref().map_or(true, |(number, _)| *number >= first))
+        let frames = wanted.flat_map(move |index| BlockReader::new(&file, &blocks[index]));
+        frames.filter(move |frame| !matches!(frame, Ok((number, _)) if *number < first))
     }
 }
 
+/// What one pass over a file's pieces has found so far.
+#[derive(Default)]
 struct Index {
     blocks: Vec<Block>,
     timeline: Timeline,
     warnings: Vec<String>,
-    /// Where the last whole piece ended.
-    scanned: u64,
-    /// The checksum that a sequel must follow.
-    last: Option<u32>,
-    /// Since the last frame that can be read: damaged bytes, and whole frames that built on them.
-    lost: (u64, u64),
-}
-
-impl Default for Index {
-    fn default() -> Self {
-        let (timeline, scanned) = (Timeline::of_a_recording(), FILE_HEADER as u64);
-        Self {
-            blocks: Vec::new(),
-            timeline,
-            warnings: Vec::new(),
-            scanned,
-            last: None,
-            lost: (0, 0),
-        }
-    }
+    /// Where the last intact piece ended.
+    scanned_to: u64,
+    /// The checksum that the next continuation must name.
+    last_checksum: Option<u32>,
+    /// Damaged bytes since the last readable frame.
+    lost_bytes: u64,
+    /// Intact frames that cannot be decoded without those bytes.
+    lost_frames: usize,
 }
 
 impl Index {
-    fn add(&mut self, Piece { place, header, payload }: &Piece) {
-        self.lost.0 += place.start - std::mem::replace(&mut self.scanned, place.end);
-        let (first, end) =
-            (self.blocks.last().map_or(0, |block| block.frames.end), from_epoch_nanos(header.time));
-        let frames = first..first + u64::from(header.frames);
-        match header.kind {
-            Kind::Events => {
-                return self.timeline.extend(unpack_events(payload).unwrap_or_default());
+    fn check_file_header(&mut self, file: &File) -> io::Result<()> {
+        let mut start = Vec::new();
+        file.take((FILE_HEADER_BYTES + piece::HEADER_BYTES) as u64).read_to_end(&mut start)?;
+        let (header, first_piece) = start.split_at(start.len().min(FILE_HEADER_BYTES));
+        match piece::version_in(header) {
+            Some(VERSION) => {}
+            Some(other) => {
+                return Err(io::Error::other(format!("version {other} is of a newer rocount-top")));
             }
-            Kind::Continuation if self.last != Some(header.follows) => {
-                return self.lost.1 += u64::from(header.frames);
-            }
-            _ => self.report_loss(),
+            None if Header::parse(first_piece).is_some() => self.warn("its header is damaged"),
+            None => return Err(io::Error::other("this is not a recording of rocount-top")),
         }
-        match self.blocks.last_mut().filter(|_| header.kind == Kind::Continuation) {
-            Some(block) => {
-                (block.place.end, block.frames.end, block.end) = (place.end, frames.end, end)
-            }
-            None => self.blocks.push(Block { place: place.clone(), frames, end }),
-        }
-        self.last = Some(header.checksum);
+        self.scanned_to = FILE_HEADER_BYTES as u64;
+        Ok(())
     }
 
-    fn finish(mut self, length: u64) -> Self {
-        self.lost.0 += length.saturating_sub(self.scanned);
+    fn add(&mut self, Piece { bytes, header, payload }: &Piece) {
+        self.lost_bytes += bytes.start - self.scanned_to;
+        self.scanned_to = bytes.end;
+        match header.kind {
+            Kind::Events => self.add_events(payload, from_epoch_nanos(header.time)),
+            Kind::Continuation if self.last_checksum != Some(header.previous) => {
+                self.lost_frames += header.frames as usize;
+            }
+            Kind::BlockStart | Kind::Continuation => self.add_frames(bytes, header),
+        }
+    }
+
+    fn add_events(&mut self, payload: &[u8], time: SystemTime) {
+        match unpack_events(payload) {
+            Ok(events) => self.timeline.extend(events),
+            Err(_) => self.warn(&format!("skipped damaged events at {}", clock_time(time, true))),
+        }
+    }
+
+    fn add_frames(&mut self, bytes: &Range<u64>, header: &Header) {
         self.report_loss();
-        self
+        let first = self.blocks.last().map_or(0, |block| block.frames.end);
+        let frames = first..first + u64::from(header.frames);
+        let mut block = Block { bytes: bytes.clone(), frames, end: from_epoch_nanos(header.time) };
+        if let Some(continued) = self.blocks.pop_if(|_| header.kind == Kind::Continuation) {
+            block.bytes.start = continued.bytes.start;
+            block.frames.start = continued.frames.start;
+        }
+        self.blocks.push(block);
+        self.last_checksum = Some(header.checksum);
     }
 
     fn report_loss(&mut self) {
-        let (bytes, frames) = std::mem::take(&mut self.lost);
-        if (bytes, frames) != (0, 0) {
-            let place = self.blocks.last().map_or("at the start".into(), |block| {
-                format!("after {}", clock_time(block.end, true))
-            });
-            let more = if frames > 0 {
-                format!(
-                    ", and {} that built on them",
-                    pluralize(frames as usize, "frame", "frames")
-                )
-            } else {
-                String::new()
-            };
-            self.warn(format!(
-                "skipped {} {place}{more}",
-                pluralize(bytes as usize, "damaged byte", "damaged bytes")
-            ));
+        let bytes = mem::take(&mut self.lost_bytes);
+        let frames = mem::take(&mut self.lost_frames);
+        if bytes == 0 && frames == 0 {
+            return;
         }
+        let bytes = pluralize(bytes as usize, "damaged byte", "damaged bytes");
+        let mut warning = match self.blocks.last() {
+            Some(block) => format!("skipped {bytes} after {}", clock_time(block.end, true)),
+            None => format!("skipped {bytes} at the start"),
+        };
+        if frames > 0 {
+            warning +=
+                &format!(", and {} that built on them", pluralize(frames, "frame", "frames"));
+        }
+        self.warn(&warning);
     }
 
-    fn warn(&mut self, warning: String) {
+    fn warn(&mut self, warning: &str) {
         match self.warnings.len() {
-            ..MAX_WARNINGS => self.warnings.push(warning),
+            ..MAX_WARNINGS => self.warnings.push(warning.into()),
             MAX_WARNINGS => self.warnings.push("there is more damage".into()),
             _ => {}
         }
     }
 }
 
-/// The frames of one block.
-struct Playback {
-    scan: Scan,
+/// Decodes the frames of one block.
+struct BlockReader {
+    scanner: Scanner,
     numbers: Range<u64>,
     inflater: Decompress,
     decoder: Decoder,
-    /// The checksum of the last piece that was taken.
-    last: Option<u32>,
+    /// The checksum of the last piece that was inflated.
+    last_checksum: Option<u32>,
+    /// That piece's records, and how many of their bytes are decoded.
     records: Vec<u8>,
     decoded: usize,
 }
 
-impl Playback {
-    fn new(file: Arc<File>, block: Block) -> Self {
-        let (scan, inflater) = (Scan::new(file, block.place), Decompress::new(false));
+impl BlockReader {
+    fn new(file: &Arc<File>, block: &Block) -> Self {
         Self {
-            scan,
-            numbers: block.frames,
-            inflater,
+            scanner: Scanner::new(file.clone(), block.bytes.clone()),
+            numbers: block.frames.clone(),
+            inflater: Decompress::new(false),
             decoder: Decoder::default(),
-            last: None,
+            last_checksum: None,
             records: Vec::new(),
             decoded: 0,
         }
     }
 
-    fn frame(&mut self) -> Result<Frame, Damage> {
+    fn next_frame(&mut self) -> Result<Frame, Damage> {
         while self.decoded == self.records.len() {
-            let piece = self
-                .scan
-                .next_piece()
-                .map_err(Damage::new)?
-                .ok_or_else(|| Damage::new("its block ends early"))?;
-            if piece.header.kind != Kind::Events
-                && self.last.is_none_or(|last| last == piece.header.follows)
-            {
-                (self.records, self.decoded) = (inflate(&mut self.inflater, piece.payload)?, 0);
-                self.last = Some(piece.header.checksum);
+            let piece = self.scanner.next_piece().map_err(Damage::new)?;
+            let Piece { header, payload, .. } =
+                piece.ok_or_else(|| Damage::new("its block ends early"))?;
+            let is_next = self.last_checksum.is_none_or(|last| last == header.previous);
+            if is_next && header.kind != Kind::Events {
+                self.records = inflate(&mut self.inflater, payload)?;
+                self.decoded = 0;
+                self.last_checksum = Some(header.checksum);
             }
         }
-        let mut bytes = &self.records[self.decoded..];
-        let frame = self.decoder.decode(&mut bytes)?;
-        self.decoded = self.records.len() - bytes.len();
+        let mut rest = &self.records[self.decoded..];
+        let frame = self.decoder.decode(&mut rest)?;
+        self.decoded = self.records.len() - rest.len();
         Ok(frame)
     }
 }
 
-impl Iterator for Playback {
+impl Iterator for BlockReader {
     type Item = Result<(u64, Frame), Damage>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let number = self.numbers.next()?;
-        Some(self.frame().map(|frame| (number, frame)).inspect_err(|_| self.numbers = 0..0))
+        let frame = self.next_frame();
+        if frame.is_err() {
+            self.numbers = 0..0;
+        }
+        Some(frame.map(|frame| (number, frame)))
     }
 }
 
 fn inflate(inflater: &mut Decompress, mut input: &[u8]) -> Result<Vec<u8>, Damage> {
     let mut output = Vec::new();
-    while output.len() <= MAX_PIECE {
+    while output.len() <= MAX_PAYLOAD_BYTES {
         output.reserve(output.len().max(8 << 10));
-        let (read, written) = (inflater.total_in(), output.len());
+        let read_before = inflater.total_in();
+        let length_before = output.len();
         inflater.decompress_vec(input, &mut output, FlushDecompress::Sync).map_err(Damage::new)?;
-        let taken = (inflater.total_in() - read) as usize;
-        input = &input[taken..];
-        if (input.is_empty() && output.len() < output.capacity())
-            || (taken, output.len()) == (0, written)
-        {
+        let consumed = (inflater.total_in() - read_before) as usize;
+        input = &input[consumed..];
+        let is_done = input.is_empty() && output.len() < output.capacity();
+        let is_stuck = consumed == 0 && output.len() == length_before;
+        if is_done || is_stuck {
             return Ok(output);
         }
     }
-    Err(Damage::new("it is larger than any that is written"))
+    Err(Damage::new("it is larger than the format allows"))
 }

@@ -1,4 +1,4 @@
-//! Whole frames, encoded, at about a thirtieth of their size.
+//! The latest frames in memory, encoded to about a thirtieth of their size.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,60 +6,58 @@ use std::sync::Arc;
 use super::v1::{Decoder, Encoder};
 use crate::model::Frame;
 
-/// Reaching one frame means decoding its reel up to it.
-const FRAMES_PER_REEL: usize = 100;
+/// Each chunk is encoded by itself, so that the oldest can be dropped.
+const FRAMES_PER_CHUNK: usize = 100;
 
 #[derive(Clone)]
 pub struct FrameRing {
-    full: VecDeque<Arc<[u8]>>,
-    most_full: usize,
+    full_chunks: VecDeque<Arc<[u8]>>,
+    max_full_chunks: usize,
+    current: Chunk,
+}
+
+#[derive(Clone, Default)]
+struct Chunk {
     encoder: Encoder,
-    current: Vec<u8>,
-    in_current: usize,
+    bytes: Vec<u8>,
+    frames: usize,
 }
 
 impl FrameRing {
     pub fn new(capacity: usize) -> Self {
-        let most_full = capacity.div_ceil(FRAMES_PER_REEL);
-        Self {
-            full: VecDeque::new(),
-            most_full,
-            encoder: Encoder::default(),
-            current: Vec::new(),
-            in_current: 0,
-        }
+        let max_full_chunks = capacity.div_ceil(FRAMES_PER_CHUNK);
+        Self { full_chunks: VecDeque::new(), max_full_chunks, current: Chunk::default() }
     }
 
     pub fn push(&mut self, frame: &Arc<Frame>) {
-        if self.in_current == FRAMES_PER_REEL {
-            if self.full.len() >= self.most_full {
-                self.full.pop_front();
+        if self.current.frames == FRAMES_PER_CHUNK {
+            if self.full_chunks.len() >= self.max_full_chunks {
+                self.full_chunks.pop_front();
             }
-            self.full.push_back(self.current[..].into());
-            self.current.clear();
-            (self.encoder, self.in_current) = (Encoder::default(), 0);
+            self.full_chunks.push_back(std::mem::take(&mut self.current).bytes.into());
         }
-        self.encoder.encode(frame, &mut self.current);
-        self.in_current += 1;
+        self.current.encoder.encode(frame, &mut self.current.bytes);
+        self.current.frames += 1;
     }
 
     /// The last `count` frames, oldest first.
     pub fn last(&self, count: usize) -> impl Iterator<Item = Frame> + Send + use<> {
-        let full =
-            count.saturating_sub(self.in_current).div_ceil(FRAMES_PER_REEL).min(self.full.len());
-        let unwanted = (full * FRAMES_PER_REEL + self.in_current).saturating_sub(count);
-        let reels =
-            self.full.range(self.full.len() - full..).cloned().chain([self.current[..].into()]);
-        Vec::from_iter(reels).into_iter().flat_map(frames_of).skip(unwanted)
+        let needed = count.saturating_sub(self.current.frames).div_ceil(FRAMES_PER_CHUNK);
+        let first = self.full_chunks.len().saturating_sub(needed);
+        let mut chunks: Vec<_> = self.full_chunks.range(first..).cloned().collect();
+        let held = chunks.len() * FRAMES_PER_CHUNK + self.current.frames;
+        chunks.push(self.current.bytes[..].into());
+        chunks.into_iter().flat_map(decode_chunk).skip(held.saturating_sub(count))
     }
 }
 
-fn frames_of(reel: Arc<[u8]>) -> impl Iterator<Item = Frame> {
-    let (mut decoder, mut left) = (Decoder::default(), reel.len());
+fn decode_chunk(chunk: Arc<[u8]>) -> impl Iterator<Item = Frame> {
+    let mut decoder = Decoder::default();
+    let mut offset = 0;
     std::iter::from_fn(move || {
-        let mut bytes = &reel[reel.len() - left..];
-        let frame = decoder.decode(&mut bytes).ok();
-        left = bytes.len();
+        let mut rest = &chunk[offset..];
+        let frame = decoder.decode(&mut rest).ok();
+        offset = chunk.len() - rest.len();
         frame
     })
 }

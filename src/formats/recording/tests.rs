@@ -1,3 +1,5 @@
+//! Recordings that are whole, truncated and damaged.
+
 use std::fs;
 use std::sync::{Arc, LazyLock};
 
@@ -7,7 +9,7 @@ use super::v1::tests::demo_frames;
 use super::*;
 use crate::devices::demo::Scenario;
 use crate::formats::json;
-use crate::model::Frame;
+use crate::model::{Error, Frame};
 use crate::os::output::Overwrite;
 use crate::testing::Tree;
 
@@ -28,10 +30,10 @@ static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
     (fs::read(&path).unwrap(), frames, lengths)
 });
 
-fn opened(bytes: &[u8]) -> Result<Recording, String> {
+fn opened(bytes: &[u8]) -> Result<Recording, Error> {
     let tree = Tree::new();
     tree.write("file", bytes);
-    Recording::open(&tree.path().join("file")).map_err(|failure| failure.to_string())
+    Recording::open(&tree.path().join("file"))
 }
 
 fn frames_of(recording: &Recording) -> Vec<Vec<u8>> {
@@ -44,10 +46,8 @@ fn a_whole_file_gives_every_frame_and_event_and_can_be_entered_anywhere() {
     let recording = opened(bytes).unwrap();
     assert!(frames_of(&recording) == *frames && recording.warnings.is_empty());
     let events = recording.frames_from(0).flatten().flat_map(|(_, frame)| frame.events);
-    assert_eq!(
-        recording.timeline.events().iter().map(|e| e.count).sum::<u64>(),
-        events.map(|e| e.count).sum::<u64>()
-    );
+    let indexed: u64 = recording.timeline.events().iter().map(|event| event.count).sum();
+    assert_eq!(indexed, events.map(|event| event.count).sum::<u64>());
     for first in [59, 60, 129] {
         let (number, frame) = recording.frames_from(first).next().unwrap().unwrap();
         assert_eq!((number, recording.frame_at(frame.time)), (first, Some(first)));
@@ -59,8 +59,19 @@ fn a_whole_file_gives_every_frame_and_event_and_can_be_entered_anywhere() {
 fn a_newer_version_and_another_kind_of_file_are_refused_by_name() {
     let mut header = b"rocount-top rec\n\x02\0\0\0".to_vec();
     header.extend(crc32fast::hash(&header).to_le_bytes());
-    assert!(opened(&header).err().unwrap().ends_with("version 2 is of a newer rocount-top"));
-    assert!(opened(b"{\"schema\": 1}").err().unwrap().ends_with("not a recording of rocount-top"));
+    let error = |bytes| opened(bytes).err().unwrap().to_string();
+    assert!(error(&header).ends_with("version 2 is of a newer rocount-top"));
+    assert!(error(b"{\"schema\": 1}").ends_with("not a recording of rocount-top"));
+}
+
+#[test]
+fn events_that_cannot_be_decoded_are_warned_of_and_cost_no_frame() {
+    let (bytes, frames, _) = &*SAMPLE;
+    let kind = piece::Kind::Events;
+    let header = piece::Header { kind, frames: 0, time: 0, length: 1, checksum: 0, previous: 0 };
+    let recording = opened(&reseal(&[bytes, &header.to_bytes()[..], b"?"].concat())).unwrap();
+    assert_eq!(recording.warnings, ["skipped damaged events at 1970-01-01 00:00:00.000"]);
+    assert!(frames_of(&recording) == *frames);
 }
 
 proptest! {
@@ -70,12 +81,13 @@ proptest! {
     fn a_file_cut_anywhere_keeps_every_frame_that_was_written_before(cut: prop::sample::Index) {
         let (bytes, frames, lengths) = &*SAMPLE;
         let cut = cut.index(bytes.len());
-        let (kept, whole) = (opened(&bytes[..cut]).map(|file| frames_of(&file)).unwrap_or_default(), lengths.partition_point(|&end| end <= cut));
+        let kept = opened(&bytes[..cut]).map(|file| frames_of(&file)).unwrap_or_default();
+        let whole = lengths.partition_point(|&end| end <= cut);
         prop_assert!(frames.starts_with(&kept) && (whole..=whole + 1).contains(&kept.len()));
     }
 
     #[test]
-    fn damage_costs_only_the_blocks_that_it_is_in_and_is_told(
+    fn damage_costs_only_the_blocks_that_it_is_in_and_is_warned_of(
         at: prop::sample::Index, removed in 0..40_usize, inserted in prop::collection::vec(any::<u8>(), 1..40),
     ) {
         let (bytes, frames, lengths) = &*SAMPLE;
@@ -83,7 +95,8 @@ proptest! {
         let damaged = [&bytes[..at], &inserted, &bytes[at + removed..]].concat();
         prop_assume!(damaged != *bytes);
         let recording = opened(&damaged).unwrap();
-        let (kept, frame_at) = (frames_of(&recording), |at| lengths.partition_point(|&end| end <= at));
+        let kept = frames_of(&recording);
+        let frame_at = |at| lengths.partition_point(|&end| end <= at);
         let after = (frame_at(at + removed) / 60 + 1) * 60;
         prop_assert!(kept.starts_with(&frames[..frame_at(at)]) && kept.ends_with(&frames[after.min(frames.len())..]));
         prop_assert!(kept.iter().all(|frame| frames.contains(frame)) && !recording.warnings.is_empty());
