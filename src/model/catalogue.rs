@@ -1,3 +1,5 @@
+//! The metrics that a source can measure, and the hardware slots that they need.
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -45,25 +47,19 @@ impl Catalogue {
 
     /// Whether any of `readings` is of one of its metrics.
     pub fn is_read_in<'r>(&self, readings: impl IntoIterator<Item = &'r Reading>) -> bool {
-        readings
-            .into_iter()
-            .any(|reading| self.metrics.iter().any(|own| own.name == reading.metric.name))
+        let mut names = readings.into_iter().map(|reading| &reading.metric.name);
+        names.any(|name| self.metrics.iter().any(|metric| metric.name == *name))
     }
 
     pub fn choice(&self, agent: AgentId, selection: &Selection) -> Choice {
         let arch = self.arch.as_deref();
         let is_wanted = |&at: &usize| selection.includes(agent, arch, &self.metrics[at]);
         let metrics: Vec<_> = (0..self.metrics.len()).filter(is_wanted).collect();
-        let couplings = selection
-            .active_dependencies(agent, arch)
-            .filter(|dependency| dependency.is_coupled)
-            .map(|dependency| {
-                metrics
-                    .iter()
-                    .copied()
-                    .filter(|&at| dependency.inputs.contains(&self.metrics[at].name))
-                    .collect()
-            });
+        let coupled = selection.active_dependencies(agent, arch).filter(|d| d.is_coupled);
+        let couplings = coupled.map(|dependency| {
+            let is_input = |&at: &usize| dependency.inputs.contains(&self.metrics[at].name);
+            metrics.iter().copied().filter(is_input).collect()
+        });
         Choice { couplings: couplings.collect(), metrics }
     }
 }

@@ -1,3 +1,5 @@
+//! The parts of a metric that repeated hardware reports, such as one for each XCC or link.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -5,7 +7,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::GapKind;
 
-/// The share of a metric that one piece of hardware reports.
+/// The value of a metric on one piece of hardware.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Instance {
     pub at: Position,
@@ -75,15 +77,16 @@ impl Position {
 /// Prints as `xcc=1 instance=4`.
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (nth, (dimension, index)) in self.indices().enumerate() {
-            let separator = if nth == 0 { "" } else { " " };
+        let mut separator = "";
+        for (dimension, index) in self.indices() {
             write!(f, "{separator}{}={index}", dimension.name())?;
+            separator = " ";
         }
         Ok(())
     }
 }
 
-/// How instances combine into one figure.
+/// How instances combine into one value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fold {

@@ -1,3 +1,5 @@
+//! The links between GPUs: where each port leads, and its traffic in one frame.
+
 use std::collections::BTreeSet;
 
 use super::{AgentFrame, Dimension, GapKind, PciAddress, Reading, portable};
@@ -68,31 +70,29 @@ impl AgentFrame {
 
     /// The state of each port that has one.
     pub fn link_states(&self) -> impl Iterator<Item = (u16, bool)> {
-        let states = self.reading(self.fabric().up).map_or(&[][..], |up| &up.instances);
-        states
-            .iter()
-            .filter_map(|one| Some((one.at.index(Dimension::Link)?, one.value.ok()? > 0.0)))
+        let ports = self.reading(self.fabric().up).into_iter().flat_map(|up| &up.instances);
+        ports.filter_map(|port| Some((port.at.index(Dimension::Link)?, port.value.ok()? > 0.0)))
     }
 
     pub fn links(&self) -> Vec<Link> {
         let fabric = self.fabric();
         let [tx, rx, up] = [fabric.tx, fabric.rx, fabric.up].map(|name| self.reading(name));
         // Firmware reports zero traffic on a disabled port, so prefer the ports that have a state.
-        let lists = [up, tx, rx].into_iter().flatten().map(|reading| &reading.instances);
-        let listed = lists.into_iter().find(|instances| !instances.is_empty());
+        let listing = [up, tx, rx].into_iter().flatten().find(|r| !r.instances.is_empty());
+        let instances = listing.into_iter().flat_map(|reading| &reading.instances);
         let mut ports: BTreeSet<_> =
-            listed.into_iter().flatten().filter_map(|one| one.at.index(Dimension::Link)).collect();
+            instances.filter_map(|i| i.at.index(Dimension::Link)).collect();
         ports.extend(self.peers().iter().flat_map(|peer| &peer.ports));
         let link = |port| {
             let peer = self.peers().iter().find(|peer| peer.ports.contains(&port));
-            let share_of_peers = peer.and_then(|p| Some(p.capacity? / p.ports.len() as f64));
+            let port_capacity = peer.and_then(|p| Some(p.capacity? / p.ports.len() as f64));
             Link {
                 port,
                 peer: peer.map(|peer| peer.pci),
                 is_up: on_port(up, port).ok().map(|state| state > 0.0),
                 tx: on_port(tx, port),
                 rx: on_port(rx, port),
-                capacity: self.value(fabric.peak).or(share_of_peers).filter(|&peak| peak > 0.0),
+                capacity: self.value(fabric.peak).or(port_capacity).filter(|&peak| peak > 0.0),
             }
         };
         ports.into_iter().map(link).collect()
@@ -101,7 +101,8 @@ impl AgentFrame {
 
 fn on_port(reading: Option<&Reading>, port: u16) -> Result<f64, GapKind> {
     let reading = reading.ok_or(GapKind::Unsupported)?;
-    let own = reading.instances.iter().find(|one| one.at.index(Dimension::Link) == Some(port));
-    let missing = || Err(reading.value.as_ref().err().map_or(GapKind::Unsupported, |gap| gap.kind));
-    own.map_or_else(missing, |instance| instance.value)
+    match reading.instances.iter().find(|i| i.at.index(Dimension::Link) == Some(port)) {
+        Some(instance) => instance.value,
+        None => Err(reading.value.as_ref().err().map_or(GapKind::Unsupported, |gap| gap.kind)),
+    }
 }

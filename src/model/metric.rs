@@ -1,6 +1,8 @@
+//! The description of something that can be measured.
+
 use super::{Dimension, Fold, MetricIndex, Unit};
 
-/// One entry of a catalogue: what can be measured, apart from any value.
+/// One entry of a catalogue. Its values are in [`Reading`](super::Reading)s.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Metric {
     pub name: String,
@@ -17,7 +19,7 @@ pub struct Metric {
     pub peak: Option<f64>,
     /// A count that only ever rises, until the driver is reloaded.
     pub is_cumulative: bool,
-    /// For a sensor: a rate of something that adds up, as traffic does and a link's speed does not.
+    /// For a sensor: its rate adds up over time, as traffic does. A link's speed does not.
     pub is_throughput: bool,
     /// 1 while a condition holds, else 0. Its mean is the share of time for which it held.
     pub is_flag: bool,
@@ -37,6 +39,7 @@ pub enum Origin {
     Derived { inputs: Vec<MetricIndex>, is_coupled: bool },
 }
 
+/// The slots that a counter needs from one pool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Claim {
     /// An index into `Catalogue::pools`.

@@ -1,15 +1,19 @@
-//! Packs a selection into the fewest passes that fit the hardware's slots.
+//! Packs a selection of counters into the fewest passes that fit the hardware's slots.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{Catalogue, Choice, MetricIndex, Origin};
 
-/// Placements to try for each pass count before settling for one pass more.
-const SEARCH_BUDGET: usize = 2000;
+/// How many placements the search tries for one number of passes before it gives up.
+const MAX_SEARCH_STEPS: usize = 2000;
+/// How many numbers of passes it tries, from the lower bound up.
+const MAX_SEARCHES: usize = 2;
 
 /// Counters that run at the same time, sorted.
 pub type Pass = Vec<MetricIndex>;
+/// Counters that should share a pass.
+type Group = Vec<MetricIndex>;
 
 /// The slots that `selected` asks of each pool, counting a shared input once.
 pub fn demand(catalogue: &Catalogue, selected: &[MetricIndex]) -> Vec<usize> {
@@ -23,76 +27,86 @@ pub fn demand(catalogue: &Catalogue, selected: &[MetricIndex]) -> Vec<usize> {
 pub fn plan(catalogue: &Catalogue, selected: &Choice, capacity: &[usize]) -> Vec<Pass> {
     let packer = Packer { catalogue, capacity };
     let groups = packer.groups(selected);
-    let needed = slots_taken(catalogue, groups.iter().flatten().copied().collect::<BTreeSet<_>>());
-    let at_least = needed.iter().zip(capacity).map(|(need, &has)| need.div_ceil(has.max(1))).max();
+    let needed = slots_taken(catalogue, BTreeSet::from_iter(groups.concat()));
+    let per_pool = needed.iter().zip(capacity).map(|(slots, &room)| slots.div_ceil(room.max(1)));
+    let lower_bound = per_pool.max().unwrap_or(0);
 
     let greedy = packer.greedy(&groups);
-    let best = (at_least.unwrap_or(0)..greedy.len()).take(2).find_map(|pass_count| {
+    let better = (lower_bound..greedy.len()).take(MAX_SEARCHES).find_map(|pass_count| {
         let mut bins = vec![packer.empty_bin(); pass_count];
-        packer.search(&groups, &mut bins, &mut { SEARCH_BUDGET }).then_some(bins)
+        let mut steps_left = MAX_SEARCH_STEPS;
+        packer.search(&groups, &mut bins, &mut steps_left).then_some(bins)
     });
-    best.unwrap_or(greedy).into_iter().map(|bin| bin.counters.into_iter().collect()).collect()
+    better.unwrap_or(greedy).into_iter().map(|bin| Vec::from_iter(bin.counters)).collect()
 }
 
-/// Splits each pass that the hardware says does not fit. Also returns the counters that fit nowhere.
+/// Splits each pass that the hardware rejects. Also returns the counters that it rejects alone.
 pub fn split(
     catalogue: &Catalogue,
     selected: &Choice,
     passes: Vec<Pass>,
     mut fits: impl FnMut(&[MetricIndex]) -> bool,
 ) -> (Vec<Pass>, Vec<MetricIndex>) {
-    let (mut result, mut unfit) = (Vec::new(), Vec::new());
+    let mut accepted = Vec::new();
+    let mut rejected = Vec::new();
     for pass in passes {
         if fits(&pass) {
-            result.push(pass);
+            accepted.push(pass);
             continue;
         }
+        // The inputs of ratios go first, so that they stay together if they can.
         let unlimited = vec![usize::MAX; catalogue.pools.len()];
-        let groups = Packer { catalogue, capacity: &unlimited }.groups(selected);
-        let groups = groups
-            .into_iter()
-            .filter(|group| group.len() > 1 && group.iter().all(|c| pass.contains(c)));
+        let mut groups = Packer { catalogue, capacity: &unlimited }.groups(selected);
+        groups.retain(|group| group.len() > 1 && contains_all(&pass, group));
+        groups.extend(pass.iter().map(|&counter| vec![counter]));
         let mut parts: Vec<Pass> = Vec::new();
-        for group in groups.chain(pass.iter().map(|&alone| vec![alone])) {
-            if parts.iter().any(|part| group.iter().all(|counter| part.contains(counter))) {
+        for group in groups {
+            if parts.iter().any(|part| contains_all(part, &group)) {
                 continue;
             }
-            let joined = |part: &Pass| {
-                Vec::from_iter(BTreeSet::from_iter(part.iter().chain(&group).copied()))
-            };
-            match parts.iter().position(|part| fits(&joined(part))) {
-                Some(at) => parts[at] = joined(&parts[at]),
+            match parts.iter_mut().find(|part| fits(&union(part, &group))) {
+                Some(part) => *part = union(part, &group),
                 None if fits(&group) => parts.push(group),
-                None => unfit.extend(group.first().filter(|_| group.len() == 1)),
+                None if group.len() == 1 => rejected.extend(group),
+                None => {}
             }
         }
-        result.append(&mut parts);
+        accepted.append(&mut parts);
     }
-    (result, unfit)
+    (accepted, rejected)
 }
 
-fn counters_of(catalogue: &Catalogue, selected: &[MetricIndex]) -> BTreeSet<MetricIndex> {
-    let behind = |index: &MetricIndex| match &catalogue.metrics[*index].origin {
+fn contains_all(pass: &Pass, group: &Group) -> bool {
+    group.iter().all(|counter| pass.contains(counter))
+}
+
+fn union(pass: &Pass, group: &Group) -> Pass {
+    Vec::from_iter(BTreeSet::from_iter(pass.iter().chain(group).copied()))
+}
+
+/// The raw counters that must run for `metrics` to have values.
+fn counters_of(catalogue: &Catalogue, metrics: &[MetricIndex]) -> BTreeSet<MetricIndex> {
+    let counters = |&index: &MetricIndex| match &catalogue.metrics[index].origin {
         Origin::Sensor => Vec::new(),
-        Origin::Counter(_) => vec![*index],
+        Origin::Counter(_) => vec![index],
         Origin::Derived { inputs, .. } => inputs.clone(),
     };
-    selected.iter().flat_map(behind).collect()
+    metrics.iter().flat_map(counters).collect()
 }
 
-fn slots_taken(
-    catalogue: &Catalogue,
-    counters: impl IntoIterator<Item = MetricIndex>,
-) -> Vec<usize> {
+fn slots_taken(catalogue: &Catalogue, counters: impl IntoIterator<Item = usize>) -> Vec<usize> {
     let mut taken = vec![0; catalogue.pools.len()];
     for counter in counters {
         if let Origin::Counter(claims) = &catalogue.metrics[counter].origin {
-            claims.iter().for_each(|claim| taken[claim.pool] += claim.slots);
+            for claim in claims {
+                taken[claim.pool] += claim.slots;
+            }
         }
     }
     taken
 }
 
+/// A pass that is being filled, and the slots that it takes of each pool.
 #[derive(Clone)]
 struct Bin {
     counters: BTreeSet<MetricIndex>,
@@ -105,47 +119,48 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
-    /// Sets of counters that must not be split, largest first.
-    fn groups(&self, Choice { metrics: selected, couplings }: &Choice) -> Vec<Vec<MetricIndex>> {
-        let ratios = selected.iter().filter_map(|&at| match &self.catalogue.metrics[at].origin {
+    /// The inputs of each ratio that fits a pass, and every other counter alone. Largest first.
+    fn groups(&self, Choice { metrics, couplings }: &Choice) -> Vec<Group> {
+        let ratios = metrics.iter().filter_map(|&at| match &self.catalogue.metrics[at].origin {
             Origin::Derived { inputs, is_coupled: true } => Some(inputs.clone()),
             _ => None,
         });
-        let fits = |group: &Vec<MetricIndex>| self.cost(&self.empty_bin(), group).is_some();
-        let coupled =
-            couplings.iter().map(|metrics| Vec::from_iter(counters_of(self.catalogue, metrics)));
-        let mut groups: Vec<_> =
-            ratios.chain(coupled).filter(|g| !g.is_empty()).filter(fits).collect();
+        let coupled = couplings.iter().map(|set| Vec::from_iter(counters_of(self.catalogue, set)));
+        let size = |group: &Group| self.cost(&self.empty_bin(), group);
+        let fits = |group: &Group| !group.is_empty() && size(group).is_some();
+        let mut groups: Vec<_> = ratios.chain(coupled).filter(fits).collect();
         let grouped: BTreeSet<_> = groups.iter().flatten().copied().collect();
-        let counters = counters_of(self.catalogue, selected);
-        groups.extend(counters.difference(&grouped).map(|&alone| vec![alone]).filter(fits));
-        groups.sort_by_cached_key(|group| Reverse(self.cost(&self.empty_bin(), group)));
+        let counters = counters_of(self.catalogue, metrics);
+        groups.extend(counters.difference(&grouped).map(|&counter| vec![counter]).filter(fits));
+        groups.sort_by_cached_key(|group| Reverse(size(group)));
         groups
     }
 
-    fn greedy(&self, groups: &[Vec<MetricIndex>]) -> Vec<Bin> {
+    fn greedy(&self, groups: &[Group]) -> Vec<Bin> {
         let mut bins = Vec::new();
         for group in groups {
-            let at = self.places(&bins, group).first().copied().unwrap_or_else(|| {
-                bins.push(self.empty_bin());
-                bins.len() - 1
-            });
-            self.add(&mut bins[at], group);
+            match self.bins_with_room(&bins, group).first() {
+                Some(&cheapest) => self.add(&mut bins[cheapest], group),
+                None => self.add(bins.push_mut(self.empty_bin()), group),
+            }
         }
         bins
     }
 
-    fn search(&self, groups: &[Vec<MetricIndex>], bins: &mut [Bin], budget: &mut usize) -> bool {
+    /// Whether backtracking gets all of `groups` into `bins`.
+    fn search(&self, groups: &[Group], bins: &mut [Bin], steps_left: &mut usize) -> bool {
         let Some((group, rest)) = groups.split_first() else { return true };
-        for at in self.places(bins, group) {
-            let Some(left) = budget.checked_sub(1) else { return false };
-            *budget = left;
+        for at in self.bins_with_room(bins, group) {
+            if *steps_left == 0 {
+                return false;
+            }
+            *steps_left -= 1;
             let before = bins[at].clone();
             self.add(&mut bins[at], group);
-            if self.search(rest, bins, budget) {
+            if self.search(rest, bins, steps_left) {
                 return true;
             }
-            // Empty bins are all alike, and no place beats one that cost nothing.
+            // Empty bins are all alike, and no bin is better than one where the group cost nothing.
             let was_best = before.counters.is_empty() || before.taken == bins[at].taken;
             bins[at] = before;
             if was_best {
@@ -155,24 +170,23 @@ impl Packer<'_> {
         false
     }
 
-    /// The bins with room for `group`, cheapest first.
-    fn places(&self, bins: &[Bin], group: &[MetricIndex]) -> Vec<usize> {
-        let cost = |at: usize| Some((self.cost(&bins[at], group)?, at));
-        let mut places: Vec<_> = (0..bins.len()).filter_map(cost).collect();
-        places.sort_unstable();
-        places.into_iter().map(|(_, at)| at).collect()
+    /// Their indices, cheapest first.
+    fn bins_with_room(&self, bins: &[Bin], group: &Group) -> Vec<usize> {
+        let with_cost = |at: usize| Some((self.cost(&bins[at], group)?, at));
+        let mut candidates: Vec<_> = (0..bins.len()).filter_map(with_cost).collect();
+        candidates.sort_unstable();
+        candidates.into_iter().map(|(_, at)| at).collect()
     }
 
     /// The further slots that `group` would take in `bin`, if it fits there.
-    fn cost(&self, bin: &Bin, group: &[MetricIndex]) -> Option<usize> {
+    fn cost(&self, bin: &Bin, group: &Group) -> Option<usize> {
         let new = group.iter().copied().filter(|counter| !bin.counters.contains(counter));
         let extra = slots_taken(self.catalogue, new);
-        let fits =
-            (0..extra.len()).all(|pool| bin.taken[pool] + extra[pool] <= self.capacity[pool]);
-        fits.then(|| extra.iter().sum())
+        let has_room = |pool: usize| bin.taken[pool] + extra[pool] <= self.capacity[pool];
+        (0..extra.len()).all(has_room).then(|| extra.iter().sum())
     }
 
-    fn add(&self, bin: &mut Bin, group: &[MetricIndex]) {
+    fn add(&self, bin: &mut Bin, group: &Group) {
         bin.counters.extend(group);
         bin.taken = slots_taken(self.catalogue, bin.counters.iter().copied());
     }
@@ -266,7 +280,7 @@ mod tests {
             pools in vec(0..3usize, 1..60),
         ) {
             let counters: Vec<_> = pools.iter().map(|&pool| (pool, 1)).collect();
-            let in_pool = |pool: usize| pools.iter().filter(|&&own| own == pool).count();
+            let in_pool = |pool: usize| pools.iter().filter(|&&other| other == pool).count();
             let fewest = (0..3).map(|pool| in_pool(pool).div_ceil(capacity[pool])).max();
             prop_assert_eq!(Some(plan_all(&catalogue(3, &counters, &[]), &capacity).len()), fewest);
         }

@@ -1,3 +1,5 @@
+//! A named selection of metrics.
+
 use super::Pattern;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -5,7 +7,7 @@ pub struct Preset {
     pub name: String,
     pub description: String,
     pub metrics: Vec<String>,
-    /// A built-in preset covers many chips, so none has all of its metrics.
+    /// A built-in preset covers many chips, so no one chip has all of its metrics.
     pub is_built_in: bool,
 }
 

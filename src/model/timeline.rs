@@ -1,21 +1,23 @@
-//! Events in the order of their times. They outlast the frames that they came in.
+//! Events in the order of their times. They are kept longer than their frames.
 
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
 use super::{Event, Severity};
 
-const MAX_OF_A_SESSION: usize = 2000;
-const MAX_OF_A_RECORDING: usize = 40_000;
-/// A flood gets a new line this often.
-const FLOOD_LINE: Duration = Duration::from_secs(30);
+const MAX_LIVE_EVENTS: usize = 2000;
+const MAX_RECORDED_EVENTS: usize = 40_000;
+/// Repeats of an event that can flood are merged into one for this long.
+const MERGE_PERIOD: Duration = Duration::from_secs(30);
+/// How far back to look for an event to merge with.
+const MAX_MERGE_CANDIDATES: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Timeline {
     events: VecDeque<Event>,
     /// It was read from a recording, so frames have nothing to add.
     pub is_complete: bool,
-    /// How many have had to make room.
+    /// How many events were dropped to stay within the limit.
     pub dropped: usize,
 }
 
@@ -29,47 +31,47 @@ impl Timeline {
     }
 
     pub fn extend(&mut self, events: impl IntoIterator<Item = Event>) {
-        events.into_iter().for_each(|event| self.add(event));
-        let most = if self.is_complete { MAX_OF_A_RECORDING } else { MAX_OF_A_SESSION };
-        if self.events.len() > most {
-            self.thin_out(most - most / 10);
+        for event in events {
+            self.add(event);
+        }
+        let limit = if self.is_complete { MAX_RECORDED_EVENTS } else { MAX_LIVE_EVENTS };
+        if self.events.len() > limit {
+            self.shrink_to(limit - limit / 10);
         }
     }
 
     fn add(&mut self, event: Event) {
-        let is_recent = |held: &&mut Event| {
-            event.time.duration_since(held.time).unwrap_or_default() < FLOOD_LINE
-        };
-        let mut recent = self
-            .events
-            .iter_mut()
-            .rev()
-            .take(256)
-            .take_while(|held| event.kind.can_flood() && is_recent(held));
-        match recent
-            .find(|held| (held.kind, held.agent, held.pid) == (event.kind, event.agent, event.pid))
+        if event.kind.can_flood()
+            && let Some(earlier) = self.recent_like(&event)
         {
-            Some(held) => held.count = held.count.saturating_add(event.count),
-            None => self
-                .events
-                .insert(self.events.partition_point(|held| held.time <= event.time), event),
+            earlier.count = earlier.count.saturating_add(event.count);
+        } else {
+            let index = self.events.partition_point(|other| other.time <= event.time);
+            self.events.insert(index, event);
         }
     }
 
-    /// Drops the oldest of the least grave first.
-    fn thin_out(&mut self, wanted: usize) {
+    fn recent_like(&mut self, event: &Event) -> Option<&mut Event> {
+        let age = |other: &Event| event.time.duration_since(other.time).unwrap_or_default();
+        let latest = self.events.iter_mut().rev().take(MAX_MERGE_CANDIDATES);
+        let mut recent = latest.take_while(|other| age(other) < MERGE_PERIOD);
+        recent.find(|e| e.kind == event.kind && e.agent == event.agent && e.pid == event.pid)
+    }
+
+    /// Drops the least severe events first, and of those the oldest.
+    fn shrink_to(&mut self, length: usize) {
+        self.dropped += self.events.len() - length;
         for severity in [Severity::Info, Severity::Warning, Severity::Error] {
-            let mut excess = self.events.len().saturating_sub(wanted);
+            let mut excess = self.events.len() - length;
             self.events.retain(|event| {
-                let goes = excess > 0 && event.kind.severity() == severity;
-                (excess, self.dropped) =
-                    (excess - usize::from(goes), self.dropped + usize::from(goes));
-                !goes
+                let is_dropped = excess > 0 && event.kind.severity() == severity;
+                excess -= usize::from(is_dropped);
+                !is_dropped
             });
         }
     }
 
-    /// Those after `time`, oldest first.
+    /// The events after `time`, oldest first.
     pub fn after(&self, time: SystemTime) -> impl Iterator<Item = &Event> {
         self.events.range(self.events.partition_point(|event| event.time <= time)..)
     }
@@ -90,8 +92,10 @@ mod tests {
         timeline.extend([at(0, EventKind::ResetBegin)]);
         timeline.extend((1..=45).map(|second| at(second, EventKind::PageFault)));
         assert_eq!(Vec::from_iter(timeline.events().iter().map(|event| event.count)), [1, 30, 15]);
-        (100..9000).for_each(|second| timeline.extend([at(second, EventKind::ProcessStart)]));
-        assert!(timeline.events().len() <= MAX_OF_A_SESSION);
+        for second in 100..9000 {
+            timeline.extend([at(second, EventKind::ProcessStart)]);
+        }
+        assert!(timeline.events().len() <= MAX_LIVE_EVENTS);
         assert_eq!(timeline.events()[0].kind, EventKind::ResetBegin);
     }
 }

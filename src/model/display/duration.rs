@@ -1,3 +1,5 @@
+//! Parses and prints durations and times.
+
 use std::time::{Duration, SystemTime};
 
 use crate::model::InputError;
@@ -5,10 +7,11 @@ use crate::model::InputError;
 pub const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
-const UNTIL_YEAR_10000: Duration = Duration::from_secs(253_402_300_799);
+/// `humantime` cannot print a later time.
+const END_OF_YEAR_9999: Duration = Duration::from_secs(253_402_300_799);
 
 pub fn parse_duration(text: &str) -> Result<Duration, InputError> {
-    // Upper case is folded because `humantime` would read `1M` as a month.
+    // In upper case, `humantime` would read `1M` as a month.
     let duration = humantime::parse_duration(&text.trim().to_lowercase())
         .map_err(|_| "expected a time with its unit, such as 250ms, 2s or 5m")?;
     if duration > MAX_DURATION {
@@ -31,7 +34,7 @@ pub fn check_interval(interval: Duration) -> Result<Duration, InputError> {
 /// RFC 3339, in UTC, to the millisecond.
 pub fn timestamp(time: SystemTime) -> String {
     let epoch = SystemTime::UNIX_EPOCH;
-    humantime::format_rfc3339_millis(time.clamp(epoch, epoch + UNTIL_YEAR_10000)).to_string()
+    humantime::format_rfc3339_millis(time.clamp(epoch, epoch + END_OF_YEAR_9999)).to_string()
 }
 
 /// `14:03:22` in UTC, or in full `2026-12-25 14:03:22.250`.

@@ -1,4 +1,4 @@
-//! Text for people, and the care that text from outside needs.
+//! Formats values for people, and makes text from outside safe to print.
 
 mod duration;
 mod quantity;
@@ -15,54 +15,51 @@ use super::{Event, Identity, Outlier, ProcessInfo};
 
 pub const NO_GPU: &str = "No GPU was found. Try --demo for a simulated 8-GPU node.";
 
-/// What tells an agent from others of the same name. An index always comes with its address.
+/// The labels that tell an agent from others of the same model.
 pub fn agent_labels(identity: &Identity) -> impl Iterator<Item = String> {
-    let facts = [
+    let labels = [
         identity.pci.map(|pci| pci.to_string()),
         identity.hip_index.map(|index| format!("HIP {index}")),
         identity.arch.clone(),
         identity.compute_units.map(|units| format!("{units} CUs")),
     ];
-    facts.into_iter().flatten()
+    labels.into_iter().flatten()
 }
 
-/// Whose a process is.
-pub fn process_labels(task: &ProcessInfo) -> impl Iterator<Item = String> {
-    let facts = [
-        ("user", task.owner()),
-        ("job", task.job.clone()),
-        ("container", task.container.clone()),
-        ("pod", task.pod.clone()),
+/// The user, job, container and pod that a process belongs to.
+pub fn process_labels(process: &ProcessInfo) -> impl Iterator<Item = String> {
+    let labels = [
+        ("user", process.owner()),
+        ("job", process.job.clone()),
+        ("container", process.container.clone()),
+        ("pod", process.pod.clone()),
     ];
-    facts.into_iter().filter_map(|(label, fact)| Some(format!("{label} {}", fact?)))
+    labels.into_iter().filter_map(|(label, value)| Some(format!("{label} {}", value?)))
 }
 
-/// An event, but for its time.
+/// An event as one line, without its time.
 pub fn event_line(event: &Event) -> String {
     let agent = event.agent.map(|agent| format!("{agent}: ")).unwrap_or_default();
     format!("{agent}{}{}", event.message, repeats(event))
 }
 
-/// Empty unless the event sums up a flood.
+/// Empty unless the event stands for several alike.
 pub fn repeats(event: &Event) -> String {
     if event.count > 1 { format!(", and {} more like it", event.count - 1) } else { String::new() }
 }
 
 pub fn outlier(Outlier { metric, unit, value, typical }: &Outlier) -> String {
-    format!(
-        "odd one out: {metric} is {} against {}",
-        quantity(*value, *unit),
-        quantity(*typical, *unit)
-    )
+    let [value, typical] = [value, typical].map(|&value| quantity(value, *unit));
+    format!("odd one out: {metric} is {value} against {typical}")
 }
 
-/// Replaces whatever a terminal would obey, or would reorder a line for.
+/// Replaces control characters, and the marks that change the direction of text, with `?`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| {
+    let is_unsafe = |c: char| {
         c.is_control()
             || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if text.contains(is_active) { text.replace(is_active, "?").into() } else { text.into() }
+    if text.contains(is_unsafe) { text.replace(is_unsafe, "?").into() } else { text.into() }
 }
 
 /// `1 pass`, `2 passes`.
@@ -75,7 +72,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn escapes_and_direction_marks_are_disarmed() {
+    fn escapes_and_direction_marks_are_replaced() {
         assert_eq!(printable("a\x1b[2Jb\u{9b}c\n\u{202e}é"), "a?[2Jb?c??é");
     }
 }

@@ -1,4 +1,4 @@
-//! Values for people: about three significant digits, so that columns do not jitter.
+//! Prints a value with its unit, to about three significant digits so that columns do not jitter.
 
 use humansize::{BINARY, DECIMAL, FormatSizeOptions, format_size_i};
 
@@ -37,7 +37,7 @@ pub fn quantity_of(value: f64, limit: f64, unit: Unit) -> String {
     }
     let part = quantity(value, unit);
     match (part.split_once(' '), whole.split_once(' ')) {
-        (Some((number, ours)), Some((_, theirs))) if ours == theirs => format!("{number}/{whole}"),
+        (Some((number, unit)), Some((_, other))) if unit == other => format!("{number}/{whole}"),
         _ => format!("{part} of {whole}"),
     }
 }
@@ -51,6 +51,7 @@ fn size(bytes: f64, options: FormatSizeOptions, step: f64) -> String {
     format_size_i(bytes.round(), options.decimal_places(places).decimal_zeroes(places))
 }
 
+/// With an SI prefix.
 fn prefixed(value: f64, space: &str, suffix: &str) -> String {
     let mut scaled = value;
     for prefix in ["", "k", "M", "G", "T", "P", "E"] {
@@ -72,6 +73,7 @@ fn significant(value: f64) -> String {
     }
 }
 
+/// The decimal places that give three significant digits after rounding.
 fn decimals(value: f64) -> usize {
     match value.abs() {
         ..9.995 => 2,

@@ -1,11 +1,18 @@
 //! Two expressions and a relation, such as `gpu0: mem.read > 8e6 +- 2%`.
 
 use super::parse;
-use crate::model::Agent;
 use crate::model::display::printable;
+use crate::model::{Agent, InputContext, InputError};
 
 /// Two-character signs come first, so that `>=` is not taken for `>`.
-const RELATIONS: [&str; 6] = ["==", "!=", ">=", "<=", ">", "<"];
+const RELATIONS: [(&str, Relation); 6] = [
+    ("==", Relation::Equal),
+    ("!=", Relation::NotEqual),
+    (">=", Relation::AtLeast),
+    ("<=", Relation::AtMost),
+    (">", Relation::Greater),
+    ("<", Relation::Less),
+];
 const TOLERANCE_SIGNS: [&str; 4] = ["+/-", "+-", "±", "~"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -14,8 +21,18 @@ pub struct Comparison {
     agent: Option<String>,
     /// What is measured, and what it is compared with.
     pub sides: [String; 2],
-    relation: &'static str,
+    relation: Relation,
     tolerance: Tolerance,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Relation {
+    Equal,
+    NotEqual,
+    AtLeast,
+    AtMost,
+    Greater,
+    Less,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -25,59 +42,54 @@ enum Tolerance {
 }
 
 impl Comparison {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let fault = |problem: &str| format!("'{text}': {problem}");
-        let (agent, rest) = text
-            .rsplit_once(':')
-            .map_or((None, text), |(agent, rest)| (Some(agent.trim().into()), rest));
-        let split_at = |text: &'_ str, signs: &[&'static str]| -> Option<(usize, &'static str)> {
-            signs.iter().find_map(|&sign| Some((text.find(sign)?, sign)))
+    pub fn parse(text: &str) -> Result<Self, InputError> {
+        let quoted = format!("'{text}'");
+        let (agent, rest) = match text.rsplit_once(':') {
+            Some((agent, rest)) => (Some(agent.trim().into()), rest),
+            None => (None, text),
         };
-        let (at, relation) =
-            split_at(rest, &RELATIONS).ok_or_else(|| fault("expected ==, !=, <, <=, > or >="))?;
-        let (left, mut right) = (&rest[..at], &rest[at + relation.len()..]);
-        let mut tolerance = Tolerance::Absolute(0.0);
-        if let Some((at, sign)) = split_at(right, &TOLERANCE_SIGNS) {
-            let amount = right[at + sign.len()..].trim();
-            let number = amount
-                .trim_end_matches('%')
-                .trim()
-                .parse()
-                .ok()
-                .filter(|n: &f64| n.is_finite() && *n >= 0.0);
-            let number =
-                number.ok_or_else(|| fault("expected a tolerance such as +- 5 or +- 2%"))?;
-            tolerance = if amount.ends_with('%') {
-                Tolerance::Percent(number)
-            } else {
-                Tolerance::Absolute(number)
-            };
-            right = &right[..at];
-        }
+        let split =
+            RELATIONS.iter().find_map(|&(sign, relation)| Some((rest.split_once(sign)?, relation)));
+        let ((left, right), relation) =
+            split.ok_or("expected ==, !=, <, <=, > or >=").at(&quoted)?;
+        let split = TOLERANCE_SIGNS.iter().find_map(|sign| right.split_once(sign));
+        let (right, tolerance) = split.unwrap_or((right, "0"));
+        let tolerance = Tolerance::parse(tolerance.trim()).at(&quoted)?;
         let sides = [left, right].map(|side| side.trim().to_owned());
         for side in &sides {
-            parse(side).map_err(|error| error.shown_in(&format!("'{text}'"), side))?;
+            parse(side).map_err(|error| error.shown_in(&quoted, side))?;
         }
         Ok(Self { text: printable(text).into(), agent, sides, relation, tolerance })
     }
 
     pub fn applies_to(&self, agent: &Agent) -> bool {
-        self.agent.iter().all(|name| agent.is_named(name))
+        self.agent.as_ref().is_none_or(|name| agent.is_named(name))
     }
 
-    /// A tolerance makes every relation easier to satisfy, but for `!=`, which must exceed it.
+    /// A tolerance loosens every relation except `!=`, where the difference must exceed it.
     pub fn holds(&self, measured: f64, expected: f64) -> bool {
         let slack = match self.tolerance {
             Tolerance::Absolute(slack) => slack,
             Tolerance::Percent(percent) => expected.abs() * percent / 100.0,
         };
         match self.relation {
-            "==" => (measured - expected).abs() <= slack,
-            "!=" => (measured - expected).abs() > slack,
-            ">=" => measured + slack >= expected,
-            "<=" => measured - slack <= expected,
-            ">" => measured + slack > expected,
-            _ => measured - slack < expected,
+            Relation::Equal => (measured - expected).abs() <= slack,
+            Relation::NotEqual => (measured - expected).abs() > slack,
+            Relation::AtLeast => measured + slack >= expected,
+            Relation::AtMost => measured - slack <= expected,
+            Relation::Greater => measured + slack > expected,
+            Relation::Less => measured - slack < expected,
+        }
+    }
+}
+
+impl Tolerance {
+    fn parse(text: &str) -> Result<Self, InputError> {
+        let amount = text.trim_end_matches('%').trim().parse::<f64>().ok();
+        match amount.filter(|amount| amount.is_finite() && *amount >= 0.0) {
+            Some(amount) if text.ends_with('%') => Ok(Self::Percent(amount)),
+            Some(amount) => Ok(Self::Absolute(amount)),
+            None => Err("expected a tolerance such as +- 5 or +- 2%".into()),
         }
     }
 }
@@ -101,10 +113,9 @@ mod tests {
     fn an_agent_may_be_named_by_its_address() {
         let parsed =
             Comparison::parse("0000:05:00.0: select(A, [DIMENSION_XCC=[0]]) <= B").unwrap();
-        assert_eq!(
-            (parsed.agent.as_deref(), parsed.relation, &*parsed.sides[1]),
-            (Some("0000:05:00.0"), "<=", "B")
-        );
+        assert_eq!(parsed.agent.as_deref(), Some("0000:05:00.0"));
+        assert_eq!(parsed.relation, Relation::AtMost);
+        assert_eq!(parsed.sides[1], "B");
     }
 
     proptest! {
@@ -113,7 +124,7 @@ mod tests {
         #[test]
         fn any_text_is_a_comparison_or_an_error_that_quotes_it(text in r"([A1=<>!:%~±é ]|\+-){0,10}") {
             if let Err(error) = Comparison::parse(&text) {
-                prop_assert!(error.contains(&text));
+                prop_assert!(error.to_string().contains(&text));
             }
         }
     }

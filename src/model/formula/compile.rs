@@ -1,13 +1,18 @@
-use std::collections::HashMap;
+//! Resolves the names in an expression, and infers the result's dimensions and unit.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::parse::{Expression, Term};
+use super::parse::{Expression, Filter, Term};
 use super::{FormulaError, Operator};
-use crate::model::{Dimension, Fold, InputError, Metric, MetricIndex, Unit};
+use crate::model::{Dimension, Fold, Metric, MetricIndex, Unit};
 
-/// Limits on an expression once the definitions that it names are written out.
+/// Limits on an expression once the definitions that it names are expanded.
 const MAX_DEPTH: usize = 128;
 const MAX_TERMS: usize = 20_000;
+
+pub(super) type Symbols = HashMap<String, Symbol>;
 
 /// What a name in an expression stands for.
 #[derive(Debug, Clone)]
@@ -27,10 +32,10 @@ pub enum Symbol {
 }
 
 impl Symbol {
-    /// A metric as an input. A sensor is one number, since its figure need not be that of its parts.
+    /// A metric as an input. A sensor is one number: its value need not be a fold of its instances.
     pub fn of(metric: &Metric, index: MetricIndex) -> Self {
         let dimensions = if metric.is_sensor() { Vec::new() } else { metric.dimensions.clone() };
-        let fold = Some(metric.fold).filter(|_| !metric.is_sensor());
+        let fold = (!metric.is_sensor()).then_some(metric.fold);
         Self::Counter { index, dimensions, is_amount: metric.is_rate(), fold }
     }
 }
@@ -40,19 +45,19 @@ pub struct Formula {
     pub(super) node: Arc<Node>,
     /// The counters that it reads, sorted.
     pub inputs: Vec<MetricIndex>,
-    /// Those whose single instances matter, and not only their sum.
-    pub spread_inputs: Vec<MetricIndex>,
+    /// The inputs for which the sum over instances is not enough.
+    pub per_instance_inputs: BTreeSet<MetricIndex>,
     pub dimensions: Vec<(Dimension, usize)>,
     /// The power of the window's length that the result grows with: 1 for a count, 0 for a ratio.
     pub degree: i32,
     /// It does more with counters than add them, so they must count over the same time.
     pub is_coupled: bool,
     /// It has a factor of 100, which is how a definition says "percent".
-    pub times_hundred: bool,
+    pub has_factor_100: bool,
     /// How the instances of the result combine, while it has any.
     fold: Option<Fold>,
     /// It names a constant whose value is not known.
-    pub(super) lacks_a_constant: bool,
+    pub(super) has_unknown_constant: bool,
     terms: usize,
     depth: usize,
 }
@@ -64,7 +69,7 @@ pub(super) enum Node {
     Elapsed,
     Chain(Arc<Node>, Vec<(Operator, Arc<Node>)>),
     Reduce(Arc<Node>, Fold, Vec<Dimension>),
-    Select(Arc<Node>, Vec<(Dimension, Vec<u16>)>),
+    Select(Arc<Node>, Vec<Filter>),
     Stack(Dimension, Vec<(usize, Arc<Node>)>),
 }
 
@@ -74,18 +79,18 @@ impl Formula {
         let fold = self.fold.unwrap_or(Fold::Sum);
         match self.degree {
             1 => (Unit::PerSecond, fold),
-            0 if self.times_hundred => (Unit::Percent, Fold::Mean),
+            0 if self.has_factor_100 => (Unit::Percent, Fold::Mean),
             _ => (Unit::Count, fold),
         }
     }
 
     fn leaf(node: Node, degree: i32) -> Self {
         Self {
-            times_hundred: matches!(node, Node::Number(100.0)),
-            lacks_a_constant: matches!(node, Node::Number(value) if value.is_nan()),
+            has_factor_100: matches!(node, Node::Number(100.0)),
+            has_unknown_constant: matches!(node, Node::Number(value) if value.is_nan()),
             node: Arc::new(node),
             inputs: Vec::new(),
-            spread_inputs: Vec::new(),
+            per_instance_inputs: BTreeSet::new(),
             fold: None,
             dimensions: Vec::new(),
             degree,
@@ -95,43 +100,67 @@ impl Formula {
         }
     }
 
-    /// Takes on what `operand` reads and costs.
-    fn absorb(&mut self, operand: &Self) {
+    /// Adds the inputs and the size of `operand` to this formula's.
+    fn include(&mut self, operand: &Self) {
         self.inputs.extend(&operand.inputs);
         self.inputs.sort_unstable();
         self.inputs.dedup();
-        for input in &operand.spread_inputs {
-            if !self.spread_inputs.contains(input) {
-                self.spread_inputs.push(*input);
-            }
-        }
+        self.per_instance_inputs.extend(&operand.per_instance_inputs);
         self.is_coupled |= operand.is_coupled;
-        self.lacks_a_constant |= operand.lacks_a_constant;
+        self.has_unknown_constant |= operand.has_unknown_constant;
         self.terms = self.terms.saturating_add(operand.terms);
         self.depth = self.depth.max(operand.depth);
     }
 
-    fn around(self, node: Node) -> Self {
+    /// Applies one filter of the `select` at `column`. A single index drops its dimension.
+    fn narrow(&mut self, (dimension, indices): &Filter, column: usize) -> Result<(), FormulaError> {
+        // Extents are unknown until a counter has been read, so a missing one is no error yet.
+        let Some(at) = self.dimensions.iter().position(|(d, _)| d == dimension) else {
+            return Ok(());
+        };
+        let (_, extent) = self.dimensions.remove(at);
+        if let Some(index) = indices.iter().find(|&&index| usize::from(index) >= extent) {
+            let message = format!("there is no {} {index}: there are {extent}", dimension.name());
+            return Err(FormulaError::new(column, message));
+        }
+        if indices.len() > 1 {
+            self.dimensions.insert(at, (*dimension, indices.len()));
+        }
+        Ok(())
+    }
+
+    /// Replaces the root with `node`, which is one level above it.
+    fn with_root(self, node: Node) -> Self {
         Self { node: Arc::new(node), terms: self.terms + 1, depth: self.depth + 1, ..self }
     }
 }
 
 /// Resolves names, sharing each definition among the formulas that use it.
 pub struct Compiler<'s> {
-    symbols: &'s HashMap<String, Symbol>,
+    symbols: &'s Symbols,
     compiled: HashMap<&'s str, Formula>,
-    /// The definitions being written out, outermost first.
-    open: Vec<&'s str>,
+    /// The definitions being expanded, outermost first.
+    expanding: Vec<&'s str>,
     depth: usize,
-    /// Finding the nearest name is slow, and of no use for an error that nobody reads.
+    /// Shared by the errors for unknown names.
+    sorted_names: OnceCell<Arc<[String]>>,
+    // TRANSITIONAL: it has no effect. Delete it with its use in sampler/counters/set.rs.
+    #[allow(dead_code)]
     pub suggests: bool,
 }
 
 type Compiled = Result<Formula, FormulaError>;
 
 impl<'s> Compiler<'s> {
-    pub fn new(symbols: &'s HashMap<String, Symbol>) -> Self {
-        Self { symbols, compiled: HashMap::new(), open: Vec::new(), depth: 0, suggests: true }
+    pub fn new(symbols: &'s Symbols) -> Self {
+        Self {
+            symbols,
+            compiled: HashMap::new(),
+            expanding: Vec::new(),
+            depth: 0,
+            sorted_names: OnceCell::new(),
+            suggests: true,
+        }
     }
 
     /// The formula that `name` stands for. Errors point into its own definition.
@@ -140,7 +169,7 @@ impl<'s> Compiler<'s> {
     }
 
     fn expression(&mut self, expression: &Expression) -> Compiled {
-        let fail = |message: String| Err(FormulaError { column: expression.column, message });
+        let fail = |message| Err(FormulaError::new(expression.column, message));
         let too_deep = || fail(format!("definitions nest more than {MAX_DEPTH} deep"));
         if self.depth >= MAX_DEPTH {
             return too_deep();
@@ -151,54 +180,52 @@ impl<'s> Compiler<'s> {
         match formula? {
             formula if formula.depth > MAX_DEPTH => too_deep(),
             formula if formula.terms > MAX_TERMS => {
-                fail(format!("written out, this has more than {MAX_TERMS} terms"))
+                fail(format!("this expands to more than {MAX_TERMS} terms"))
             }
             formula => Ok(formula),
         }
     }
 
     fn term(&mut self, Expression { column, term }: &Expression) -> Compiled {
-        let fail = |message: String| Err(FormulaError { column: *column, message });
         match term {
             Term::Number(value) => Ok(Formula::leaf(Node::Number(*value), 0)),
             Term::Name(name) => self.name(name, *column),
             Term::Chain(first, rest) => self.chain(first, rest),
             Term::Reduce(operand, fold, dimensions) => {
                 let mut formula = self.expression(operand)?;
-                formula
-                    .dimensions
-                    .retain(|(d, _)| !dimensions.is_empty() && !dimensions.contains(d));
-                if *fold != Fold::Sum || !dimensions.is_empty() {
-                    formula.spread_inputs.clone_from(&formula.inputs);
+                let is_partial = !dimensions.is_empty();
+                formula.dimensions.retain(|(d, _)| is_partial && !dimensions.contains(d));
+                formula.fold = is_partial.then_some(*fold);
+                if is_partial || *fold != Fold::Sum {
+                    formula.per_instance_inputs.extend(&formula.inputs);
                 }
-                formula.fold = Some(*fold).filter(|_| !dimensions.is_empty());
                 let node = Node::Reduce(formula.node.clone(), *fold, dimensions.clone());
-                Ok(formula.around(node))
+                Ok(formula.with_root(node))
             }
             Term::Select(operand, filters) => {
                 let mut formula = self.expression(operand)?;
-                for (dimension, indices) in filters {
-                    if let Err(message) = narrow(&mut formula.dimensions, *dimension, indices) {
-                        return fail(message);
-                    }
+                for filter in filters {
+                    formula.narrow(filter, *column)?;
                 }
-                formula.spread_inputs.clone_from(&formula.inputs);
+                formula.per_instance_inputs.extend(&formula.inputs);
                 let node = Node::Select(formula.node.clone(), filters.clone());
-                Ok(formula.around(node))
+                Ok(formula.with_root(node))
             }
-            Term::Accumulate(counter) => fail(format!(
-                "only the hardware can accumulate {counter}: use a counter that is defined that way"
-            )),
+            Term::Accumulate(counter) => {
+                let cause = format!("only the hardware can accumulate {counter}");
+                let message = format!("{cause}: use a counter that is defined that way");
+                Err(FormulaError::new(*column, message))
+            }
             Term::Stack(dimension, layers) => {
                 let mut formula = Formula::leaf(Node::Elapsed, 1);
                 let mut nodes = Vec::new();
                 for (index, layer) in layers {
                     let layer = self.expression(layer)?;
-                    formula.absorb(&layer);
+                    formula.include(&layer);
                     nodes.push((*index, layer.node));
                 }
                 formula.dimensions = vec![(*dimension, layers.len())];
-                Ok(formula.around(Node::Stack(*dimension, nodes)))
+                Ok(formula.with_root(Node::Stack(*dimension, nodes)))
             }
         }
     }
@@ -211,98 +238,73 @@ impl<'s> Compiler<'s> {
             if formula.dimensions.is_empty() {
                 formula.dimensions.clone_from(&operand.dimensions);
             }
-            let both_count = !formula.inputs.is_empty() && !operand.inputs.is_empty();
-            // Scaling keeps the way in which instances combine. Ratios of them can only be averaged.
+            let both_read_counters = !formula.inputs.is_empty() && !operand.inputs.is_empty();
+            // Scaled instances fold as before. Their ratios and products can only be averaged.
             formula.fold = match (formula.fold, operator, operand.fold) {
                 (_, Operator::Divide, Some(_)) | (Some(_), Operator::Multiply, Some(_)) => {
                     Some(Fold::Mean)
                 }
                 (left, _, right) => left.or(right),
             };
-            formula.is_coupled |= both_count && *operator != Operator::Add;
+            formula.is_coupled |= both_read_counters && *operator != Operator::Add;
             match operator {
                 Operator::Add | Operator::Subtract => {
                     if formula.inputs.is_empty() {
                         formula.degree = operand.degree;
                     }
-                    formula.times_hundred &= operand.times_hundred;
+                    formula.has_factor_100 &= operand.has_factor_100;
                 }
                 Operator::Multiply => {
                     formula.degree = formula.degree.saturating_add(operand.degree);
-                    formula.times_hundred |= operand.times_hundred;
+                    formula.has_factor_100 |= operand.has_factor_100;
                 }
                 Operator::Divide => {
                     formula.degree = formula.degree.saturating_sub(operand.degree);
-                    formula.times_hundred &= !operand.times_hundred;
+                    formula.has_factor_100 &= !operand.has_factor_100;
                 }
             }
-            formula.absorb(&operand);
+            formula.include(&operand);
             nodes.push((*operator, operand.node));
         }
         let node = Node::Chain(formula.node.clone(), nodes);
-        Ok(formula.around(node))
+        Ok(formula.with_root(node))
     }
 
     fn name(&mut self, name: &str, column: usize) -> Compiled {
-        let fail = |message: String| Err(FormulaError { column, message });
         let Some((name, symbol)) = self.symbols.get_key_value(name) else {
-            let mut known: Vec<_> = self.symbols.keys().filter(|_| self.suggests).collect();
-            known.sort_unstable();
-            return fail(InputError::unknown("name", name, known).to_string());
+            let known = self.sorted_names.get_or_init(|| {
+                BTreeSet::from_iter(self.symbols.keys()).into_iter().cloned().collect()
+            });
+            return Err(FormulaError::unknown_name(column, name, known.clone()));
         };
-        let definition = match symbol {
-            Symbol::Constant(value) => return Ok(Formula::leaf(Node::Number(*value), 0)),
-            Symbol::Elapsed => return Ok(Formula::leaf(Node::Elapsed, 1)),
-            Symbol::Counter { index, dimensions, is_amount, fold } => {
-                let leaf = Formula::leaf(Node::Counter(*index), (*is_amount).into());
-                return Ok(Formula {
-                    inputs: vec![*index],
-                    dimensions: dimensions.clone(),
-                    fold: *fold,
-                    ..leaf
-                });
-            }
-            Symbol::Defined(definition) => definition,
-        };
-        if let Some(formula) = self.compiled.get(name.as_str()) {
+        match symbol {
+            Symbol::Constant(value) => Ok(Formula::leaf(Node::Number(*value), 0)),
+            Symbol::Elapsed => Ok(Formula::leaf(Node::Elapsed, 1)),
+            Symbol::Counter { index, dimensions, is_amount, fold } => Ok(Formula {
+                inputs: vec![*index],
+                dimensions: dimensions.clone(),
+                fold: *fold,
+                ..Formula::leaf(Node::Counter(*index), (*is_amount).into())
+            }),
+            Symbol::Defined(definition) => self.expand(name, definition, column),
+        }
+    }
+
+    fn expand(&mut self, name: &'s str, definition: &Expression, column: usize) -> Compiled {
+        if let Some(formula) = self.compiled.get(name) {
             return Ok(formula.clone());
         }
-        if let Some(start) = self.open.iter().position(|open| open == name) {
-            return fail(format!("a cycle: {} -> {name}", self.open[start..].join(" -> ")));
+        if let Some(start) = self.expanding.iter().position(|&outer| outer == name) {
+            let cycle = self.expanding[start..].join(" -> ");
+            return Err(FormulaError::new(column, format!("a cycle: {cycle} -> {name}")));
         }
-        self.open.push(name);
+        self.expanding.push(name);
         let formula = self.expression(definition);
-        self.open.pop();
-        match formula {
-            Ok(formula) => {
-                self.compiled.insert(name, formula.clone());
-                Ok(formula)
-            }
-            Err(error) if self.open.is_empty() => Err(error),
-            Err(error) if self.open.len() == 1 => fail(format!("in {name}: {}", error.message)),
-            Err(error) => fail(error.message),
-        }
+        self.expanding.pop();
+        // Only the outermost definition is shown, so an error further in points at a name in it.
+        let is_outermost = self.expanding.is_empty();
+        let formula = formula.map_err(|e| if is_outermost { e } else { e.within(name, column) })?;
+        self.compiled.insert(name, formula.clone());
+        Ok(formula)
     }
-}
-
-/// Applies one filter of a `select`. A single index drops its dimension.
-fn narrow(
-    dimensions: &mut Vec<(Dimension, usize)>,
-    dimension: Dimension,
-    indices: &[u16],
-) -> Result<(), String> {
-    let Some(at) = dimensions.iter().position(|(own, _)| *own == dimension) else {
-        // Extents are unknown until a counter has been read, so this is no error yet.
-        return Ok(());
-    };
-    let extent = dimensions[at].1;
-    if let Some(index) = indices.iter().find(|&&index| usize::from(index) >= extent) {
-        return Err(format!("there is no {} {index}: there are {extent}", dimension.name()));
-    }
-    if let [_] = indices {
-        dimensions.remove(at);
-    } else {
-        dimensions[at].1 = indices.len();
-    }
-    Ok(())
 }

@@ -1,9 +1,12 @@
+//! Evaluates a compiled formula on the counts of one window.
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Operator;
 use super::compile::{Formula, Node};
+use super::parse::Filter;
 use crate::model::{
     Dimension, Fold, Gap, GapKind, Instance, Metric, MetricIndex, Position, Reading,
 };
@@ -15,8 +18,11 @@ pub enum Values<'a> {
     Many(Cow<'a, [Position]>, Cow<'a, [f64]>),
 }
 
+/// Gives the values of each input.
+type Inputs<'a, 'f> = &'f dyn Fn(MetricIndex) -> Values<'a>;
+
 impl Values<'_> {
-    /// The instances as one figure. A sum needs them all; other folds pass over missing ones.
+    /// The instances as one value. A sum needs them all, while other folds skip missing ones.
     pub fn fold(&self, fold: Fold) -> f64 {
         match self {
             Self::One(value) => *value,
@@ -24,7 +30,7 @@ impl Values<'_> {
         }
     }
 
-    /// As a reading of `metric`. An input that is `missing` leaves only the instances without it.
+    /// As a reading of `metric`. If an input is `missing`, only instances can have values.
     pub fn reading(&self, metric: &Arc<Metric>, missing: Option<&Gap>) -> Reading {
         let value = match (missing, self.fold(metric.fold)) {
             (Some(gap), _) => Err(gap.clone()),
@@ -67,50 +73,42 @@ impl Formula {
     /// Evaluates on counts over `elapsed` seconds. Rates are counts over one second.
     ///
     /// Dividing by zero gives NaN rather than AMD's 0, which would pass for a measurement.
-    pub fn evaluate<'a>(
-        &self,
-        elapsed: f64,
-        counter: &dyn Fn(MetricIndex) -> Values<'a>,
-    ) -> Result<Values<'a>, Gap> {
-        self.check_constants()?;
-        Window { elapsed, counter, bare: counter }.evaluate(&self.node)
+    pub fn evaluate<'a>(&self, elapsed: f64, counter: Inputs<'a, '_>) -> Result<Values<'a>, Gap> {
+        self.evaluate_with(elapsed, counter, counter)
     }
 
-    /// The same, with each input that is in no `reduce` or `select` taken as its one `figure`.
-    /// So `A / B` is the ratio of two totals, whatever instances they have.
-    pub fn evaluate_on_figures<'a>(
+    /// The same, but `operand` gives the inputs that are outside any `reduce` or `select`.
+    pub(super) fn evaluate_with<'a>(
         &self,
         elapsed: f64,
-        counter: &dyn Fn(MetricIndex) -> Values<'a>,
-        figure: &dyn Fn(MetricIndex) -> f64,
+        counter: Inputs<'a, '_>,
+        operand: Inputs<'a, '_>,
     ) -> Result<Values<'a>, Gap> {
-        self.check_constants()?;
-        Window { elapsed, counter, bare: &|index| Values::One(figure(index)) }.evaluate(&self.node)
-    }
-
-    fn check_constants(&self) -> Result<(), Gap> {
-        let cause = "it needs a figure of the chip that is not known, such as its compute units";
-        if self.lacks_a_constant { Err(GapKind::Unsupported.because(cause)) } else { Ok(()) }
+        if self.has_unknown_constant {
+            let cause =
+                "it needs a property of the chip that is not known, such as its compute units";
+            return Err(GapKind::Unsupported.because(cause));
+        }
+        Evaluation { elapsed, counter, operand }.evaluate(&self.node)
     }
 }
 
-struct Window<'a, 'f> {
+struct Evaluation<'a, 'f> {
     elapsed: f64,
-    counter: &'f dyn Fn(MetricIndex) -> Values<'a>,
-    /// Gives the counters that are in no `reduce` or `select`.
-    bare: &'f dyn Fn(MetricIndex) -> Values<'a>,
+    counter: Inputs<'a, 'f>,
+    operand: Inputs<'a, 'f>,
 }
 
-impl<'a> Window<'a, '_> {
+impl<'a> Evaluation<'a, '_> {
     fn by_instance(&self, node: &Node) -> Result<Values<'a>, Gap> {
-        Self { bare: self.counter, ..*self }.evaluate(node)
+        Self { operand: self.counter, ..*self }.evaluate(node)
     }
 
     fn evaluate(&self, node: &Node) -> Result<Values<'a>, Gap> {
         Ok(match node {
             Node::Number(value) => Values::One(*value),
             Node::Elapsed => Values::One(self.elapsed),
-            Node::Counter(index) => (self.bare)(*index),
+            Node::Counter(index) => (self.operand)(*index),
             Node::Chain(first, rest) => {
                 rest.iter().try_fold(self.evaluate(first)?, |left, (operator, right)| {
                     combine(left, *operator, self.evaluate(right)?)
@@ -121,12 +119,9 @@ impl<'a> Window<'a, '_> {
             }
             Node::Select(operand, filters) => select(&self.by_instance(operand)?, filters)?,
             Node::Stack(dimension, layers) => {
-                let (mut positions, mut values) = (Vec::new(), Vec::new());
-                for (index, layer) in layers {
-                    positions.push(Position::along(*dimension, *index));
-                    values.push(self.evaluate(layer)?.fold(Fold::Sum));
-                }
-                Values::Many(positions.into(), values.into())
+                let positions = layers.iter().map(|&(at, _)| Position::along(*dimension, at));
+                let sums = layers.iter().map(|(_, node)| Ok(self.evaluate(node)?.fold(Fold::Sum)));
+                Values::Many(positions.collect(), sums.collect::<Result<_, Gap>>()?)
             }
         })
     }
@@ -140,7 +135,7 @@ fn combine<'a>(left: Values<'a>, operator: Operator, right: Values<'a>) -> Resul
         Operator::Divide if right == 0.0 => f64::NAN,
         Operator::Divide => left / right,
     };
-    Ok(match (single(left), single(right)) {
+    Ok(match (unwrap_single(left), unwrap_single(right)) {
         (Values::One(left), Values::One(right)) => Values::One(apply(left, right)),
         (Values::One(left), Values::Many(at, right)) => {
             Values::Many(at, right.iter().map(|&right| apply(left, right)).collect())
@@ -152,17 +147,15 @@ fn combine<'a>(left: Values<'a>, operator: Operator, right: Values<'a>) -> Resul
             Values::Many(at, left.iter().zip(&*right).map(|(&l, &r)| apply(l, r)).collect())
         }
         (Values::Many(_, left), Values::Many(_, right)) => {
-            return Err(GapKind::Error.because(format!(
-                "the formula combines {} instances with {}; wrap one side in reduce()",
-                left.len(),
-                right.len()
-            )));
+            let cause =
+                format!("the formula combines {} instances with {}", left.len(), right.len());
+            return Err(GapKind::Error.because(cause).with_fix("wrap one side in reduce()"));
         }
     })
 }
 
 /// A lone instance is broadcast like a plain number.
-fn single(values: Values<'_>) -> Values<'_> {
+fn unwrap_single(values: Values<'_>) -> Values<'_> {
     match &values {
         Values::Many(_, only) if only.len() == 1 => Values::One(only[0]),
         _ => values,
@@ -170,8 +163,9 @@ fn single(values: Values<'_>) -> Values<'_> {
 }
 
 fn reduce<'a>(values: Values<'a>, fold: Fold, dimensions: &[Dimension]) -> Values<'a> {
-    let (Values::Many(positions, instances), false) = (&values, dimensions.is_empty()) else {
-        return Values::One(values.fold(fold));
+    let (positions, instances) = match &values {
+        Values::Many(positions, instances) if !dimensions.is_empty() => (positions, instances),
+        _ => return Values::One(values.fold(fold)),
     };
     let mut groups = BTreeMap::<Position, Vec<f64>>::new();
     for (position, &value) in positions.iter().zip(&**instances) {
@@ -179,10 +173,10 @@ fn reduce<'a>(values: Values<'a>, fold: Fold, dimensions: &[Dimension]) -> Value
         groups.entry(kept).or_default().push(value);
     }
     let folded = groups.values().map(|group| fold_values(fold, group)).collect();
-    single(Values::Many(groups.into_keys().collect(), folded))
+    unwrap_single(Values::Many(groups.into_keys().collect(), folded))
 }
 
-fn select<'a>(values: &Values<'a>, filters: &[(Dimension, Vec<u16>)]) -> Result<Values<'a>, Gap> {
+fn select<'a>(values: &Values<'a>, filters: &[Filter]) -> Result<Values<'a>, Gap> {
     let (positions, instances): (&[Position], &[f64]) = match values {
         Values::One(value) if value.is_nan() => return Ok(Values::One(*value)),
         Values::One(value) => (&[Position::default()], &[*value]),
@@ -199,5 +193,5 @@ fn select<'a>(values: &Values<'a>, filters: &[(Dimension, Vec<u16>)]) -> Result<
     if kept.is_empty() {
         return Err(GapKind::Unsupported.because("select() matches no instance"));
     }
-    Ok(single(Values::Many(positions.into(), kept.into())))
+    Ok(unwrap_single(Values::Many(positions.into(), kept.into())))
 }

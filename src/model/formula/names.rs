@@ -1,8 +1,9 @@
-//! Checks the names that the user typed against what the agents offer.
+//! Checks the names that the user typed against the metrics that the agents have.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::Defines;
+use super::{BoundDefines, Defines, FormulaError};
 use crate::model::{Catalogue, Frame, InputError, Pattern};
 
 /// Each of `patterns` must match a metric on one of `agents`, which are given as their catalogues.
@@ -13,16 +14,28 @@ pub fn check_names(
 ) -> Result<(), InputError> {
     let bound: Vec<_> = agents.iter().map(|catalogues| defines.bind(catalogues)).collect();
     let catalogues = agents.iter().flatten().chain(bound.iter().map(|bound| &bound.catalogue));
-    let offered = catalogues.flat_map(|catalogue| &catalogue.metrics).map(|metric| &metric.name);
+    let known = catalogues.flat_map(|catalogue| &catalogue.metrics).map(|metric| &metric.name);
     for pattern in patterns {
-        Defines::check(&pattern.to_string(), &bound)?;
-        if !offered.clone().any(|name| pattern.matches(name)) {
-            return Err(InputError::unknown("metric", &pattern.to_string(), offered));
+        let text = pattern.to_string();
+        if let Some(define) = defines.0.iter().find(|define| define.name == text)
+            && let Some(error) = error_on_all(&bound, &text)
+        {
+            return Err(error.shown_in(&text, &define.text));
+        }
+        if !known.clone().any(|name| pattern.matches(name)) {
+            return Err(InputError::unknown("metric", &text, known));
         }
     }
     Ok(())
 }
 
+/// If the definition `name` compiles on no agent, the error that got furthest.
+fn error_on_all<'a>(agents: &'a [BoundDefines], name: &str) -> Option<&'a FormulaError> {
+    let errors: Option<Vec<_>> = agents.iter().map(|agent| agent.errors.get(name)).collect();
+    errors?.into_iter().min_by_key(|error| Reverse(error.column))
+}
+
+/// [`check_names`] for the agents of a frame that lists their full catalogues.
 pub fn check_survey(
     survey: &Frame,
     patterns: &[Pattern],

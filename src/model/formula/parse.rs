@@ -1,3 +1,5 @@
+//! A recursive-descent parser for expressions. Its errors name the column.
+
 use winnow::ascii::{digit0, digit1, multispace1, till_line_ending};
 use winnow::combinator::{alt, opt, repeat};
 use winnow::error::EmptyError;
@@ -7,9 +9,10 @@ use winnow::token::{one_of, take_while};
 use super::{FormulaError, Operator};
 use crate::model::{Dimension, Fold, InputError};
 
-const MAX_LENGTH: usize = 8192;
-const MAX_NESTING: usize = 32;
+const MAX_EXPRESSION_BYTES: usize = 8192;
+const MAX_NESTING_DEPTH: usize = 32;
 
+const FUNCTIONS: [&str; 3] = ["reduce", "select", "accumulate"];
 const FOLDS: [(&str, Fold); 4] =
     [("sum", Fold::Sum), ("avr", Fold::Mean), ("min", Fold::Min), ("max", Fold::Max)];
 const RESOLUTIONS: [(&str, ()); 3] = [("HIGH_RES", ()), ("LOW_RES", ()), ("NONE", ())];
@@ -26,8 +29,11 @@ const DIMENSIONS: [(&str, Dimension); 8] = [
 
 /// The dimension that AMD calls `name`.
 pub fn dimension_named(name: &str) -> Option<Dimension> {
-    DIMENSIONS.iter().find(|(own, _)| *own == name).map(|&(_, dimension)| dimension)
+    DIMENSIONS.iter().find(|(known, _)| *known == name).map(|&(_, dimension)| dimension)
 }
+
+/// In a `select`: the indices to keep along one dimension.
+pub type Filter = (Dimension, Vec<u16>);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Expression {
@@ -39,12 +45,13 @@ pub struct Expression {
 pub enum Term {
     Number(f64),
     Name(String),
-    /// Operators of one precedence, applied left to right. Flat, so that length is not depth.
+    /// Operators of one precedence, applied left to right. It is flat, so a long sum
+    /// needs no deep recursion.
     Chain(Box<Expression>, Vec<(Operator, Expression)>),
     /// No dimensions means all of them.
     Reduce(Box<Expression>, Fold, Vec<Dimension>),
-    Select(Box<Expression>, Vec<(Dimension, Vec<u16>)>),
-    /// The hardware's integral of a level counter, which samples cannot give.
+    Select(Box<Expression>, Vec<Filter>),
+    /// The integral of a level counter over cycles, which only the hardware can compute.
     Accumulate(String),
     /// Single values laid out along a dimension. Only sources build it: it has no syntax.
     Stack(Dimension, Vec<(usize, Expression)>),
@@ -60,11 +67,10 @@ impl Expression {
         match &self.term {
             Term::Number(_) => Vec::new(),
             Term::Name(name) | Term::Accumulate(name) => vec![name],
-            Term::Chain(first, rest) => [&**first]
-                .into_iter()
-                .chain(rest.iter().map(|(_, e)| e))
-                .flat_map(Self::names)
-                .collect(),
+            Term::Chain(first, rest) => {
+                let rest = rest.iter().flat_map(|(_, operand)| operand.names());
+                first.names().into_iter().chain(rest).collect()
+            }
             Term::Reduce(operand, ..) | Term::Select(operand, _) => operand.names(),
             Term::Stack(_, layers) => layers.iter().flat_map(|(_, layer)| layer.names()).collect(),
         }
@@ -74,26 +80,26 @@ impl Expression {
 type Parsed<T> = Result<T, FormulaError>;
 
 pub fn parse(text: &str) -> Parsed<Expression> {
-    if text.len() > MAX_LENGTH {
-        let message = format!("an expression may be at most {MAX_LENGTH} bytes long");
-        return Err(FormulaError { column: 1, message });
+    if text.len() > MAX_EXPRESSION_BYTES {
+        let message = format!("an expression may be at most {MAX_EXPRESSION_BYTES} bytes long");
+        return Err(FormulaError::new(1, message));
     }
-    let mut reader = Reader { text, rest: text, depth: 0 };
-    reader.skip_blanks();
-    let expression = reader.sum()?;
-    if reader.rest.is_empty() { Ok(expression) } else { Err(reader.expected("an operator")) }
+    let mut parser = ExpressionParser { text, rest: text, depth: 0 };
+    parser.skip_blanks();
+    let expression = parser.sum()?;
+    if parser.rest.is_empty() { Ok(expression) } else { Err(parser.expected("an operator")) }
 }
 
-struct Reader<'t> {
+struct ExpressionParser<'t> {
     text: &'t str,
     rest: &'t str,
     depth: usize,
 }
 
-impl<'t> Reader<'t> {
+impl<'t> ExpressionParser<'t> {
     fn sum(&mut self) -> Parsed<Expression> {
-        if self.depth > MAX_NESTING {
-            return Err(self.error(format!("nested more than {MAX_NESTING} deep")));
+        if self.depth > MAX_NESTING_DEPTH {
+            return Err(self.error(format!("nested more than {MAX_NESTING_DEPTH} deep")));
         }
         self.depth += 1;
         let sum = self.chain([('+', Operator::Add), ('-', Operator::Subtract)], Self::product);
@@ -158,21 +164,19 @@ impl<'t> Reader<'t> {
                 Term::Accumulate(counter.into())
             }
             _ => {
-                let message =
-                    InputError::unknown("function", function, ["reduce", "select", "accumulate"])
-                        .to_string();
-                return Err(FormulaError { column, message });
+                let unknown = InputError::unknown("function", function, FUNCTIONS);
+                return Err(FormulaError::new(column, unknown));
             }
         };
         self.require(')')?;
         Ok(term)
     }
 
-    fn filter(&mut self) -> Parsed<(Dimension, Vec<u16>)> {
+    fn filter(&mut self) -> Parsed<Filter> {
         let dimension = self.dimension()?;
         self.require('=')?;
-        let indices = self.list(|reader| {
-            reader.token(digit1.parse_to()).ok_or_else(|| reader.expected("an index"))
+        let indices = self.list(|parser| {
+            parser.token(digit1.parse_to()).ok_or_else(|| parser.expected("an index"))
         })?;
         Ok((dimension, indices))
     }
@@ -194,15 +198,11 @@ impl<'t> Reader<'t> {
     fn keyword<T: Copy>(&mut self, what: &'static str, choices: &[(&str, T)]) -> Parsed<T> {
         let column = self.column();
         let word = self.token(name).ok_or_else(|| self.expected(&format!("a {what}")))?;
-        match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(word)) {
-            Some(&(_, meaning)) => Ok(meaning),
-            None => {
-                let message =
-                    InputError::unknown(what, word, choices.iter().map(|(choice, _)| choice))
-                        .to_string();
-                Err(FormulaError { column, message })
-            }
-        }
+        let found = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(word));
+        found.map(|&(_, meaning)| meaning).ok_or_else(|| {
+            let known = choices.iter().map(|(choice, _)| choice);
+            FormulaError::new(column, InputError::unknown(what, word, known))
+        })
     }
 
     fn require(&mut self, sign: char) -> Parsed<()> {
@@ -236,11 +236,11 @@ impl<'t> Reader<'t> {
     }
 
     fn error(&self, message: String) -> FormulaError {
-        FormulaError { column: self.column(), message }
+        FormulaError::new(self.column(), message)
     }
 }
 
-/// Dots are ours: they let an expression name `mem.read`.
+/// Unlike AMD's parser, this allows dots, so that an expression can name `mem.read`.
 fn name<'t>(input: &mut &'t str) -> Result<&'t str, EmptyError> {
     let first = one_of(|c: char| c.is_ascii_alphabetic() || c == '_');
     let rest = take_while(0.., |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.');

@@ -1,3 +1,5 @@
+//! Expressions from text to values, and their errors.
+
 use std::collections::HashMap;
 
 use proptest::prelude::*;
@@ -94,7 +96,7 @@ fn unequal_shapes_are_a_gap() {
 fn counts_ratios_and_percentages_are_told_apart() {
     let traits = |text| {
         let formula = compile(text, &[("total", "reduce(A + B, sum)")]).unwrap();
-        (formula.degree, formula.is_coupled, formula.times_hundred, formula.inputs)
+        (formula.degree, formula.is_coupled, formula.has_factor_100, formula.inputs)
     };
     assert_eq!(traits("64 * total / 1024"), (1, false, false, vec![0, 1]));
     assert_eq!(traits("100 - 100 * total / reduce(G, max)"), (0, true, true, vec![0, 1, 2]));
@@ -113,10 +115,8 @@ fn errors_point_at_the_column() {
     assert_eq!(error("A + * B", &[]), "column 5: expected a number, a name or '(', found '*'");
     assert_eq!(error("(A + B", &[]), "column 7: expected ')', but the expression ends");
     assert_eq!(error("A B", &[]), "column 3: expected an operator, found 'B'");
-    assert_eq!(
-        error("1 + CU_NUN", &[]),
-        "column 5: unknown name 'CU_NUN'; the nearest is 'CU_NUM'"
-    );
+    let unknown = error("1 + CU_NUN", &[]);
+    assert_eq!(unknown, "column 5: unknown name 'CU_NUN'; the nearest is 'CU_NUM'");
     assert!(error("reduce(A, avg)", &[]).starts_with("column 11: unknown reduction 'avg'"));
     assert!(error("accumulate(A, HIGH_RES)", &[]).contains("only the hardware"));
 }
@@ -135,13 +135,13 @@ fn depth_length_and_growth_are_bounded() {
     assert!(error(&"1+".repeat(5000), &[]).contains("at most 8192 bytes"));
     assert_eq!(values(&("1+".repeat(4000) + "1")), [4001.0]);
 
-    let ladder = |rungs: usize, rung: fn(usize) -> String| {
-        let mut texts: Vec<_> = (0..rungs).map(|n| (format!("d{n}"), rung(n + 1))).collect();
-        texts.push((format!("d{rungs}"), "A".into()));
+    let chained = |count: usize, body: fn(usize) -> String| {
+        let mut texts: Vec<_> = (0..count).map(|n| (format!("d{n}"), body(n + 1))).collect();
+        texts.push((format!("d{count}"), "A".into()));
         error("d0", &texts.iter().map(|(n, t)| (n.as_str(), t.as_str())).collect::<Vec<_>>())
     };
-    assert!(ladder(1000, |next| format!("d{next}")).contains("nest more than 128 deep"));
-    assert!(ladder(40, |next| format!("d{next} + d{next}")).contains("more than 20000 terms"));
+    assert!(chained(1000, |next| format!("d{next}")).contains("nest more than 128 deep"));
+    assert!(chained(40, |next| format!("d{next} + d{next}")).contains("more than 20000 terms"));
 }
 
 proptest! {
@@ -159,7 +159,7 @@ proptest! {
 
     #[test]
     fn agrees_with_rust_on_arithmetic(a in 1..999u32, b in 1..999u32, c in 1..999u32) {
-        let (x, y, z) = (f64::from(a), f64::from(b), f64::from(c));
+        let [x, y, z] = [a, b, c].map(f64::from);
         let text = format!("{a} - {b} / {c} * ({a} + {c}) - {b}");
         prop_assert_eq!(values(&text), [x - y / z * (x + z) - y]);
     }

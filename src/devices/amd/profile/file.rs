@@ -1,11 +1,12 @@
-//! The dispatches in a counter file: rocprofv3's, with a row for each counter, or rocprof-compute's,
-//! with a column for each.
+//! Reads a profiler's counter file. rocprofv3 writes a row for each counter of each dispatch, and
+//! rocprof-compute a row for each dispatch with a column for each counter.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use super::sheet::{Row, Sheet, same_name};
 use crate::model::display::printable;
+use crate::model::{InputContext, InputError};
 
 const BLOCKS: [&str; 12] =
     ["SQ", "SQC", "GRBM", "TCC", "TCA", "TCP", "TA", "TD", "SPI", "CPC", "CPF", "GL2C"];
@@ -33,134 +34,155 @@ pub struct Count {
     pub channels: Vec<(usize, f64)>,
 }
 
+/// A counter, or one channel of it.
+struct CounterName {
+    name: String,
+    channel: Option<usize>,
+}
+
+/// The columns that describe a dispatch. A file may lack any of them.
+struct DispatchColumns {
+    id: Option<usize>,
+    kernel: Option<usize>,
+    agent: Option<usize>,
+    process: Option<usize>,
+    start: Option<usize>,
+    end: Option<usize>,
+}
+
 impl Profile {
     /// `derived` names the counters that can have a column although they belong to no block.
-    pub fn read(path: &Path, derived: &[&str]) -> Result<Self, String> {
-        let sheet =
-            Sheet::open(path, |column| is_known_column(column) || derived.contains(&column))?;
-        Self::from_sheet(&sheet, derived).map_err(|cause| format!("{}: {cause}", path.display()))
+    pub fn read(path: &Path, derived: &[&str]) -> Result<Self, InputError> {
+        let sheet = Sheet::open(path, |name| is_known_column(name) || derived.contains(&name))?;
+        Self::from_sheet(&sheet, derived).at(path.display())
     }
 
-    fn from_sheet(sheet: &Sheet, derived: &[&str]) -> Result<Self, String> {
-        let [id, kernel, agent, process, start, end, name, value] = [
-            &["Dispatch_Id", "Index", "Correlation_Id"][..],
-            &["Kernel_Name"],
-            &["Agent_Id", "GPU_ID"],
-            &["Process_Id"],
-            &["Start_Timestamp", "BeginNs"],
-            &["End_Timestamp", "EndNs"],
-            &["Counter_Name"],
-            &["Counter_Value"],
-        ]
-        .map(|names| sheet.column(names));
-        if name.is_some() && value.and(id).is_none() {
+    fn from_sheet(sheet: &Sheet, derived: &[&str]) -> Result<Self, InputError> {
+        let columns = DispatchColumns::of(sheet);
+        let name_column = sheet.column(&["Counter_Name"]);
+        let name_and_value = name_column.zip(sheet.column(&["Counter_Value"]));
+        if name_column.is_some() && (name_and_value.is_none() || columns.id.is_none()) {
             return Err("a file with Counter_Name also needs Counter_Value and Dispatch_Id".into());
         }
-        let dispatch = |row: &Row| {
-            let [id, kernel, agent] =
-                [id, kernel, agent].map(|at| printable(row.text(at)).into_owned());
-            // A time that a spreadsheet has put in exponent form has lost the digits that matter.
-            let is_whole = |&column: &usize| !row.text(Some(column)).contains(['e', 'E']);
-            let time = |column: Option<usize>| row.count(column.filter(is_whole)?).ok().flatten();
-            let seconds = time(end).zip(time(start)).map(|(end, start)| (end - start) / 1e9);
-            Dispatch {
-                id,
-                kernel,
-                agent,
-                seconds: seconds.filter(|&s| s > 0.0),
-                counts: HashMap::new(),
-            }
-        };
-        let wide: Vec<_> = sheet
-            .columns
-            .iter()
-            .enumerate()
-            .filter_map(|(at, c)| {
-                Some((
-                    at,
-                    counter_in(c).or_else(|| derived.contains(&&**c).then(|| (c.clone(), None)))?,
-                ))
-            })
-            .collect();
+        let counter_columns = sheet.columns.iter().enumerate().filter_map(|(column, name)| {
+            let as_derived = || derived.contains(&name.as_str()).then(|| CounterName::whole(name));
+            Some((column, CounterName::parse(name).or_else(as_derived)?))
+        });
+        let counter_columns: Vec<_> = counter_columns.collect();
 
-        let (mut profile, mut places) = (Self::default(), HashMap::new());
+        let mut profile = Self::default();
+        let mut indices = HashMap::new();
         for row in sheet.rows() {
             let row = row?;
-            let key = [process, agent, id].map(|at| row.text(at).to_owned());
-            let next = profile.dispatches.len();
-            let place = if name.is_some() { *places.entry(key).or_insert(next) } else { next };
-            profile.dispatches.extend((place == next).then(|| dispatch(&row)));
-            if let Some(value) = value.filter(|_| name.is_some()) {
-                let text = row.text(name);
-                let counter =
-                    counter_in(text).unwrap_or_else(|| (printable(text).into_owned(), None));
-                profile
-                    .add(place, &counter, row.count(value)?)
-                    .map_err(|cause| row.error(&cause))?;
+            let mut index = profile.dispatches.len();
+            if name_and_value.is_some() {
+                let key =
+                    [columns.process, columns.agent, columns.id].map(|at| row.text(at).to_owned());
+                index = *indices.entry(key).or_insert(index);
             }
-            for (column, counter) in &wide {
-                profile
-                    .add(place, counter, row.count(*column)?)
-                    .map_err(|cause| row.error(&cause))?;
+            if index == profile.dispatches.len() {
+                profile.dispatches.push(columns.dispatch(&row));
+            }
+            let mut add = |counter: &CounterName, column| match row.count(column)? {
+                Some(count) => profile.add(index, counter, count).map_err(|error| row.error(error)),
+                None => Ok(()),
+            };
+            if let Some((name, value)) = name_and_value {
+                let name = row.text(Some(name));
+                let counter = CounterName::parse(name).unwrap_or_else(|| CounterName::whole(name));
+                add(&counter, value)?;
+            }
+            for (column, counter) in &counter_columns {
+                add(counter, *column)?;
             }
         }
         if profile.counters.is_empty() {
-            Err("it holds no counter values".into())
-        } else {
-            Ok(profile)
+            return Err("it holds no counter values".into());
         }
+        Ok(profile)
     }
 
-    fn add(
-        &mut self,
-        dispatch: usize,
-        (name, channel): &(String, Option<usize>),
-        count: Option<f64>,
-    ) -> Result<(), String> {
-        let Some(count) = count else { return Ok(()) };
-        let counts = &mut self.dispatches[dispatch].counts;
-        let own = counts.entry(name.clone()).or_default();
-        match channel {
+    fn add(&mut self, index: usize, counter: &CounterName, value: f64) -> Result<(), InputError> {
+        let name = &counter.name;
+        let counts = &mut self.dispatches[index].counts;
+        let count = counts.entry(name.clone()).or_default();
+        match counter.channel {
             Some(channel) => {
-                let at = own.channels.partition_point(|(other, _)| other < channel);
-                own.channels.insert(at, (*channel, count));
+                let at = count.channels.partition_point(|&(other, _)| other < channel);
+                count.channels.insert(at, (channel, value));
             }
-            None if own.total.is_some_and(|total| total != count) => {
-                return Err(format!("this dispatch already has another value of {name}"));
+            None if count.total.is_some_and(|total| total != value) => {
+                return Err(format!("this dispatch already has another value of {name}").into());
             }
-            None => own.total = Some(count),
+            None => count.total = Some(value),
         }
         if !self.counters.contains(name) {
             self.counters.insert(name.clone());
         }
+        // `TCC_HIT_sum` also gives the total of `TCC_HIT`.
         match name.strip_suffix("_sum") {
-            Some(raw) if counts.get(raw).is_none_or(|own| own.total.is_none()) => {
-                self.add(dispatch, &(raw.into(), None), Some(count))
+            Some(raw) if counts.get(raw).is_none_or(|count| count.total.is_none()) => {
+                self.add(index, &CounterName::whole(raw), value)
             }
             _ => Ok(()),
         }
     }
 }
 
-fn is_known_column(column: &str) -> bool {
-    same_name(column, "Counter_Name") || counter_in(column).is_some()
+impl DispatchColumns {
+    fn of(sheet: &Sheet) -> Self {
+        Self {
+            id: sheet.column(&["Dispatch_Id", "Index", "Correlation_Id"]),
+            kernel: sheet.column(&["Kernel_Name"]),
+            agent: sheet.column(&["Agent_Id", "GPU_ID"]),
+            process: sheet.column(&["Process_Id"]),
+            start: sheet.column(&["Start_Timestamp", "BeginNs"]),
+            end: sheet.column(&["End_Timestamp", "EndNs"]),
+        }
+    }
+
+    fn dispatch(&self, row: &Row) -> Dispatch {
+        let text = |column| printable(row.text(column)).into_owned();
+        // A time that a spreadsheet has put in exponent form has lost the digits that matter.
+        let is_exact = |&column: &usize| !row.text(Some(column)).contains(['e', 'E']);
+        let time = |column: Option<usize>| row.count(column.filter(is_exact)?).ok().flatten();
+        let seconds = time(self.start).zip(time(self.end)).map(|(start, end)| (end - start) / 1e9);
+        Dispatch {
+            id: text(self.id),
+            kernel: text(self.kernel),
+            agent: text(self.agent),
+            seconds: seconds.filter(|&seconds| seconds > 0.0),
+            counts: HashMap::new(),
+        }
+    }
 }
 
-/// Reads `TCC_HIT[3]` as a counter and a channel, and restores AMD's letter case.
-fn counter_in(text: &str) -> Option<(String, Option<usize>)> {
-    let (name, channel) = match text.strip_suffix(']').and_then(|rest| rest.split_once('[')) {
-        Some((name, channel)) => (name, Some(channel.parse::<u16>().ok()?.into())),
-        None => (text, None),
-    };
-    let mut name = Some(name.to_ascii_uppercase())
-        .filter(|n| n.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_'))?;
-    name.split_once('_').filter(|(block, _)| BLOCKS.contains(block))?;
-    if let Some(reduction) =
-        REDUCTIONS.iter().find(|reduction| name.to_lowercase().ends_with(**reduction))
-    {
-        name.replace_range(name.len() - reduction.len().., reduction);
+impl CounterName {
+    fn whole(name: &str) -> Self {
+        Self { name: printable(name).into(), channel: None }
     }
-    Some((name, channel))
+
+    /// Reads a name such as `tcc_hit[3]` and restores AMD's letter case. `None` if it is of no block.
+    fn parse(text: &str) -> Option<Self> {
+        let (name, channel) = match text.strip_suffix(']').and_then(|rest| rest.split_once('[')) {
+            Some((name, channel)) => (name, Some(channel.parse::<u16>().ok()?.into())),
+            None => (text, None),
+        };
+        let mut name = name.to_ascii_uppercase();
+        let (block, _) = name.split_once('_')?;
+        if !BLOCKS.contains(&block) || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        {
+            return None;
+        }
+        if let Some(suffix) = REDUCTIONS.iter().find(|&r| name.to_lowercase().ends_with(r)) {
+            name.replace_range(name.len() - suffix.len().., suffix);
+        }
+        Some(Self { name, channel })
+    }
+}
+
+fn is_known_column(column: &str) -> bool {
+    same_name(column, "Counter_Name") || CounterName::parse(column).is_some()
 }
 
 #[cfg(test)]
@@ -169,11 +191,8 @@ mod tests {
 
     use super::*;
 
-    fn profile(text: &str) -> Result<Profile, String> {
-        Profile::from_sheet(
-            &Sheet::new(text.into(), is_known_column).ok_or("no header")?,
-            &["FETCH_SIZE"],
-        )
+    fn profile(text: &str) -> Result<Profile, InputError> {
+        Profile::from_sheet(&Sheet::new(text.into(), is_known_column)?, &["FETCH_SIZE"])
     }
 
     #[test]
@@ -182,10 +201,8 @@ mod tests {
                     1,\"f(a, b)\",SQ_WAVES,1.6e1\n2,g,SQ_WAVES,7\n1,\"f(a, b)\",TCC_HIT_sum,5\n";
         let [first, second] = &profile(text).unwrap().dispatches[..] else { panic!() };
         assert_eq!((first.kernel.as_str(), second.counts.len()), ("f(a, b)", 1));
-        assert_eq!(
-            ["SQ_WAVES", "TCC_HIT"].map(|name| first.counts[name].total),
-            [Some(16.0), Some(5.0)]
-        );
+        let totals = ["SQ_WAVES", "TCC_HIT"].map(|name| first.counts[name].total);
+        assert_eq!(totals, [Some(16.0), Some(5.0)]);
     }
 
     #[test]
@@ -199,13 +216,10 @@ mod tests {
 
     #[test]
     fn what_is_ambiguous_or_cut_short_is_refused_by_line() {
-        assert!(
-            profile("x;SQ_WAVES\n1;16,384")
-                .unwrap_err()
-                .starts_with("line 2: SQ_WAVES is '16,384'")
-        );
+        let error = |text| profile(text).unwrap_err().to_string();
+        assert!(error("x;SQ_WAVES\n1;16,384").starts_with("line 2: SQ_WAVES is '16,384'"));
         assert!(profile("x;SQ_WAVES\n1;16.384").is_err());
-        assert!(profile("title\nx,SQ_WAVES\n1,2\n3").unwrap_err().starts_with("line 4: 1 cells"));
+        assert!(error("title\nx,SQ_WAVES\n1,2\n3").starts_with("line 4: 1 cells"));
     }
 
     proptest! {
