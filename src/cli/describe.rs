@@ -1,6 +1,7 @@
 //! `completions`, `man` and `schema`.
 
-use clap::CommandFactory;
+use clap::builder::StyledStr;
+use clap::{Arg, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
@@ -8,8 +9,10 @@ use clap_mangen::roff::{Roff, bold, roman};
 use super::args::Cli;
 
 pub const SCHEMA: &str = include_str!("../../assets/frame.schema.json");
+const FILES: &str = "config.toml, presets/ and themes/ under $XDG_CONFIG_HOME/rocount-top/. \
+                     The manual is in /usr/share/doc/rocount-top/.";
 
-/// Without the commands that only the program itself runs.
+/// The command line without the hidden commands, which only the program itself runs.
 fn public_command() -> clap::Command {
     let all = Cli::command();
     let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
@@ -45,33 +48,35 @@ pub fn man_page() -> Vec<u8> {
         render(&man, &mut page).expect("writing to memory succeeds");
     }
 
-    let mut rest = Roff::new();
-    rest.control("SH", ["COMMANDS"]);
-    for own in command.get_subcommands() {
-        rest.control("SS", [own.get_name()])
-            .text([roman(own.get_about().map(ToString::to_string).unwrap_or_default())]);
-        for argument in own.get_arguments() {
-            let value = argument
-                .get_value_names()
-                .filter(|_| argument.get_action().takes_values())
-                .and_then(|names| names.first());
-            let words = argument
-                .get_long()
-                .map(|name| format!("--{name}"))
-                .into_iter()
-                .chain(value.map(ToString::to_string));
-            rest.control("TP", []).text([bold(Vec::from_iter(words).join(" "))]);
-            rest.text([roman(argument.get_help().map(ToString::to_string).unwrap_or_default())]);
+    let mut roff = Roff::new();
+    roff.control("SH", ["COMMANDS"]);
+    for subcommand in command.get_subcommands() {
+        roff.control("SS", [subcommand.get_name()]).text([roman(plain(subcommand.get_about()))]);
+        for argument in subcommand.get_arguments() {
+            roff.control("TP", []).text([bold(usage(argument))]);
+            roff.text([roman(plain(argument.get_help()))]);
         }
     }
-    rest.control("SH", ["EXAMPLES"]).control("nf", []);
-    for line in
-        command.get_after_help().map(ToString::to_string).unwrap_or_default().lines().skip(1)
-    {
-        rest.text([roman(line.trim_start())]);
+    roff.control("SH", ["EXAMPLES"]).control("nf", []);
+    for example in plain(command.get_after_help()).lines().skip(1) {
+        roff.text([roman(example.trim_start())]);
     }
-    rest.control("fi", []).control("SH", ["FILES"]);
-    rest.text([roman("config.toml, presets/ and themes/ under $XDG_CONFIG_HOME/rocount-top/. The manual is in /usr/share/doc/rocount-top/.")]);
-    page.extend(rest.to_roff().bytes());
+    roff.control("fi", []).control("SH", ["FILES"]).text([roman(FILES)]);
+    page.extend(roff.to_roff().bytes());
     page
+}
+
+/// `--from TIME`
+fn usage(argument: &Arg) -> String {
+    let mut words = Vec::from_iter(argument.get_long().map(|name| format!("--{name}")));
+    if argument.get_action().takes_values()
+        && let Some([value, ..]) = argument.get_value_names()
+    {
+        words.push(value.to_string());
+    }
+    words.join(" ")
+}
+
+fn plain(text: Option<&StyledStr>) -> String {
+    text.map(ToString::to_string).unwrap_or_default()
 }

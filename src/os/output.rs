@@ -1,4 +1,4 @@
-//! Where output goes. A file is never left half-written, nor replaced unasked.
+//! Where output goes. A file is never left half-written, nor replaced without permission.
 
 use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
@@ -21,7 +21,7 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// Refuses now what could only fail after the measuring is done.
+    /// Checks the path now, so that a mistake in it does not waste a whole measurement.
     pub fn new(path: Option<&Path>, overwrite: Overwrite) -> Result<Self, Error> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Ok(Self::Stdout);
@@ -52,16 +52,19 @@ impl Destination {
         records.into_iter().try_for_each(|record| appender.append(record.as_ref()))
     }
 
+    /// Empties a file that exists, once it is locked.
     pub fn open(&self) -> Result<Appender, Error> {
         let mut appender = self.open_at_the_end()?;
-        if let Appender::File { file, path, whole_length: length @ 1.. } = &mut appender {
-            file.set_len(0).map_err(|error| failure(path, error))?;
+        if let Appender::File { file, path, length } = &mut appender
+            && *length > 0
+        {
+            file.set_len(0).map_err(|error| write_error(path, error))?;
             *length = 0;
         }
         Ok(appender)
     }
 
-    /// A file is locked, since two writers would spoil each other's records.
+    /// A file is locked, since two writers would corrupt each other's records.
     pub fn open_at_the_end(&self) -> Result<Appender, Error> {
         let mut options = OpenOptions::new();
         let (path, options) = match self {
@@ -71,65 +74,61 @@ impl Destination {
                 (path, options.append(true).create(true).create_new(*overwrite == Overwrite::Never))
             }
         };
-        let file = options.open(path).map_err(|error| failure(path, error))?;
+        let file = options.open(path).map_err(|error| write_error(path, error))?;
         // A file system that has no locks is no reason to refuse.
-        if matches!(self, Self::File(..))
-            && matches!(file.try_lock(), Err(TryLockError::WouldBlock))
-        {
-            return Err(Error::usage(format!(
-                "{} is being written by another process",
-                path.display()
-            )));
+        let is_file = matches!(self, Self::File(..));
+        if is_file && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            let message = format!("{} is being written by another process", path.display());
+            return Err(Error::usage(message));
         }
-        let whole_length = file.metadata().map_err(|error| failure(path, error))?.len();
-        Ok(Appender::File { file, path: path.clone(), whole_length })
+        let length = file.metadata().map_err(|error| write_error(path, error))?.len();
+        Ok(Appender::File { file, path: path.clone(), length })
     }
 
-    /// Whether that is this very file, which may not exist yet.
+    /// Whether `other` names this same file, which may not exist yet.
     pub fn is_at(&self, other: &Path) -> bool {
-        let place = |path: &Path| {
-            let unmade = || Some(directory_of(path).canonicalize().ok()?.join(path.file_name()?));
-            path.canonicalize().ok().or_else(unmade)
+        let resolve = |path: &Path| {
+            let by_directory =
+                || Some(directory_of(path).canonicalize().ok()?.join(path.file_name()?));
+            path.canonicalize().ok().or_else(by_directory)
         };
-        matches!(self, Self::File(own, _) if place(own) == place(other))
+        matches!(self, Self::File(path, _) if resolve(path) == resolve(other))
     }
 }
 
-/// Takes records one by one, each flushed.
+/// Writes whole records, and flushes each.
 pub enum Appender {
     Stdout,
-    File { file: File, path: PathBuf, whole_length: u64 },
+    File { file: File, path: PathBuf, length: u64 },
 }
 
 impl Appender {
     pub fn is_empty(&self) -> bool {
-        !matches!(self, Self::File { whole_length: 1.., .. })
+        !matches!(self, Self::File { length: 1.., .. })
     }
 
-    /// Puts it all on the disk, if it goes to one.
+    /// Syncs a regular file to its disk.
     pub fn sync(&mut self) -> Result<(), Error> {
         match self {
-            Self::File { file, path, .. }
-                if file.metadata().is_ok_and(|status| status.is_file()) =>
-            {
-                file.sync_data().map_err(|error| failure(path, error))
+            Self::File { file, path, .. } if file.metadata().is_ok_and(|m| m.is_file()) => {
+                file.sync_data().map_err(|error| write_error(path, error))
             }
             _ => Ok(()),
         }
     }
 
-    /// If the disk fills up, the file ends with the last record that fitted.
+    /// If the disk fills up, the file ends with the last complete record.
     pub fn append(&mut self, record: &[u8]) -> Result<(), Error> {
-        let Self::File { file, path, whole_length } = self else {
+        let Self::File { file, path, length } = self else {
             let mut stdout = io::stdout().lock();
             let written = stdout.write_all(record).and_then(|()| stdout.flush());
             return written.map_err(|error| Error::io("write the output", error));
         };
         if let Err(error) = file.write_all(record) {
-            let _ = file.set_len(*whole_length);
-            return Err(failure(path, error));
+            let _ = file.set_len(*length);
+            return Err(write_error(path, error));
         }
-        *whole_length += record.len() as u64;
+        *length += record.len() as u64;
         Ok(())
     }
 }
@@ -146,24 +145,24 @@ pub fn write_whole(
         let permissions =
             fs::metadata(&path).map_or(Permissions::from_mode(0o666), |s| s.permissions());
         let mut builder = tempfile::Builder::new();
-        let mut draft = builder.permissions(permissions).tempfile_in(directory_of(&path))?;
-        records
-            .into_iter()
-            .try_for_each(|record| draft.as_file_mut().write_all(record.as_ref()))?;
-        draft.as_file().sync_all()?;
+        let mut temporary = builder.permissions(permissions).tempfile_in(directory_of(&path))?;
+        for record in records {
+            temporary.as_file_mut().write_all(record.as_ref())?;
+        }
+        temporary.as_file().sync_all()?;
         match overwrite {
-            Overwrite::Allowed => draft.persist(&path)?,
-            Overwrite::Never => draft.persist_noclobber(&path)?,
+            Overwrite::Allowed => temporary.persist(&path)?,
+            Overwrite::Never => temporary.persist_noclobber(&path)?,
         };
         Ok(())
     };
-    write().map_err(|error| failure(path, error))
+    write().map_err(|error| write_error(path, error))
 }
 
 fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
 }
 
-fn failure(path: &Path, error: io::Error) -> Error {
+fn write_error(path: &Path, error: io::Error) -> Error {
     Error::io(format_args!("write {}", path.display()), error)
 }

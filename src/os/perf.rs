@@ -1,4 +1,4 @@
-//! System-wide `perf_event_open`, for the CPU's events and for amdgpu's.
+//! Counting with `perf_event_open`, for the CPU's events and for amdgpu's.
 
 use std::io;
 
@@ -24,68 +24,70 @@ pub struct RunningEvent(Counter);
 pub struct Task {
     thread: i32,
     /// Count only the programs that it runs, from their `exec` on.
-    only_programs: bool,
+    starts_at_exec: bool,
 }
 
 impl Task {
     pub fn this_thread() -> Self {
-        Self { thread: rustix::thread::gettid().as_raw_nonzero().get(), only_programs: false }
+        Self { thread: rustix::thread::gettid().as_raw_nonzero().get(), starts_at_exec: false }
     }
 
     pub fn programs_of_this_thread() -> Self {
-        Self { only_programs: true, ..Self::this_thread() }
+        Self { starts_at_exec: true, ..Self::this_thread() }
     }
 }
 
 impl Event {
     /// Counts every process on `cpu`, until dropped.
     pub fn start(self, cpu: usize) -> Result<RunningEvent, Gap> {
-        open(self.builder().any_pid().one_cpu(cpu).include_kernel().include_hv(), true)
+        let mut builder = self.builder();
+        open(builder.any_pid().one_cpu(cpu).include_kernel().include_hv())?.enabled()
     }
 
-    /// Leaving out its time in the kernel needs less permission.
+    /// Counts `task`. Leaving out its time in the kernel needs less permission.
     pub fn follow(self, task: Task, with_kernel: bool) -> Result<RunningEvent, Gap> {
         let mut builder = self.builder();
-        builder.observe_pid(task.thread).inherit(true).enable_on_exec(task.only_programs);
-        open(builder.exclude_kernel(!with_kernel).exclude_hv(!with_kernel), !task.only_programs)
+        builder.observe_pid(task.thread).inherit(true).enable_on_exec(task.starts_at_exec);
+        let event = open(builder.exclude_kernel(!with_kernel).exclude_hv(!with_kernel))?;
+        if task.starts_at_exec { Ok(event) } else { event.enabled() }
     }
 
     fn builder(self) -> Builder<'static> {
         let mut builder = Builder::new(Software::DUMMY);
-        let attributes = builder.attrs_mut();
-        (attributes.type_, attributes.config) = (self.pmu, self.config);
-        builder
-            .pinned(self.pinned)
-            .read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
+        builder.attrs_mut().type_ = self.pmu;
+        builder.attrs_mut().config = self.config;
+        builder.pinned(self.pinned);
+        builder.read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
         builder
     }
 }
 
-fn open(builder: &Builder, enable: bool) -> Result<RunningEvent, Gap> {
-    let mut counter = builder.build().map_err(|error| gap_for(&error))?;
-    if enable {
-        counter.enable().map_err(|error| gap_for(&error))?;
-    }
-    Ok(RunningEvent(counter))
+fn open(builder: &Builder) -> Result<RunningEvent, Gap> {
+    builder.build().map(RunningEvent).map_err(gap_for)
 }
 
 impl RunningEvent {
+    fn enabled(mut self) -> Result<Self, Gap> {
+        self.0.enable().map_err(gap_for)?;
+        Ok(self)
+    }
+
     pub fn read(&mut self) -> Result<Total, Gap> {
         self.read_with_share().map(|(total, _)| total)
     }
 
     /// Also gives the share of its enabled time for which the kernel gave it a slot.
     pub fn read_with_share(&mut self) -> Result<(Total, f64), Gap> {
-        let data = self.0.read_full().map_err(|error| gap_for(&error))?;
-        let [running, enabled] =
-            [data.time_running(), data.time_enabled()].map(Option::unwrap_or_default);
+        let data = self.0.read_full().map_err(gap_for)?;
+        let running = data.time_running().unwrap_or_default();
+        let enabled = data.time_enabled().unwrap_or_default();
         let share = if enabled.is_zero() { 1.0 } else { running.div_duration_f64(enabled) };
         Ok((Total { count: data.count() as f64, nanoseconds: running.as_nanos() as u64 }, share))
     }
 }
 
-fn gap_for(error: &io::Error) -> Gap {
-    match Errno::from_io_error(error) {
+fn gap_for(error: io::Error) -> Gap {
+    match Errno::from_io_error(&error) {
         Some(Errno::ACCESS | Errno::PERM) => GapKind::Denied.because(
             "this perf event needs root, CAP_PERFMON or `sysctl kernel.perf_event_paranoid=0`",
         ),

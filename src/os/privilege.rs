@@ -1,7 +1,7 @@
 //! What a binary that is setuid, or has file capabilities, may do for whoever runs it.
 //!
-//! It is the caller in all but a few capabilities, which are for reading, and which no program
-//! that it starts inherits.
+//! It drops to the caller's user and group, and keeps only the few capabilities that reading
+//! counters needs. No program that it starts inherits them.
 #![allow(unsafe_code)]
 
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use rustix::thread::{
     set_thread_res_gid, set_thread_res_uid,
 };
 
-/// What a parent tells its workers. None of these names a file.
+/// The variables that a privileged worker keeps. None of them names a file.
 const WORKER_VARIABLES: [&str; 6] = [
     "ROCOUNT_TOP_CALLER",
     "CUDA_VISIBLE_DEVICES",
@@ -34,38 +34,38 @@ pub fn chosen_path(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|path| !path.is_empty() && !is_privileged()).map(PathBuf::from)
 }
 
-/// Must come before any thread is started: these calls change only the calling one.
+/// Drops privileges. It must run before any thread starts, as it changes only the calling one.
 pub fn shed() -> io::Result<()> {
     if !is_privileged() {
         return Ok(());
     }
-    let (user, group) = (getuid(), getgid());
-    // Setuid grants everything, and so does not say that more than counters was meant.
-    let useful = match geteuid() == user {
-        true => CapabilitySet::PERFMON | CapabilitySet::SYS_PTRACE | CapabilitySet::SYS_ADMIN,
-        false => CapabilitySet::PERFMON,
+    let user = getuid();
+    let group = getgid();
+    // Setuid grants every capability, so it is no sign that more than counters was intended.
+    let useful = if geteuid() == user {
+        CapabilitySet::PERFMON | CapabilitySet::SYS_PTRACE | CapabilitySet::SYS_ADMIN
+    } else {
+        CapabilitySet::PERFMON
     };
     let kept = capabilities(None)?.permitted & useful;
     set_keep_capabilities(true)?;
     set_thread_res_gid(group, group, group)?;
     set_thread_res_uid(user, user, user)?;
-    Ok(set_capabilities(
-        None,
-        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
-    )?)
+    let inheritable = CapabilitySet::empty();
+    Ok(set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?)
 }
 
-/// Vendors' libraries load plug-ins that many variables name, so a privileged worker keeps almost
-/// none. It must come before any thread is started.
+/// Many variables make vendors' libraries load plug-ins, so a privileged worker keeps almost none.
+/// It must run before any thread starts.
 pub fn clear_environment_of_worker() {
-    let foreign = env::vars_os()
-        .map(|(name, _)| name)
-        .filter(|name| !WORKER_VARIABLES.iter().any(|own| name == own));
-    if is_privileged() {
-        for name in
-            Vec::from_iter(foreign).iter().filter(|name| !name.as_encoded_bytes().contains(&b'='))
-        {
-            // SAFETY: there is no other thread yet, which could be reading the environment.
+    if !is_privileged() {
+        return;
+    }
+    for (name, _) in env::vars_os() {
+        // `remove_var` panics on a name with `=` in it.
+        let is_removable = !name.as_encoded_bytes().contains(&b'=');
+        if is_removable && !WORKER_VARIABLES.iter().any(|kept| name == *kept) {
+            // SAFETY: there is no other thread yet that could be reading the environment.
             unsafe { env::remove_var(name) };
         }
     }

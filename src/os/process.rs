@@ -1,4 +1,4 @@
-//! Signals a process, and never another that has its pid.
+//! Signals a process, without the risk of hitting another that has reused its pid.
 
 use std::path::Path;
 
@@ -8,43 +8,49 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use super::sysfs::text;
 use crate::model::ProcessInfo;
 
-/// The field of `stat`, counted from the one after the command's name.
-const START_TIME: usize = 19;
+const START_TIME_FIELD: usize = 19;
 
-/// Those on offer, with their names and what they usually do.
+/// The signals that the user can send, with their names and what they usually do.
 pub const SIGNALS: [(Signal, &str, &str); 6] = [
     (Signal::TERM, "SIGTERM", "ask it to end"),
     (Signal::INT, "SIGINT", "as Ctrl-C does"),
-    (Signal::USR1, "SIGUSR1", "whatever it makes of it; often a checkpoint"),
+    (Signal::USR1, "SIGUSR1", "defined by the program; often a checkpoint"),
     (Signal::STOP, "SIGSTOP", "pause it"),
     (Signal::CONT, "SIGCONT", "let it go on"),
     (Signal::KILL, "SIGKILL", "end it at once"),
 ];
 
-pub fn start_time(process: &Path) -> Option<u64> {
-    stat_field(process, START_TIME)
+/// In clock ticks since boot. `directory` is that of the process in `/proc`.
+pub fn start_time(directory: &Path) -> Option<u64> {
+    stat_field(directory, START_TIME_FIELD)
 }
 
-pub fn stat_field(process: &Path, nth: usize) -> Option<u64> {
-    text(process.join("stat"))?.rsplit_once(") ")?.1.split(' ').nth(nth)?.parse().ok()
+/// A field of `stat`, counted from the one after the command's name, which may hold any character.
+pub fn stat_field(directory: &Path, index: usize) -> Option<u64> {
+    let stat = text(directory.join("stat"))?;
+    let (_, fields) = stat.rsplit_once(") ")?;
+    fields.split(' ').nth(index)?.parse().ok()
 }
 
-pub fn send_signal(task: &ProcessInfo, signal: Signal) -> Result<(), String> {
-    let refusal = |cause: &str| format!("No signal was sent to {}: {cause}", task.title());
-    let failure = |errno| match errno {
-        Errno::SRCH => refusal("it has ended"),
-        Errno::PERM => refusal("it is another user's"),
-        Errno::NOSYS => refusal("doing that safely needs Linux 5.3"),
-        other => refusal(&other.to_string()),
+// TRANSITIONAL: return `Error::Other` once cli/live.rs takes it.
+pub fn send_signal(process: &ProcessInfo, signal: Signal) -> Result<(), String> {
+    let not_sent = |cause: &str| format!("No signal was sent to {}: {cause}", process.title());
+    let from_errno = |errno| match errno {
+        Errno::SRCH => not_sent("it has ended"),
+        Errno::PERM => not_sent("it is another user's"),
+        Errno::NOSYS => not_sent("doing that safely needs Linux 5.3"),
+        other => not_sent(&other.to_string()),
     };
-    let pid = task.started.and(task.pid.try_into().ok()).and_then(Pid::from_raw);
-    let pid = pid.ok_or_else(|| refusal("its pid is not of this namespace"))?;
-    // The handle stays with one process, so a check made after opening it cannot go out of date.
-    let handle = pidfd_open(pid, PidfdFlags::empty()).map_err(failure)?;
-    if start_time(&Path::new("/proc").join(task.pid.to_string())) != task.started {
-        return Err(failure(Errno::SRCH));
+    let pid = process.pid.try_into().ok().and_then(Pid::from_raw);
+    let (Some(pid), Some(started)) = (pid, process.started) else {
+        return Err(not_sent("its pid is of another namespace"));
+    };
+    // A pidfd always refers to the same process, so this check cannot go out of date.
+    let pidfd = pidfd_open(pid, PidfdFlags::empty()).map_err(from_errno)?;
+    if start_time(&Path::new("/proc").join(process.pid.to_string())) != Some(started) {
+        return Err(from_errno(Errno::SRCH));
     }
-    pidfd_send_signal(handle, signal).map_err(failure)
+    pidfd_send_signal(pidfd, signal).map_err(from_errno)
 }
 
 #[cfg(test)]
@@ -55,18 +61,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_very_process_is_signalled() {
+    fn a_process_that_only_shares_the_pid_is_not_signalled() {
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
-        let task = ProcessInfo {
-            started: start_time(Path::new(&format!("/proc/{}", child.id()))),
-            ..ProcessInfo::unknown(child.id())
-        };
-        let earlier = ProcessInfo { started: task.started.map(|ticks| ticks - 1), ..task.clone() };
-        assert!(send_signal(&earlier, Signal::KILL).unwrap_err().ends_with("it has ended"));
-        let foreign = ProcessInfo { started: None, ..task.clone() };
-        assert!(send_signal(&foreign, Signal::KILL).unwrap_err().contains("namespace"));
+        let started = start_time(Path::new(&format!("/proc/{}", child.id())));
+        let with_start = |started| ProcessInfo { started, ..ProcessInfo::unknown(child.id()) };
+        let error = |started| send_signal(&with_start(started), Signal::KILL).unwrap_err();
+        assert!(error(started.map(|ticks| ticks - 1)).ends_with("it has ended"));
+        assert!(error(None).contains("namespace"));
 
-        assert_eq!(send_signal(&task, Signal::TERM), Ok(()));
+        send_signal(&with_start(started), Signal::TERM).unwrap();
         assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
     }
 }

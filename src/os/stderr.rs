@@ -1,8 +1,10 @@
+//! Messages to the user on standard error.
+
 use std::io::{self, Write};
 
 use crate::model::display::printable;
 
-/// Says something on standard error, which may be closed.
+/// Unlike `eprintln!`, this does not panic if standard error is closed.
 pub fn warn(message: &str) {
     tracing::warn!(text = message, "told the user");
     let lines: Vec<_> = message.lines().map(printable).collect();

@@ -1,4 +1,4 @@
-//! Reading the kernel's small files, and what each way of failing means.
+//! Reads the small files of sysfs and procfs, and turns each failure into a gap.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -13,18 +13,18 @@ use crate::model::display::printable;
 use crate::model::{Gap, GapKind};
 
 pub const PAGE: usize = 4096;
-const MAX_TEXT: u64 = 1 << 20;
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 const SYSFS_MAGIC: u32 = 0x6265_6572;
 
 /// A file that is read again and again, and so stays open.
 pub struct Attribute {
     path: PathBuf,
-    open: Option<Open>,
+    open: Option<OpenFile>,
 }
 
-struct Open {
+struct OpenFile {
     file: File,
-    /// Sysfs fails a read of a removed file. A copy of a tree would serve its old content for ever.
+    /// It is not on sysfs, as under `--root`, so reads would still succeed after its removal.
     is_copy: bool,
 }
 
@@ -40,14 +40,14 @@ impl Attribute {
 
     /// Reads it in one call, as sysfs requires.
     pub fn read<'b>(&mut self, buffer: &'b mut [u8]) -> Result<&'b [u8], Gap> {
-        match self.fill(buffer) {
+        match self.read_from_start(buffer) {
             Ok(0) => Err(self.fault("is empty")),
             Ok(length) => Ok(&buffer[..length]),
             Err(error) => Err(gap_for(&self.path, &error)),
         }
     }
 
-    /// Reads it as text, in which `parse` finds what it expects or nothing.
+    /// Reads it as trimmed text. It is a gap if `parse` returns `None`.
     pub fn parse<T>(&mut self, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Gap> {
         let mut buffer = [0; 512];
         let text = str::from_utf8(self.read(&mut buffer)?).ok();
@@ -58,23 +58,29 @@ impl Attribute {
         self.parse(|text| text.parse().ok())
     }
 
+    /// A gap for bad content. `what` completes a sentence that begins with the file's name.
     pub fn fault(&self, what: &str) -> Gap {
         GapKind::Error.because(format!("{} {what}", file_name(&self.path)))
     }
 
-    fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    fn read_from_start(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let is_removed =
             |file: &File| rustix::fs::fstat(file).is_ok_and(|status| status.st_nlink == 0);
         let mut open = match self.open.take() {
             Some(open) if !(open.is_copy && is_removed(&open.file)) => open,
             _ => {
                 let file = File::open(&self.path)?;
-                Open { is_copy: rustix::fs::fstatfs(&file)?.f_type as u32 != SYSFS_MAGIC, file }
+                OpenFile { is_copy: rustix::fs::fstatfs(&file)?.f_type as u32 != SYSFS_MAGIC, file }
             }
         };
         match open.file.read_at(buffer, 0) {
+            // A pipe cannot be read again, so it is not kept open.
             Err(error) if error.kind() == io::ErrorKind::NotSeekable => open.file.read(buffer),
-            result => result.inspect(|_| self.open = Some(open)),
+            Err(error) => Err(error),
+            Ok(length) => {
+                self.open = Some(open);
+                Ok(length)
+            }
         }
     }
 }
@@ -83,8 +89,8 @@ pub fn gap_for(path: &Path, error: &io::Error) -> Gap {
     let name = file_name(path);
     match Errno::from_io_error(error) {
         Some(Errno::NOENT | Errno::OPNOTSUPP | Errno::NODATA | Errno::INVAL) => {
-            GapKind::Unsupported
-                .because(format!("{} is not there", printable(&path.to_string_lossy())))
+            let path = path.to_string_lossy();
+            GapKind::Unsupported.because(format!("{} is not there", printable(&path)))
         }
         // From amdgpu, EPERM is never about privilege.
         Some(Errno::PERM | Errno::BUSY) => {
@@ -105,7 +111,7 @@ fn trim(text: &str) -> &str {
 
 pub fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::with_capacity(PAGE);
-    File::open(path)?.take(MAX_TEXT).read_to_end(&mut bytes)?;
+    File::open(path)?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
     Ok(trim(&String::from_utf8_lossy(&bytes)).to_owned())
 }
 
@@ -136,13 +142,14 @@ pub fn names(directory: &Path) -> Vec<String> {
     names
 }
 
-/// The names in a directory that are numbers, in no order. It allocates nothing for each.
+/// The names in a directory that are numbers, in no order. It allocates no string for them.
 pub fn numbers(directory: &Path) -> Vec<u32> {
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
     let Ok(directory) = rustix::fs::open(directory, flags, Mode::empty()) else {
         return Vec::new();
     };
-    let (mut buffer, mut numbers) = ([MaybeUninit::uninit(); 4 * PAGE], Vec::new());
+    let mut buffer = [MaybeUninit::uninit(); 4 * PAGE];
+    let mut numbers = Vec::new();
     let mut entries = RawDir::new(directory, &mut buffer);
     while let Some(Ok(entry)) = entries.next() {
         numbers.extend(entry.file_name().to_str().ok().and_then(|name| name.parse::<u32>().ok()));
@@ -170,7 +177,9 @@ mod tests {
         let mut attribute = Attribute::new(path.clone());
         let mut after_writing = |content: Option<&str>| {
             let _ = fs::remove_file(&path);
-            content.into_iter().for_each(|content| fs::write(&path, content).unwrap());
+            if let Some(content) = content {
+                fs::write(&path, content).unwrap();
+            }
             attribute.integer().map_err(|gap| gap.kind)
         };
         assert_eq!(after_writing(Some("42\n\0")), Ok(42));

@@ -1,11 +1,13 @@
-//! The command that `stat` runs.
+//! Runs the command that `stat` measures, and forwards signals to it.
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{io, thread};
 
+use parking_lot::Mutex;
+use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -22,12 +24,8 @@ pub struct Workload {
 #[derive(Default)]
 struct State {
     running: Option<Pid>,
-    /// A signal that has asked us to end.
+    /// The last signal that asked us to end.
     ending: Option<i32>,
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Workload {
@@ -43,33 +41,32 @@ impl Workload {
         }
         tether(&mut command);
         let state = Arc::default();
-        forward_signals(Arc::clone(&state))
-            .map_err(|error| Error::io("watch for signals", error))?;
+        forward_signals(Arc::clone(&state)).map_err(|e| Error::io("watch for signals", e))?;
         Ok(Self { command, state })
     }
 
-    /// Its exit status, as a shell would give it.
+    /// Runs it once, and returns its exit status as a shell would give it.
     pub fn run(&mut self) -> Result<u8, Error> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if let Some(signal) = state.ending {
             return Ok(128 + signal as u8);
         }
-        let program = self.command.get_program().display().to_string();
-        let mut child =
-            self.command.spawn().map_err(|e| Error::usage(format!("cannot run {program}: {e}")))?;
-        let pid = *state.running.insert(Pid::from_child(&child));
+        let mut child = self.command.spawn().map_err(|error| {
+            Error::usage(format!("cannot run {}: {error}", self.command.get_program().display()))
+        })?;
+        let pid = Pid::from_child(&child);
+        state.running = Some(pid);
         drop(state);
-        // It is reaped only once no signal can be sent to its pid, which could then be another's.
-        while waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).err()
-            == Some(rustix::io::Errno::INTR)
-        {}
-        lock(&self.state).running = None;
+        // Reaping frees the pid for reuse, so it must wait until signals are no longer forwarded.
+        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), without_reaping));
+        self.state.lock().running = None;
         let status = child.wait().map_err(|error| Error::io("wait for the command", error))?;
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
     }
 
     pub fn is_told_to_end(&self) -> bool {
-        lock(&self.state).ending.is_some()
+        self.state.lock().ending.is_some()
     }
 }
 
@@ -78,14 +75,15 @@ fn forward_signals(state: Arc<Mutex<State>>) -> io::Result<()> {
         SignalsInfo::<WithRawSiginfo>::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2])?;
     let forward = move || {
         for info in signals.forever() {
-            let mut state = lock(&state);
+            let mut state = state.lock();
             if ![SIGUSR1, SIGUSR2].contains(&info.si_signo) {
                 state.ending = Some(info.si_signo);
             }
-            // The terminal sends its keys' signals to the command too, and twice could mean "now".
-            let is_from_a_key = info.si_code > 0 && info.si_signo != SIGHUP;
-            if let (Some(pid), Some(signal), false) =
-                (state.running, Signal::from_named_raw(info.si_signo), is_from_a_key)
+            // The command gets Ctrl-C from the terminal too, and may take a second one as an abort.
+            let is_from_terminal = info.si_code > 0 && info.si_signo != SIGHUP;
+            if !is_from_terminal
+                && let Some(pid) = state.running
+                && let Some(signal) = Signal::from_named_raw(info.si_signo)
             {
                 let _ = kill_process(pid, signal);
             }

@@ -1,7 +1,10 @@
+//! Reads YAML.
+
 use serde_json::Value;
 
 /// YAML, and so also JSON, as plain data. The parser bounds nesting and the expansion of aliases.
+// TRANSITIONAL: return `InputError` once rocprofiler/defs.rs takes it.
 pub fn parse_yaml(text: &str) -> Result<Value, String> {
-    serde_saphyr::from_str(text)
-        .map_err(|error| error.to_string().lines().next().unwrap_or_default().into())
+    let first_line = |message: String| message.lines().next().unwrap_or_default().into();
+    serde_saphyr::from_str(text).map_err(|error| first_line(error.to_string()))
 }

@@ -17,62 +17,59 @@ pub fn read_pmc_file(path: &Path) -> Result<Vec<String>, InputError> {
 
 fn counters_in(text: &str, extension: &str) -> Result<Vec<String>, InputError> {
     let has_jobs = text.lines().any(|line| line.to_lowercase().starts_with("jobs:"));
-    let mut names = Vec::new();
-    if extension == "json" || text.trim_start().starts_with('{') {
-        collect_jobs(&serde_json::from_str(text).map_err(|error| error.to_string())?, &mut names)?;
+    let names = if extension == "json" || text.trim_start().starts_with('{') {
+        counters_of_jobs(&serde_json::from_str(text).map_err(|error| error.to_string())?)?
     } else if ["yaml", "yml"].contains(&extension) || has_jobs {
-        collect_jobs(&parse_yaml(text)?, &mut names)?;
+        counters_of_jobs(&parse_yaml(text)?)?
     } else {
         let settings = text.lines().filter_map(|line| line.split('#').next()?.split_once(':'));
-        for (_, list) in settings.filter(|(key, _)| key.trim().eq_ignore_ascii_case("pmc")) {
-            names.extend(words(list));
-        }
-    }
+        let lists = settings.filter(|(key, _)| is_key(key, "pmc"));
+        lists.flat_map(|(_, list)| counter_names(list)).collect()
+    };
     if names.is_empty() {
-        return Err(
-            "it names no counters; expected `pmc: A B` lines, or `jobs` that have `pmc`".into()
-        );
+        let expected = "`pmc: A B` lines, or `jobs` that have `pmc`";
+        return Err(format!("it names no counters; expected {expected}").into());
     }
     Ok(names)
 }
 
-fn collect_jobs(document: &Value, names: &mut Vec<String>) -> Result<(), InputError> {
-    let entry = |object: &Value, key: &str| {
-        let mut entries = object.as_object().into_iter().flatten();
-        entries
-            .find(|(own, _)| own.trim().eq_ignore_ascii_case(key))
-            .map(|(_, value)| value.clone())
-    };
-    let jobs = entry(document, "jobs").unwrap_or_default();
-    let lists = jobs
-        .as_array()
-        .into_iter()
-        .flatten()
-        .flat_map(|job| [entry(job, "pmc"), entry(job, "pmc_groups")]);
-    lists.flatten().try_for_each(|list| collect_names(&list, names))
+fn counters_of_jobs(document: &Value) -> Result<Vec<String>, InputError> {
+    let mut names = Vec::new();
+    for job in member(document, "jobs").as_array().into_iter().flatten() {
+        collect_names(member(job, "pmc"), &mut names)?;
+        collect_names(member(job, "pmc_groups"), &mut names)?;
+    }
+    Ok(names)
+}
+
+/// Null if there is none.
+fn member<'v>(object: &'v Value, wanted: &str) -> &'v Value {
+    let mut members = object.as_object().into_iter().flatten();
+    members.find(|(key, _)| is_key(key, wanted)).map_or(&Value::Null, |(_, value)| value)
+}
+
+fn is_key(key: &str, wanted: &str) -> bool {
+    key.trim().eq_ignore_ascii_case(wanted)
 }
 
 fn collect_names(value: &Value, names: &mut Vec<String>) -> Result<(), InputError> {
     match value {
         Value::Null => {}
-        Value::String(text) => names.extend(words(text)),
+        Value::String(text) => names.extend(counter_names(text)),
         Value::Array(items) => items.iter().try_for_each(|item| collect_names(item, names))?,
         other => {
-            return Err(
-                format!("expected the name of a counter, found {:.40}", other.to_string()).into()
-            );
+            let found = other.to_string();
+            return Err(format!("expected the name of a counter, found {found:.40}").into());
         }
     }
     Ok(())
 }
 
 /// `TCC_HIT[3]` and `SQ_WAVES:device=0` lose their qualifiers: we read every instance and agent.
-fn words(text: &str) -> impl Iterator<Item = String> {
+fn counter_names(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|c: char| c.is_whitespace() || c == ',');
-    words
-        .filter_map(|word| word.split(['[', ':']).next())
-        .filter(|name| !name.is_empty())
-        .map(String::from)
+    let names = words.filter_map(|word| word.split(['[', ':']).next());
+    names.filter(|name| !name.is_empty()).map(String::from)
 }
 
 #[cfg(test)]
@@ -97,9 +94,9 @@ mod tests {
     #[test]
     fn an_empty_malformed_or_explosive_file_is_refused() {
         let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
-        bomb.extend(
-            (1..20).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(8))),
-        );
+        for n in 1..20 {
+            bomb += &format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(8));
+        }
         let deep = "[".repeat(100_000);
         for (text, extension) in [
             ("", "txt"),

@@ -1,4 +1,4 @@
-//! Named selections of metrics.
+//! Loads and saves presets, which are named selections of metrics.
 
 use std::fs;
 use std::path::PathBuf;
@@ -49,15 +49,15 @@ impl Presets {
 
     pub fn save(&self, preset: &Preset, overwrite: Overwrite) -> Result<PathBuf, Error> {
         let no_home = || Error::Other("there is no home directory to keep presets in".into());
-        let path = self.0.place_for(&preset.name).ok_or_else(no_home)?;
+        let path = self.0.path_for(&preset.name).ok_or_else(no_home)?;
         if let Some(directory) = path.parent() {
             let failure = |error| Error::io(format_args!("create {}", directory.display()), error);
             fs::create_dir_all(directory).map_err(failure)?;
         }
-        let lines =
-            preset.metrics.iter().map(|metric| format!("  {},\n", Value::from(metric.as_str())));
-        let text = format!("version = 1\nmetrics = [\n{}]\n", lines.collect::<String>());
-        write_whole(&path, [text], overwrite).map(|()| path)
+        let line = |metric: &String| format!("  {},\n", Value::from(metric.as_str()));
+        let lines: String = preset.metrics.iter().map(line).collect();
+        write_whole(&path, [format!("version = 1\nmetrics = [\n{lines}]\n")], overwrite)?;
+        Ok(path)
     }
 }
 
@@ -74,14 +74,11 @@ mod tests {
         let preset =
             Preset { name: "mine".into(), description: String::new(), metrics, is_built_in: false };
         presets.save(&preset, Overwrite::Never).unwrap();
-        assert!(
-            presets.save(&Preset { metrics: vec![], ..preset.clone() }, Overwrite::Never).is_err()
-        );
+        let emptied = Preset { metrics: vec![], ..preset.clone() };
+        assert!(presets.save(&emptied, Overwrite::Never).is_err());
         assert_eq!(presets.load("Mine").unwrap(), preset);
-        assert_eq!(
-            presets.load("mien").unwrap_err().to_string(),
-            "unknown preset 'mien'; the nearest is 'mine'"
-        );
+        let error = presets.load("mien").unwrap_err();
+        assert_eq!(error.to_string(), "unknown preset 'mien'; the nearest is 'mine'");
     }
 
     #[test]

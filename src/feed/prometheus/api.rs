@@ -1,6 +1,7 @@
-//! Prometheus's HTTP API, as far as we use it.
+//! A client for the queries of Prometheus's HTTP API.
 
-use std::io::BufReader;
+use std::fmt::Display;
+use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -12,7 +13,7 @@ use crate::formats::prometheus::Series;
 use crate::model::InputError;
 use crate::model::display::printable;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 
 #[derive(Clone)]
@@ -45,18 +46,11 @@ impl Server {
     pub fn at(url: &str) -> Result<Self, InputError> {
         let url = url.trim().trim_end_matches('/');
         let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
-        let uri = url.parse::<Uri>().ok().filter(|uri| {
-            matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none()
-        });
-        let place = uri
-            .as_ref()
-            .and_then(|uri| uri.authority()?.as_str().rsplit('@').next())
-            .filter(|place| !place.is_empty());
-        let name =
-            place.ok_or("--prometheus: expected a URL such as http://localhost:9090")?.into();
+        let name = host_and_port(&url);
+        let name = name.ok_or("--prometheus: expected a URL such as http://localhost:9090")?;
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
         let config = Agent::config_builder()
-            .timeout_global(Some(TIMEOUT))
+            .timeout_global(Some(QUERY_TIMEOUT))
             .http_status_as_error(false)
             .tls_config(tls);
         Ok(Self { agent: config.build().into(), url, name })
@@ -73,18 +67,15 @@ impl Server {
     }
 
     fn query(&self, parameters: &[(&str, &str)]) -> Result<Vec<Series>, QueryError> {
-        let failed = |cause: &dyn std::fmt::Display| QueryError {
+        let failed = |cause: &dyn Display| QueryError {
             server: self.name.clone(),
             cause: printable(&cause.to_string()).into(),
         };
-        let request = self
-            .agent
-            .get(format!("{}/api/v1/query", self.url))
-            .query_pairs(parameters.iter().copied());
+        let endpoint = format!("{}/api/v1/query", self.url);
+        let request = self.agent.get(endpoint).query_pairs(parameters.iter().copied());
         let mut response = request.call().map_err(|error| failed(&error))?;
         let status = response.status();
-        let body =
-            BufReader::new(std::io::Read::take(response.body_mut().as_reader(), MAX_ANSWER_BYTES));
+        let body = BufReader::new(response.body_mut().as_reader().take(MAX_ANSWER_BYTES));
         match serde_json::from_reader(body) {
             Ok(Answer { data: Some(data), .. }) => Ok(data.result),
             Ok(Answer { error: Some(error), .. }) => Err(failed(&error)),
@@ -93,4 +84,12 @@ impl Server {
             _ => Err(failed(&"the answer is not that of its API")),
         }
     }
+}
+
+/// `None` unless `url` is an HTTP or HTTPS address without a query.
+fn host_and_port(url: &str) -> Option<String> {
+    let uri: Uri = url.parse().ok()?;
+    let name = uri.authority()?.as_str().rsplit('@').next()?;
+    let is_http = matches!(uri.scheme_str(), Some("http" | "https"));
+    (is_http && uri.query().is_none() && !name.is_empty()).then(|| name.into())
 }

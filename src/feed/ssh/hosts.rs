@@ -3,6 +3,7 @@
 use crate::model::{InputContext, InputError};
 
 const MAX_HOSTS: usize = 256;
+const MAX_RANGE_DIGITS: usize = 11;
 
 pub fn expand(lists: &[String]) -> Result<Vec<String>, InputError> {
     let mut hosts: Vec<String> = Vec::new();
@@ -25,10 +26,10 @@ fn too_many() -> InputError {
 
 /// Splits at the commas and blanks that are outside brackets.
 fn entries(list: &str) -> impl Iterator<Item = &str> {
-    let mut is_inside = false;
+    let mut is_in_brackets = false;
     let parts = list.split(move |c: char| {
-        is_inside = (is_inside || c == '[') && c != ']';
-        !is_inside && (c == ',' || c.is_whitespace())
+        is_in_brackets = (is_in_brackets || c == '[') && c != ']';
+        !is_in_brackets && (c == ',' || c.is_whitespace())
     });
     parts.filter(|part| !part.is_empty())
 }
@@ -37,14 +38,12 @@ fn expand_one(mut pattern: &str) -> Result<Vec<String>, InputError> {
     let mut hosts = vec![String::new()];
     while let Some((before, rest)) = pattern.split_once('[') {
         let (ranges, after) = rest.split_once(']').ok_or("a [ is not closed")?;
-        let numbers = ranges.split(',').try_fold(Vec::new(), with_range)?;
+        let numbers = expand_ranges(ranges)?;
         if hosts.len() * numbers.len() > MAX_HOSTS {
             return Err(too_many());
         }
-        hosts = hosts
-            .iter()
-            .flat_map(|host| numbers.iter().map(move |number| format!("{host}{before}{number}")))
-            .collect();
+        let numbered = |host| numbers.iter().map(move |number| format!("{host}{before}{number}"));
+        hosts = hosts.iter().flat_map(numbered).collect();
         pattern = after;
     }
     for host in &mut hosts {
@@ -55,23 +54,28 @@ fn expand_one(mut pattern: &str) -> Result<Vec<String>, InputError> {
         !host.starts_with('-')
             && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))
     };
-    if hosts.iter().all(is_plain) {
-        Ok(hosts)
-    } else {
-        Err("a host's name has only letters, digits and - _ . @ :, and no - first".into())
+    if !hosts.iter().all(is_plain) {
+        return Err("a host's name has only letters, digits and - _ . @ :, and no - first".into());
     }
+    Ok(hosts)
 }
 
-/// `08-10` keeps its zeros.
-fn with_range(mut numbers: Vec<String>, range: &str) -> Result<Vec<String>, InputError> {
-    let (first, last) = range.split_once('-').unwrap_or((range, range));
-    let width = first.trim().len();
-    let ends = first.trim().parse::<u32>().ok().zip(last.trim().parse().ok());
-    let (first, last) = ends
-        .filter(|(first, last)| first <= last && width < 12)
-        .ok_or("expected a range such as [01-16,20]")?;
-    numbers.extend((first..=last).take(MAX_HOSTS + 1).map(|number| format!("{number:0width$}")));
-    if numbers.len() > MAX_HOSTS { Err(too_many()) } else { Ok(numbers) }
+/// The numbers in a list such as `08-10,20`, with their leading zeros.
+fn expand_ranges(ranges: &str) -> Result<Vec<String>, InputError> {
+    let mut numbers = Vec::new();
+    for range in ranges.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let width = first.trim().len();
+        let range = match (first.trim().parse::<u32>(), last.trim().parse()) {
+            (Ok(first), Ok(last)) if first <= last && width <= MAX_RANGE_DIGITS => first..=last,
+            _ => return Err("expected a range such as [01-16,20]".into()),
+        };
+        numbers.extend(range.take(MAX_HOSTS + 1).map(|number| format!("{number:0width$}")));
+        if numbers.len() > MAX_HOSTS {
+            return Err(too_many());
+        }
+    }
+    Ok(numbers)
 }
 
 #[cfg(test)]
@@ -86,10 +90,8 @@ mod tests {
 
     #[test]
     fn ranges_lists_and_repeats() {
-        assert_eq!(
-            hosts("me@a, node[08-10, 3],a,node09").unwrap(),
-            "me@a node08 node09 node10 node3 a"
-        );
+        let expanded = hosts("me@a, node[08-10, 3],a,node09").unwrap();
+        assert_eq!(expanded, "me@a node08 node09 node10 node3 a");
         assert_eq!(hosts("r[1-2]n[1-2].x").unwrap(), "r1n1.x r1n2.x r2n1.x r2n2.x");
         for (list, cause) in [
             ("n[1-4000000000]", "at most 256"),

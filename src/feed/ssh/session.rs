@@ -1,8 +1,9 @@
-//! One run of ssh.
+//! One ssh process: sends it requests, and reads its frames and its error messages.
 
+use std::convert::Infallible;
 use std::io::{self, BufReader, Read};
 use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
@@ -14,12 +15,12 @@ use crate::model::display::printable;
 use crate::os::framing;
 use crate::os::tether::tether;
 
-/// No prompt can be answered from inside the view. The user's own options come first, and so win.
+/// A prompt could not be answered from the live view. The user's options come first, and so win.
 const OPTIONS: [&str; 4] =
     ["BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ClearAllForwardings=yes"];
 const MAX_STDERR_BYTES: usize = 2048;
 /// A shell's exit status for a command that it cannot find.
-const NOT_FOUND: i32 = 127;
+const COMMAND_NOT_FOUND: i32 = 127;
 const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Session {
@@ -40,11 +41,9 @@ impl Session {
         let mut command = Command::new(words.next().unwrap_or("ssh"));
         command.args(words).args(OPTIONS.iter().flat_map(|option| ["-o", option]));
         command.args(["-T", "--", host, &transport.program, protocol::COMMAND]);
-        let mut ssh = tether(&mut command)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut ssh = tether(&mut command).spawn()?;
+        tracing::debug!(host, pid = ssh.id(), "started ssh");
         let (Some(input), Some(output), Some(errors)) =
             (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
         else {
@@ -52,9 +51,9 @@ impl Session {
         };
         let (sender, stderr) = mpsc::sync_channel(1);
         let session = Self { ssh, input, stderr };
-        // A host that reads nothing must not hold up the thread that would notice.
+        // If the host stops reading, a blocked write would keep us from noticing.
         rustix::io::ioctl_fionbio(&session.input, true)?;
-        thread::Builder::new().spawn(move || keep_tail(errors, &sender))?;
+        thread::Builder::new().spawn(move || sender.send(read_tail(errors)))?;
         thread::Builder::new().spawn(move || {
             let Err(error) = read_frames(output, |frame| receive(Ok(frame)));
             receive(Err(error));
@@ -73,16 +72,13 @@ impl Session {
         if !matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe) {
             return printable(&error.to_string()).into();
         }
-        let printed =
-            String::from_utf8_lossy(&self.stderr.recv_timeout(EXIT_TIMEOUT).unwrap_or_default())
-                .into_owned();
+        let printed = self.stderr.recv_timeout(EXIT_TIMEOUT).unwrap_or_default();
+        let printed = String::from_utf8_lossy(&printed);
         let mut lines = printed.lines().map(str::trim).filter(|line| !line.is_empty());
-        let line =
-            lines.clone().find_map(|line| line.strip_prefix("rocount-top: ")).or(lines.next_back());
-        let is_missing = self
-            .ssh
-            .try_wait()
-            .is_ok_and(|status| status.and_then(|status| status.code()) == Some(NOT_FOUND));
+        let our_message = lines.clone().find_map(|line| line.strip_prefix("rocount-top: "));
+        let line = our_message.or(lines.next_back());
+        let status = self.ssh.try_wait().ok().flatten();
+        let is_missing = status.and_then(|status| status.code()) == Some(COMMAND_NOT_FOUND);
         let fix = if is_missing { "; install it there, or give --remote-command" } else { "" };
         format!("{:.200}{fix}", printable(line.unwrap_or("the connection was closed")))
     }
@@ -95,10 +91,7 @@ impl Drop for Session {
     }
 }
 
-pub fn read_frames(
-    from: impl Read,
-    mut receive: impl FnMut(Frame),
-) -> io::Result<std::convert::Infallible> {
+pub fn read_frames(from: impl Read, mut receive: impl FnMut(Frame)) -> io::Result<Infallible> {
     let mut from = BufReader::new(from);
     let mut decoder = Decoder::default();
     protocol::await_greeting(&mut from)?;
@@ -108,12 +101,13 @@ pub fn read_frames(
     }
 }
 
-fn keep_tail(mut from: impl Read, to: &SyncSender<Vec<u8>>) {
+/// Reads to the end, and returns the last bytes.
+fn read_tail(mut from: impl Read) -> Vec<u8> {
     let mut kept = Vec::new();
     let mut chunk = [0; MAX_STDERR_BYTES];
     while let Ok(length @ 1..) = from.read(&mut chunk) {
         kept.extend(&chunk[..length]);
         kept.drain(..kept.len().saturating_sub(MAX_STDERR_BYTES));
     }
-    let _ = to.send(kept);
+    kept
 }
