@@ -22,7 +22,7 @@ fn main() -> io::Result<()> {
                 terminal::BINARY,
                 &["replay", &file.to_string_lossy(), "--from", from],
             );
-            (replay.wait_for("gpu7"), replay.peak_memory())
+            (replay.wait_for("gpu7"), replay.private_memory())
         });
         let (times, peaks): (Vec<_>, Vec<_>) = opened.unzip();
         let peak = peaks.into_iter().fold(0.0, f64::max);

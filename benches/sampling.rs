@@ -12,17 +12,17 @@ use timing::report;
 
 fn main() {
     let root = timing::machine_tree();
-    let mut sample = internals::sensor_sample(&root, false);
+    let mut sample = testing::sensor_sample(&root, false);
     println!("readings in a sample: {}", sample());
     println!("reads in a sample:    {}", reads_by(&mut sample));
     report("one sensor sample", 21, 1000, sample);
-    report("the same with verdicts", 21, 1000, internals::sensor_sample(&root, true));
+    report("the same with verdicts", 21, 1000, testing::sensor_sample(&root, true));
     let interval = Duration::from_millis(100);
     report(
         "one tick of the whole sampler at 100 ms",
         5,
         40,
-        internals::sampler_tick(&root, interval),
+        testing::sampler_tick(&root, interval),
     );
 }
 
