@@ -1,3 +1,5 @@
+//! Chooses the providers that the sampler finds devices with.
+
 use std::path::PathBuf;
 
 use super::amd::AmdProvider;
@@ -7,7 +9,7 @@ use super::demo::DemoProvider;
 use super::nvidia::NvidiaProvider;
 use crate::sampler::Provider;
 
-/// Which machine is watched, and by which routes.
+/// What is sampled: the machine whose `/sys` and `/proc` are under `root`, or else the demo.
 #[derive(Clone)]
 pub struct Backends {
     pub root: PathBuf,

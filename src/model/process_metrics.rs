@@ -1,8 +1,8 @@
-//! What is measured of a process.
+//! The metrics of one process's use of a GPU.
 
 use std::sync::{Arc, LazyLock};
 
-use super::{Gap, Metric, Origin, Reading, Unit};
+use super::{Gap, Metric, Origin, Reading, Unit, portable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
@@ -17,11 +17,11 @@ pub enum Usage {
     Evicted,
 }
 
-/// In the order of [`Usage`].
+/// Indexed by [`Usage`].
 pub static USAGES: LazyLock<[Arc<Metric>; 9]> = LazyLock::new(|| {
     let metrics = [
-        ("vram.used", Unit::Bytes, "Video memory that the process holds."),
-        ("gtt.used", Unit::Bytes, "System memory that it has mapped for the GPU."),
+        (portable::VRAM_USED, Unit::Bytes, "Video memory that the process holds."),
+        (portable::GTT_USED, Unit::Bytes, "System memory that it has mapped for the GPU."),
         ("engine.gfx", Unit::Percent, "Time on the graphics engine."),
         ("engine.compute", Unit::Percent, "Time on the compute engines."),
         ("engine.dma", Unit::Percent, "Time on the copy engines."),
@@ -36,6 +36,6 @@ pub static USAGES: LazyLock<[Arc<Metric>; 9]> = LazyLock::new(|| {
     })
 });
 
-pub fn usage(of: Usage, value: Result<f64, Gap>) -> Reading {
-    Reading::new(&USAGES[of as usize], value)
+pub fn usage(kind: Usage, value: Result<f64, Gap>) -> Reading {
+    Reading::new(&USAGES[kind as usize], value)
 }

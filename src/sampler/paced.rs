@@ -1,9 +1,9 @@
+//! Caches the result of a read that must not be repeated too often.
+
 use std::time::Duration;
 
-use crate::model::Gap;
-
-/// The result of a read that must not be repeated too soon.
-pub struct Paced<T>(Option<(Duration, Result<T, Gap>)>);
+/// A value, and the time at which it was read.
+pub struct Paced<T>(Option<(T, Duration)>);
 
 impl<T> Default for Paced<T> {
     fn default() -> Self {
@@ -12,22 +12,10 @@ impl<T> Default for Paced<T> {
 }
 
 impl<T: Clone> Paced<T> {
-    pub fn get(
-        &mut self,
-        now: Duration,
-        pace: Duration,
-        read: impl FnOnce() -> Result<T, Gap>,
-    ) -> Result<T, Gap> {
-        self.0.take_if(|(read_at, _)| now >= *read_at + pace);
-        self.0.get_or_insert_with(|| (now, read())).1.clone()
-    }
-}
-
-impl Paced<()> {
-    pub fn when_due(&mut self, now: Duration, pace: Duration, work: impl FnOnce()) {
-        let _ = self.get(now, pace, || {
-            work();
-            Ok(())
-        });
+    /// Calls `read` unless the cached value is younger than `period`.
+    pub fn get(&mut self, now: Duration, period: Duration, read: impl FnOnce() -> T) -> T {
+        self.0.take_if(|(_, read_at)| now >= *read_at + period);
+        let (value, _) = self.0.get_or_insert_with(|| (read(), now));
+        value.clone()
     }
 }

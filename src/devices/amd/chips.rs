@@ -1,4 +1,4 @@
-//! What a PCI device id says about a GPU: its name, and its architecture where KFD is silent.
+//! Looks up a GPU's name and architecture by its PCI device id.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,7 +12,7 @@ const LIBDRM_LISTS: [&str; 2] =
     ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
 const PCI_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
 
-/// Whether `arch` matches any of a blank-separated list of globs.
+/// Whether `arch` matches any of a space-separated list of globs.
 pub fn is_among(arch: &str, globs: &str) -> bool {
     globs.split(' ').any(|glob| WildMatch::new(glob).matches(arch))
 }
@@ -23,44 +23,48 @@ pub struct Chip {
     name: &'static str,
 }
 
-pub fn chip(device: u64) -> Option<Chip> {
-    CHIPS.lines().skip(1).find_map(|line| {
-        let mut cells = line.split('\t');
-        (hex(cells.next()?)?..=hex(cells.next()?)?).contains(&device).then_some(())?;
-        Some(Chip { arch: cells.next()?, integrated: cells.next()? == "yes", name: cells.next()? })
-    })
+impl Chip {
+    pub fn find(device_id: u64) -> Option<Self> {
+        CHIPS.lines().skip(1).find_map(|line| {
+            let cells: Vec<_> = line.split('\t').collect();
+            let [first_id, last_id, arch, integrated, name] = cells[..] else { return None };
+            let chip = Self { arch, integrated: integrated == "yes", name };
+            (hex(first_id)?..=hex(last_id)?).contains(&device_id).then_some(chip)
+        })
+    }
 }
 
-/// Product names for GPUs whose driver gives none. Each is looked up once.
+/// Names for GPUs whose driver gives none, cached by device id and revision.
 #[derive(Default)]
-pub struct Names(HashMap<(u64, Option<u64>), String>);
+pub struct ProductNames(HashMap<(u64, Option<u64>), String>);
 
-impl Names {
-    pub fn of(&mut self, device: u64, revision: Option<u64>) -> &str {
-        let lists = |paths: [&'static str; 2]| paths.into_iter().flat_map(fs::read_to_string);
+impl ProductNames {
+    pub fn get(&mut self, device: u64, revision: Option<u64>) -> &str {
+        let read_all = |paths: [&'static str; 2]| paths.into_iter().flat_map(fs::read_to_string);
         self.0.entry((device, revision)).or_insert_with(|| {
-            lists(LIBDRM_LISTS)
+            read_all(LIBDRM_LISTS)
                 .find_map(|list| libdrm_name(&list, device, revision?))
-                .or_else(|| Some(chip(device)?.name.into()))
-                .or_else(|| lists(PCI_LISTS).find_map(|list| pci_name(&list, device)))
+                .or_else(|| Chip::find(device).map(|chip| chip.name.into()))
+                .or_else(|| read_all(PCI_LISTS).find_map(|list| pci_name(&list, device)))
                 .unwrap_or_else(|| format!("AMD GPU 1002:{device:04x}"))
         })
     }
 }
 
-/// Only libdrm's list tells apart the products that share a chip, by revision.
+/// Only libdrm's list tells apart the products that share a chip, by their revision.
 fn libdrm_name(list: &str, device: u64, revision: u64) -> Option<String> {
     list.lines().find_map(|line| {
         let mut cells = line.splitn(3, ',').map(str::trim);
-        let is_ours = hex(cells.next()?)? == device && hex(cells.next()?)? == revision;
-        cells.next().filter(|_| is_ours).map(String::from)
+        let is_match = hex(cells.next()?)? == device && hex(cells.next()?)? == revision;
+        if is_match { cells.next().map(String::from) } else { None }
     })
 }
 
+/// In `pci.ids`, a vendor's line is followed by an indented line for each of its devices.
 fn pci_name(list: &str, device: u64) -> Option<String> {
     let prefix = format!("\t{device:04x} ");
-    let from_amd = list.lines().skip_while(|line| !line.starts_with("1002 ")).skip(1);
-    let mut devices = from_amd.take_while(|line| line.starts_with(['\t', '#']));
+    let after_vendor = list.lines().skip_while(|line| !line.starts_with("1002 ")).skip(1);
+    let mut devices = after_vendor.take_while(|line| line.starts_with(['\t', '#']));
     devices.find_map(|line| Some(format!("AMD {}", line.strip_prefix(&prefix)?.trim())))
 }
 
@@ -70,9 +74,10 @@ mod tests {
 
     #[test]
     fn a_device_id_gives_the_architecture() {
-        assert_eq!(chip(0x74a1).map(|chip| (chip.arch, chip.integrated)), Some(("gfx942", false)));
-        assert_eq!(chip(0x163f).map(|chip| (chip.arch, chip.integrated)), Some(("gfx1033", true)));
-        assert!(chip(0x0001).is_none());
+        let find = |id| Chip::find(id).map(|chip| (chip.arch, chip.integrated));
+        assert_eq!(find(0x74a1), Some(("gfx942", false)));
+        assert_eq!(find(0x163f), Some(("gfx1033", true)));
+        assert_eq!(find(0x0001), None);
     }
 
     #[test]

@@ -1,27 +1,26 @@
-//! Joins DRM's cards and KFD's nodes by PCI address. Nothing here wakes a GPU or asks firmware.
+//! Finds GPUs by joining DRM's cards and KFD's nodes. Nothing here wakes a GPU or queries firmware.
 
 use std::path::{Path, PathBuf};
 
-use super::chips::{Names, chip};
-use super::kfd;
-use super::kfd::Node;
+use super::chips::{Chip, ProductNames};
+use super::kfd::{self, Node};
 use crate::model::display::printable;
 use crate::model::{Identity, PciAddress, Vendor};
 use crate::os::sysfs::{hex, numbered, text, value_of};
 
-const MAX_NAME: usize = 96;
+const MAX_NAME_CHARS: usize = 96;
 
 /// One physical GPU.
 #[derive(Debug, Clone, Hash)]
 pub struct Gpu {
     pub pci: PciAddress,
-    /// The PCI device's directory.
+    /// The PCI device's directory in sysfs.
     pub directory: PathBuf,
     pub card: Option<u32>,
     pub hwmon: Option<PathBuf>,
     pub device_id: u64,
     pub render_minor: Option<u64>,
-    /// Its compute agents: none without KFD, several when it is split.
+    /// Its KFD nodes: none without KFD, one for each partition when it is split, and otherwise one.
     pub parts: Vec<Part>,
 }
 
@@ -29,27 +28,20 @@ pub struct Gpu {
 pub struct Part {
     pub index: u8,
     pub node: Node,
-    /// The device that owns its render node.
+    /// The directory of the device that owns its render node.
     pub directory: PathBuf,
 }
 
 pub fn find_gpus(root: &Path) -> Vec<Gpu> {
     let drm = root.join("sys/class/drm");
-    let from_card = |(card, path): (u32, PathBuf)| Gpu::at(&path.join("device"), Some(card));
-    let mut gpus: Vec<_> = numbered(&drm, "card").into_iter().filter_map(from_card).collect();
+    let mut gpus = Vec::new();
+    for (card, path) in numbered(&drm, "card") {
+        gpus.extend(Gpu::read(&path.join("device"), Some(card)));
+    }
     for node in kfd::nodes(root) {
-        let minor = node.property("drm_render_minor");
-        let whole = node.address.without_function();
-        let owns_it = |gpu: &Gpu| gpu.pci == node.address && gpu.render_minor == minor;
-        let owner =
-            gpus.iter().position(owns_it).or_else(|| gpus.iter().position(|g| g.pci == whole));
-        let owner = owner.or_else(|| {
-            gpus.push(Gpu::at(&root.join(format!("sys/bus/pci/devices/{whole}")), None)?);
-            Some(gpus.len() - 1)
-        });
-        let Some(gpu) = owner.map(|at| &mut gpus[at]) else { continue };
+        let Some(gpu) = find_or_add_owner(&mut gpus, &node, root) else { continue };
         let index = if gpu.pci == node.address { 0 } else { node.address.function() };
-        let directory = drm.join(format!("renderD{}/device", minor.unwrap_or(0)));
+        let directory = drm.join(format!("renderD{}/device", node.render_minor().unwrap_or(0)));
         if gpu.parts.iter().all(|part| part.index != index) {
             gpu.parts.push(Part { index, node, directory });
             gpu.parts.sort_by_key(|part| part.index);
@@ -58,61 +50,77 @@ pub fn find_gpus(root: &Path) -> Vec<Gpu> {
     gpus
 }
 
+/// The function in a node's address is either a real PCI function or a partition's number.
+/// Only in the first case does a card have both that address and the node's render minor.
+fn find_or_add_owner<'g>(gpus: &'g mut Vec<Gpu>, node: &Node, root: &Path) -> Option<&'g mut Gpu> {
+    let parent = node.address.without_function();
+    let is_exact = |gpu: &Gpu| gpu.pci == node.address && gpu.render_minor == node.render_minor();
+    let exact = gpus.iter().position(is_exact);
+    if let Some(index) = exact.or_else(|| gpus.iter().position(|gpu| gpu.pci == parent)) {
+        return gpus.get_mut(index);
+    }
+    gpus.push(Gpu::read(&root.join(format!("sys/bus/pci/devices/{parent}")), None)?);
+    gpus.last_mut()
+}
+
 impl Gpu {
-    fn at(directory: &Path, card: Option<u32>) -> Option<Self> {
+    /// `None` for a device that is not bound to one of AMD's drivers.
+    fn read(directory: &Path, card: Option<u32>) -> Option<Self> {
         let uevent = text(directory.join("uevent"))?;
         let field = |key| value_of(&uevent, key, '=');
-        let pci = field("PCI_SLOT_NAME")?.parse().ok()?;
-        let driver = directory.join("driver").read_link().ok();
-        let driver =
-            driver.as_ref().and_then(|link| link.file_name()?.to_str()).or(field("DRIVER"));
-        driver.filter(|driver| ["amdgpu", "radeon"].contains(driver))?;
+        let link = directory.join("driver").read_link().ok();
+        let driver = link.as_ref().and_then(|link| link.file_name()?.to_str());
+        if !matches!(driver.or(field("DRIVER")), Some("amdgpu" | "radeon")) {
+            return None;
+        }
         let device_id = field("PCI_ID").and_then(|ids| hex(ids.split_once(':')?.1));
-        let first = |subdirectory, prefix| numbered(&directory.join(subdirectory), prefix).pop();
         Some(Self {
-            pci,
+            pci: field("PCI_SLOT_NAME")?.parse().ok()?,
             directory: directory.into(),
             card,
-            hwmon: first("hwmon", "hwmon").map(|(_, path)| path),
+            hwmon: numbered(&directory.join("hwmon"), "hwmon").pop().map(|(_, path)| path),
             device_id: device_id.or_else(|| hex(&text(directory.join("device"))?)).unwrap_or(0),
-            render_minor: first("drm", "renderD").map(|(minor, _)| minor.into()),
+            render_minor: numbered(&directory.join("drm"), "renderD").pop().map(|(n, _)| n.into()),
             parts: Vec::new(),
         })
     }
 
-    /// Its parts, if it is split into several.
+    /// Empty unless the GPU is split.
     pub fn partitions(&self) -> &[Part] {
         if self.parts.iter().any(|part| part.index > 0) { &self.parts } else { &[] }
     }
 
-    /// Its one compute agent, if it is not split.
+    /// The only node of a GPU that is not split.
     pub fn whole(&self) -> Option<&Node> {
-        self.parts.first().filter(|_| self.partitions().is_empty()).map(|part| &part.node)
+        self.first_node().filter(|_| self.partitions().is_empty())
+    }
+
+    /// For properties that all partitions share.
+    pub fn first_node(&self) -> Option<&Node> {
+        self.parts.first().map(|part| &part.node)
     }
 
     pub fn arch(&self) -> Option<String> {
-        let from_kfd = self.parts.first().and_then(|part| part.node.arch());
-        from_kfd.or_else(|| Some(chip(self.device_id)?.arch.into()))
+        let from_kfd = self.first_node().and_then(Node::arch);
+        from_kfd.or_else(|| Chip::find(self.device_id).map(|chip| chip.arch.into()))
     }
 
-    /// Itself, then its partitions.
-    pub fn identities(&self, names: &mut Names) -> Vec<Identity> {
-        let file = |name| text(self.directory.join(name));
-        let name = file("product_name").unwrap_or_else(|| {
-            names.of(self.device_id, file("revision").as_deref().and_then(hex)).into()
-        });
+    /// The GPU's, then each partition's.
+    pub fn identities(&self, names: &mut ProductNames) -> Vec<Identity> {
+        let hex_file = |name| hex(&text(self.directory.join(name))?);
+        let name = text(self.directory.join("product_name"))
+            .unwrap_or_else(|| names.get(self.device_id, hex_file("revision")).into());
         let uuid = |id: Option<u64>| id.filter(|&id| id != 0).map(|id| format!("GPU-{id:016x}"));
-        let own_id = file("unique_id").as_deref().and_then(hex);
         let whole = Identity {
             vendor: Some(Vendor::Amd),
-            name: printable(&name).chars().take(MAX_NAME).collect(),
+            name: printable(&name).chars().take(MAX_NAME_CHARS).collect(),
             arch: self.arch(),
             pci: Some(self.pci),
-            uuid: uuid(own_id.or_else(|| self.whole()?.property("unique_id"))),
+            uuid: uuid(hex_file("unique_id").or_else(|| self.whole()?.property("unique_id"))),
             hip_index: self.whole().map(|node| node.hip_index),
             partition: None,
             compute_units: self.whole().and_then(Node::compute_units),
-            integrated: chip(self.device_id).is_some_and(|chip| chip.integrated),
+            integrated: Chip::find(self.device_id).is_some_and(|chip| chip.integrated),
         };
         let partitions = self.partitions().iter().map(|Part { index, node, .. }| Identity {
             uuid: uuid(node.property("unique_id")),

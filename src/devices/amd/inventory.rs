@@ -1,15 +1,15 @@
-//! The GPUs as last found. Finding them takes hundreds of reads, and seeing that nothing changed a few.
+//! Caches the list of GPUs. A search takes hundreds of reads, and a check for changes only a few.
 
 use std::path::Path;
 
-use super::chips::Names;
+use super::chips::ProductNames;
 use super::{Gpu, find_gpus, kfd, topology};
 use crate::model::{Identity, Topology};
 use crate::os::sysfs::names;
 use crate::sampler::fingerprint;
 
-/// Not every change shows in the outline, so it is trusted only for this many scans in a row.
-const SCANS_ON_TRUST: u32 = 14;
+/// The quick check misses some changes, so a full search follows after this many.
+const MAX_CACHED_SCANS: u32 = 14;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -21,40 +21,37 @@ pub struct Entry {
 #[derive(Default)]
 pub struct Inventory {
     entries: Vec<Entry>,
-    names: Names,
-    outline: Option<u64>,
-    trust: u32,
-    most_seen: usize,
+    names: ProductNames,
+    last_fingerprint: Option<u64>,
+    cached_scans_left: u32,
+    max_gpu_count: usize,
 }
 
 impl Inventory {
     pub fn current(&mut self, root: &Path) -> &[Entry] {
-        // Taken first, so that a change during the search is seen the next time.
-        let outline = Some(self.outline(root));
-        let is_unchanged = std::mem::replace(&mut self.outline, outline) == outline;
-        if is_unchanged && self.trust > 0 {
-            self.trust -= 1;
+        // Taken before the search, so that a change during the search is seen the next time.
+        let fingerprint = self.fingerprint(root);
+        let is_unchanged = self.last_fingerprint.replace(fingerprint) == Some(fingerprint);
+        if is_unchanged && self.cached_scans_left > 0 {
+            self.cached_scans_left -= 1;
             return &self.entries;
         }
-        // A driver adds its files one by one, so the search goes on after a change, and while a GPU is missing.
         let gpus = find_gpus(root);
-        self.most_seen = self.most_seen.max(gpus.len());
-        self.trust = if is_unchanged && gpus.len() == self.most_seen { SCANS_ON_TRUST } else { 0 };
-        let wirings = topology::of(root, &gpus);
-        let entry = |(gpu, topology): (Gpu, _)| Entry {
-            identities: gpu.identities(&mut self.names),
-            gpu,
-            topology,
-        };
-        self.entries = gpus.into_iter().zip(wirings).map(entry).collect();
+        self.max_gpu_count = self.max_gpu_count.max(gpus.len());
+        // The driver adds its files one by one: search again after a change or a lost GPU.
+        let is_stable = is_unchanged && gpus.len() == self.max_gpu_count;
+        self.cached_scans_left = if is_stable { MAX_CACHED_SCANS } else { 0 };
+        let topologies = topology::read(root, &gpus);
+        self.entries.clear();
+        for (gpu, topology) in gpus.into_iter().zip(topologies) {
+            self.entries.push(Entry { identities: gpu.identities(&mut self.names), gpu, topology });
+        }
         &self.entries
     }
 
-    fn outline(&self, root: &Path) -> u64 {
-        let lost = self
-            .entries
-            .iter()
-            .filter(|Entry { gpu, .. }| !gpu.hwmon.as_ref().unwrap_or(&gpu.directory).exists());
-        fingerprint((lost.count(), names(&root.join("sys/class/drm")), kfd::outline(root)))
+    fn fingerprint(&self, root: &Path) -> u64 {
+        let is_missing = |gpu: &Gpu| !gpu.hwmon.as_ref().unwrap_or(&gpu.directory).exists();
+        let missing = self.entries.iter().filter(|entry| is_missing(&entry.gpu)).count();
+        fingerprint((missing, names(&root.join("sys/class/drm")), kfd::generation(root)))
     }
 }

@@ -1,4 +1,4 @@
-//! Which GPU is joined to which, and through which port where the driver says so.
+//! Which GPUs XGMI joins, and through which ports where the driver says so.
 
 use std::path::Path;
 
@@ -11,52 +11,55 @@ const MAX_CABLES: usize = 256;
 /// One end of a link: a GPU's number within its hive, and a port.
 type End = (u16, u16);
 
+struct Wiring<'a> {
+    gpu: &'a Gpu,
+    hive: Option<u64>,
+    /// Each with this GPU's end first.
+    cables: Vec<(End, End)>,
+    kfd_links: Vec<(u64, Option<f64>)>,
+}
+
 /// In the order of `gpus`.
-pub fn of(root: &Path, gpus: &[Gpu]) -> Vec<Topology> {
-    let hives: Vec<_> = gpus.iter().map(hive).collect();
-    let cables: Vec<_> = gpus
-        .iter()
-        .map(|gpu| cables(&text(gpu.directory.join("xgmi_port_num")).unwrap_or_default()))
-        .collect();
-    let topology = |(own, gpu): (usize, &Gpu)| {
-        let in_hive = gpu.parts.first().filter(|_| hives[own].is_some());
-        let neighbours: Vec<_> =
-            in_hive.iter().flat_map(|part| part.node.xgmi_neighbours(root)).collect();
-        let peer = |(other, peer): (usize, &Gpu)| {
-            // The numbers are the hive's own, so a port counts only if the far end names it too.
-            let is_mutual = |&&(from, to): &&(End, End)| {
-                hives[own] == hives[other] && cables[other].contains(&(to, from))
-            };
-            let ports: Vec<_> =
-                cables[own].iter().filter(is_mutual).map(|&((_, port), _)| port).collect();
-            let link = neighbours.iter().find(|(node, _)| {
-                peer.parts.iter().any(|part| u64::from(part.node.number) == *node)
-            });
-            (other != own && (link.is_some() || !ports.is_empty())).then(|| Peer {
-                pci: peer.pci,
-                capacity: link.and_then(|link| link.1),
-                ports,
-            })
-        };
-        let mut peers: Vec<_> = gpus.iter().enumerate().filter_map(peer).collect();
+pub fn read(root: &Path, gpus: &[Gpu]) -> Vec<Topology> {
+    let all: Vec<_> = gpus.iter().map(|gpu| Wiring::read(root, gpu)).collect();
+    let topology = |near: &Wiring| {
+        let others = all.iter().filter(|&far| !std::ptr::eq(far, near));
+        let mut peers: Vec<_> = others.filter_map(|far| near.connection_to(far)).collect();
         peers.sort_by_key(|peer| peer.pci);
-        Topology { hive: hives[own], numa_node: numa_node(&gpu.directory), peers }
+        Topology { hive: near.hive, numa_node: numa_node(&near.gpu.directory), peers }
     };
-    gpus.iter().enumerate().map(topology).collect()
+    all.iter().map(topology).collect()
 }
 
-fn hive(gpu: &Gpu) -> Option<u64> {
-    let from_kfd = gpu.parts.first().and_then(|part| part.node.property("hive_id"));
-    let from_file = || text(gpu.directory.join("xgmi_hive_info/xgmi_hive_id"))?.parse().ok();
-    from_kfd.or_else(from_file).filter(|&id| id != 0)
+impl<'a> Wiring<'a> {
+    fn read(root: &Path, gpu: &'a Gpu) -> Self {
+        let from_kfd = gpu.first_node().and_then(|node| node.property("hive_id"));
+        let from_file = || text(gpu.directory.join("xgmi_hive_info/xgmi_hive_id"))?.parse().ok();
+        let hive = from_kfd.or_else(from_file).filter(|&id| id != 0);
+        let kfd_links = hive.and(gpu.first_node()).map(|node| node.xgmi_links(root));
+        let ports = text(gpu.directory.join("xgmi_port_num")).unwrap_or_default();
+        let cables = ports.lines().take(MAX_CABLES).filter_map(parse_cable).collect();
+        Self { gpu, hive, cables, kfd_links: kfd_links.unwrap_or_default() }
+    }
+
+    fn connection_to(&self, far: &Wiring) -> Option<Peer> {
+        // Nothing maps a number within a hive to a GPU, so look for cables that both GPUs list.
+        let cables = if self.hive == far.hive { &self.cables[..] } else { &[] };
+        let shared = cables.iter().filter(|&&(from, to)| far.cables.contains(&(to, from)));
+        let ports: Vec<_> = shared.map(|((_, port), _)| *port).collect();
+        let is_far = |node| far.gpu.parts.iter().any(|part| u64::from(part.node.number) == node);
+        let link = self.kfd_links.iter().find(|(node, _)| is_far(*node));
+        let capacity = link.and_then(|(_, capacity)| *capacity);
+        (link.is_some() || !ports.is_empty()).then_some(Peer { pci: far.gpu.pci, capacity, ports })
+    }
 }
 
-/// Reads lines like `01:02 ->  03:05`.
-fn cables(text: &str) -> Vec<(End, End)> {
+/// Parses a line like `01:02 ->  03:05`.
+fn parse_cable(line: &str) -> Option<(End, End)> {
     let end = |text: &str| {
         let (node, port) = text.trim().split_once(':')?;
         Some((u16::from_str_radix(node, 16).ok()?, u16::from_str_radix(port, 16).ok()?))
     };
-    let cable = |line: &str| line.split_once("->").and_then(|(from, to)| end(from).zip(end(to)));
-    text.lines().take(MAX_CABLES).filter_map(cable).collect()
+    let (from, to) = line.split_once("->")?;
+    Some((end(from)?, end(to)?))
 }

@@ -1,4 +1,4 @@
-//! System-wide perf events, with an instance for each core.
+//! The CPU's perf events, counted system-wide with an instance for each core.
 
 use std::sync::Arc;
 
@@ -44,68 +44,63 @@ const IPC: &str = "reduce(cpu.instructions, sum) / reduce(cpu.cycles, sum)";
 #[derive(Debug, Clone, Copy)]
 pub struct Access {
     pub software: bool,
-    hardware: bool,
+    pub hardware: bool,
 }
 
 impl Access {
-    pub fn probe(cores: &[usize]) -> Self {
+    pub fn system_wide(cores: &[usize]) -> Self {
         let opens = |event: Event| cores.first().is_some_and(|&core| event.start(core).is_ok());
         let software = opens(DUMMY);
         Self { software, hardware: software && opens(CYCLES) }
     }
 }
 
-/// The events that `keep` has a metric for, given the plain metric and whether it is of hardware.
+/// The counters, and the event behind each. Only those that can be opened run by default.
 pub fn counter_set(
+    access: Access,
     hardware_slots: usize,
-    keep: impl Fn(Metric, bool) -> Option<Metric>,
+    dimensions: &[(Dimension, usize)],
 ) -> (Arc<CounterSet>, Vec<Event>) {
     let mut builder = CounterSetBuilder::new(None);
-    let (mut events, mut has_cycles) = (Vec::new(), false);
-    for ((name, description), pmu, config, default) in EVENTS {
-        let (block, slots) = match pmu {
-            HARDWARE => ("Hardware events", hardware_slots),
-            _ => ("Software events", usize::MAX),
+    let mut events = Vec::new();
+    for ((name, description), pmu, config, is_default) in EVENTS {
+        let (block, slots, can_open) = match pmu {
+            HARDWARE => ("Hardware events", hardware_slots, access.hardware),
+            _ => ("Software events", usize::MAX, access.software),
         };
-        let origin = builder.slot_in(block, slots);
-        let plain =
-            Metric { default, ..Metric::new(name, Unit::PerSecond, block, description, origin) };
-        if let Some(metric) = keep(plain, pmu == HARDWARE) {
-            has_cycles |= pmu == HARDWARE && metric.default;
-            builder.counter(metric);
-            events.push(Event { pmu, config, pinned: false });
+        if !access.software && [CONTEXT_SWITCHES.0, PAGE_FAULTS.0].contains(&name) {
+            // `/proc` provides these instead.
+            continue;
         }
+        let origin = builder.slot_in(block, slots);
+        let metric = Metric::new(name, Unit::PerSecond, block, description, origin);
+        let default = is_default && can_open;
+        builder.counter(Metric { default, dimensions: dimensions.into(), ..metric });
+        events.push(Event { pmu, config, pinned: false });
     }
     let description = "Instructions per cycle.";
-    let ipc = Metric::new("cpu.ipc", Unit::Count, "Hardware events", description, Origin::Sensor);
-    let ipc = Metric { expression: Some(IPC.into()), fold: Fold::Mean, default: has_cycles, ..ipc };
+    let ipc = Metric {
+        expression: Some(IPC.into()),
+        fold: Fold::Mean,
+        default: access.hardware,
+        ..Metric::new("cpu.ipc", Unit::Count, "Hardware events", description, Origin::Sensor)
+    };
     builder.derive(ipc, parse(IPC).expect("the formula is valid"));
     (Arc::new(builder.build()), events)
 }
 
 pub fn source(cores: Vec<usize>, access: Access) -> Box<dyn Source> {
-    let (set, events) = counter_set(HARDWARE_SLOTS, |metric, is_hardware| {
-        let is_open = if is_hardware { access.hardware } else { access.software };
-        let is_left_to_proc = !is_open && !is_hardware && metric.default;
-        let dimensions = vec![(Dimension::Core, cores.len())];
-        (!is_left_to_proc).then_some(Metric {
-            dimensions,
-            default: metric.default && is_open,
-            ..metric
-        })
-    });
+    let (set, events) = counter_set(access, HARDWARE_SLOTS, &[(Dimension::Core, cores.len())]);
     let positions = cores.iter().map(|&core| Position::along(Dimension::Core, core)).collect();
-    Box::new(Meter::new(
-        AgentId::Cpu,
-        set,
-        CpuCounters { events, cores, positions, running: Vec::new() },
-    ))
+    let counters = CpuCounters { events, cores, positions, running: Vec::new() };
+    Box::new(Meter::new(AgentId::Cpu, set, counters))
 }
 
 struct CpuCounters {
     events: Vec<Event>,
     cores: Vec<usize>,
     positions: Arc<[Position]>,
+    /// For each event that was started, its counter on each core.
     running: Vec<Result<Vec<RunningEvent>, Gap>>,
 }
 

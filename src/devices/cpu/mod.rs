@@ -1,4 +1,4 @@
-//! The CPU agent: figures from `/proc`, which need no privilege, and perf events where allowed.
+//! The CPU agent: sensors from `/proc`, which need no privilege, and perf events where allowed.
 
 mod events;
 mod procfs;
@@ -21,6 +21,7 @@ const MAX_CORES: usize = 16_384;
 
 pub struct CpuProvider {
     root: PathBuf,
+    /// Found by the first scan.
     known: Option<(Identity, Access)>,
 }
 
@@ -34,10 +35,11 @@ impl Provider for CpuProvider {
     fn scan(&mut self) -> Vec<Device> {
         // Perf events are always the running kernel's, whichever tree is being read.
         let online = text(Path::new("/").join(ONLINE)).or_else(|| text(self.root.join(ONLINE)));
-        let cores = online.as_deref().and_then(core_list).unwrap_or_default();
+        let cores = online.as_deref().and_then(parse_cores).unwrap_or_default();
         let (identity, access) =
-            self.known.get_or_insert_with(|| (identity(&self.root), Access::probe(&cores)));
-        let (root, access) = (self.root.clone(), *access);
+            self.known.get_or_insert_with(|| (identity(&self.root), Access::system_wide(&cores)));
+        let access = *access;
+        let root = self.root.clone();
         vec![Device {
             identities: vec![identity.clone()],
             fingerprint: fingerprint(&cores),
@@ -55,7 +57,7 @@ fn identity(root: &Path) -> Identity {
     Identity { name, arch: Some(std::env::consts::ARCH.into()), ..Identity::default() }
 }
 
-/// Reads no further than the first core's entry: the rest is slow to make on a big machine.
+/// Reads no further than the first core's entry: the kernel is slow to generate the rest.
 fn model_name(root: &Path) -> Option<String> {
     let lines = BufReader::with_capacity(512, File::open(root.join("proc/cpuinfo")).ok()?).lines();
     lines.take(32).map_while(Result::ok).find_map(|line| {
@@ -64,8 +66,8 @@ fn model_name(root: &Path) -> Option<String> {
     })
 }
 
-/// Reads `0-3,8,10-11`.
-fn core_list(text: &str) -> Option<Vec<usize>> {
+/// Parses `0-3,8,10-11`.
+fn parse_cores(text: &str) -> Option<Vec<usize>> {
     let mut cores = Vec::new();
     for range in text.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -81,8 +83,8 @@ mod tests {
 
     #[test]
     fn core_lists() {
-        assert_eq!(core_list("0-2,8,10-11"), Some(vec![0, 1, 2, 8, 10, 11]));
-        assert_eq!(core_list("0-4294967295"), None);
-        assert_eq!(core_list("all"), None);
+        assert_eq!(parse_cores("0-2,8,10-11"), Some(vec![0, 1, 2, 8, 10, 11]));
+        assert_eq!(parse_cores("0-4294967295"), None);
+        assert_eq!(parse_cores("all"), None);
     }
 }

@@ -12,79 +12,82 @@ use crate::os::sysfs::{gap_for, read_text, value_of};
 use crate::sampler::{Report, Request, Selected, Source};
 
 /// The kernel accounts CPU time in steps of 10 ms, so a shorter window would be mostly rounding.
-const SHORTEST_WINDOW: Duration = Duration::from_millis(100);
+const MIN_WINDOW: Duration = Duration::from_millis(100);
 
-/// Columns of a `cpu` line in `/proc/stat`. Guest time, which follows, is counted in the first two.
+/// The columns of a `cpu` line in `/proc/stat`: user, nice, system, idle, iowait, irq, softirq and
+/// steal. Guest time follows them, but is already part of the first two.
 const COLUMNS: usize = 8;
-const BUSY: &[usize] = &[0, 1, 2, 5, 6];
 
 #[derive(Clone, Copy)]
-enum Figure {
+enum Method {
     /// The share of these columns in all CPU time.
     Time(&'static [usize]),
     Load,
     RamUsed,
     RamTotal,
     /// The rate of a total in `/proc/stat` or `/proc/vmstat`.
-    Events(&'static str),
+    Rate(&'static str),
 }
 
-const FIGURES: [((&str, &str), Figure, bool); 11] = [
-    (("cpu.busy", "Time spent running anything."), Figure::Time(BUSY), true),
-    (("cpu.user", "Time spent in programs."), Figure::Time(&[0, 1]), false),
-    (("cpu.system", "Time spent in the kernel."), Figure::Time(&[2, 5, 6]), true),
-    (("cpu.iowait", "Idle time while a task waits for storage."), Figure::Time(&[4]), true),
-    (("cpu.steal", "Time that the hypervisor gave to others."), Figure::Time(&[7]), false),
-    (("cpu.load", "Tasks running or waiting, averaged over a minute."), Figure::Load, true),
-    (("cpu.interrupts", "Interrupts served."), Figure::Events("intr"), false),
-    (("ram.used", "System memory that is not available to new work."), Figure::RamUsed, true),
-    (("ram.total", "System memory."), Figure::RamTotal, true),
-    (CONTEXT_SWITCHES, Figure::Events("ctxt"), true),
-    (PAGE_FAULTS, Figure::Events("pgfault"), true),
+/// A name and a description, how it is read, and whether it is read by default.
+type Spec = ((&'static str, &'static str), Method, bool);
+
+const SENSORS: [Spec; 9] = [
+    (("cpu.busy", "Time spent running anything."), Method::Time(&[0, 1, 2, 5, 6]), true),
+    (("cpu.user", "Time spent in programs."), Method::Time(&[0, 1]), false),
+    (("cpu.system", "Time spent in the kernel."), Method::Time(&[2, 5, 6]), true),
+    (("cpu.iowait", "Idle time while a task waits for storage."), Method::Time(&[4]), true),
+    (("cpu.steal", "Time that the hypervisor gave to others."), Method::Time(&[7]), false),
+    (("cpu.load", "Tasks running or waiting, averaged over a minute."), Method::Load, true),
+    (("cpu.interrupts", "Interrupts served."), Method::Rate("intr"), false),
+    (("ram.used", "System memory that is not available to new work."), Method::RamUsed, true),
+    (("ram.total", "System memory."), Method::RamTotal, true),
 ];
+const PERF_FALLBACKS: [Spec; 2] =
+    [(CONTEXT_SWITCHES, Method::Rate("ctxt"), true), (PAGE_FAULTS, Method::Rate("pgfault"), true)];
 
 pub struct ProcSensors {
     proc: PathBuf,
+    /// In the order of the catalogue.
+    methods: Vec<Method>,
     catalogue: Arc<Catalogue>,
     selected: Selected,
-    counts_faults: bool,
-    before: Option<Snapshot>,
-    after: Option<Snapshot>,
+    replaces_perf: bool,
+    previous: Option<Snapshot>,
+    latest: Option<Snapshot>,
 }
 
 struct Snapshot {
     scheduled: Duration,
     taken: Instant,
     /// `/proc/stat`, followed by `/proc/vmstat` where that is needed.
-    totals: Result<String, Gap>,
-    memory: Result<String, Gap>,
-    load: Result<String, Gap>,
+    stat: Result<String, Gap>,
+    meminfo: Result<String, Gap>,
+    loadavg: Result<String, Gap>,
 }
 
 impl ProcSensors {
-    /// With `stands_in`, it also provides the two software events that perf would.
-    pub fn new(root: &Path, cores: usize, stands_in: bool) -> Self {
-        let figures = &FIGURES[..FIGURES.len() - if stands_in { 0 } else { 2 }];
-        let metrics = figures.iter().map(|&((name, description), figure, default)| {
-            let (unit, block, dimensions) = match figure {
-                Figure::Time(_) => (Unit::Percent, "Activity", vec![(Dimension::Core, cores)]),
-                Figure::Load => (Unit::Count, "Activity", Vec::new()),
-                Figure::Events(_) => (Unit::PerSecond, "Activity", Vec::new()),
-                Figure::RamUsed | Figure::RamTotal => (Unit::Bytes, "Memory", Vec::new()),
+    /// If it `replaces_perf`, it also provides the two software events that run by default.
+    pub fn new(root: &Path, cores: usize, replaces_perf: bool) -> Self {
+        let specs = SENSORS.iter().chain(PERF_FALLBACKS.iter().filter(|_| replaces_perf));
+        let metrics = specs.clone().map(|&((name, description), method, default)| {
+            let (unit, block, dimensions) = match method {
+                Method::Time(_) => (Unit::Percent, "Activity", vec![(Dimension::Core, cores)]),
+                Method::Load => (Unit::Count, "Activity", Vec::new()),
+                Method::Rate(_) => (Unit::PerSecond, "Activity", Vec::new()),
+                Method::RamUsed | Method::RamTotal => (Unit::Bytes, "Memory", Vec::new()),
             };
-            Metric {
-                dimensions,
-                default,
-                ..Metric::new(name, unit, block, description, Origin::Sensor)
-            }
+            let metric = Metric::new(name, unit, block, description, Origin::Sensor);
+            Metric { dimensions, default, ..metric }
         });
         Self {
             proc: root.join("proc"),
+            methods: specs.map(|&(_, method, _)| method).collect(),
             catalogue: Catalogue::of_sensors(metrics),
             selected: Selected::default(),
-            counts_faults: stands_in,
-            before: None,
-            after: None,
+            replaces_perf,
+            previous: None,
+            latest: None,
         }
     }
 
@@ -93,17 +96,12 @@ impl ProcSensors {
             let path = self.proc.join(name);
             read_text(&path).map_err(|error| gap_for(&path, &error))
         };
-        let mut totals = read("stat");
-        if let (Ok(totals), true) = (&mut totals, self.counts_faults) {
-            totals.extend(["\n", &read("vmstat").unwrap_or_default()]);
+        let mut stat = read("stat");
+        if self.replaces_perf {
+            stat = stat.map(|stat| stat + "\n" + &read("vmstat").unwrap_or_default());
         }
-        Snapshot {
-            scheduled,
-            taken: Instant::now(),
-            totals,
-            memory: read("meminfo"),
-            load: read("loadavg"),
-        }
+        let taken = Instant::now();
+        Snapshot { scheduled, taken, stat, meminfo: read("meminfo"), loadavg: read("loadavg") }
     }
 }
 
@@ -113,21 +111,21 @@ impl Source for ProcSensors {
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
-        let after = match self.after.take() {
-            Some(last) if request.at < last.scheduled + SHORTEST_WINDOW => last,
-            last => {
-                self.before = last;
+        let latest = match self.latest.take() {
+            Some(recent) if request.at < recent.scheduled + MIN_WINDOW => recent,
+            older => {
+                self.previous = older;
                 self.snapshot(request.at)
             }
         };
         self.selected.update(&self.catalogue, AgentId::Cpu, &request.selection);
         let read = |&index: &usize| {
             let metric = &self.catalogue.metrics[index];
-            let reading = after.reading(metric, FIGURES[index].1, self.before.as_ref());
+            let reading = latest.reading(metric, self.methods[index], self.previous.as_ref());
             reading.unwrap_or_else(|gap| Reading::new(metric, Err(gap)))
         };
         let readings = self.selected.indices().iter().map(read).collect();
-        self.after = Some(after);
+        self.latest = Some(latest);
         vec![Report::new(AgentId::Cpu, readings)]
     }
 }
@@ -136,49 +134,44 @@ impl Snapshot {
     fn reading(
         &self,
         metric: &Arc<Metric>,
-        figure: Figure,
-        before: Option<&Self>,
+        method: Method,
+        previous: Option<&Self>,
     ) -> Result<Reading, Gap> {
-        let plain = |value| Reading::new(metric, Ok(value));
-        let pair = || {
-            let after = content(&self.totals)?;
-            let before = before.ok_or_else(Gap::no_window)?;
-            Ok::<_, Gap>((content(&before.totals)?, after, self.taken - before.taken))
-        };
-        Ok(match figure {
-            Figure::Load => plain(first_number(Some(content(&self.load)?))?),
-            Figure::RamTotal => plain(self.memory("MemTotal")?),
-            Figure::RamUsed => {
+        let previous = || previous.ok_or_else(Gap::no_window);
+        let reading = |value| Reading::new(metric, Ok(value));
+        match method {
+            Method::Load => first_number(Some(content(&self.loadavg)?)).map(reading),
+            Method::RamTotal => self.memory("MemTotal").map(reading),
+            Method::RamUsed => {
                 let total = self.memory("MemTotal")?;
-                Reading {
-                    limit: Some(total),
-                    ..plain((total - self.memory("MemAvailable")?).max(0.0))
-                }
+                let used = (total - self.memory("MemAvailable")?).max(0.0);
+                Ok(Reading { limit: Some(total), ..reading(used) })
             }
-            Figure::Events(key) => {
-                let (before, after, elapsed) = pair()?;
-                let total = |text| first_number(value_of(text, key, ' '));
-                let events = Some(total(after)? - total(before)?).filter(|&events| events >= 0.0);
-                plain(events.ok_or(GapKind::Reset)? / elapsed.as_secs_f64())
+            Method::Rate(key) => {
+                let after = content(&self.stat)?;
+                let before = content(&previous()?.stat)?;
+                let total = |stat| first_number(value_of(stat, key, ' '));
+                let rate = (total(after)? - total(before)?)
+                    / (self.taken - previous()?.taken).as_secs_f64();
+                if rate < 0.0 { Err(GapKind::Reset.into()) } else { Ok(reading(rate)) }
             }
-            Figure::Time(columns) => {
-                let (before, after, _) = pair()?;
-                let mut lines = cpu_lines(before).zip(cpu_lines(after));
+            Method::Time(columns) => {
+                let after = content(&self.stat)?;
+                let mut lines = cpu_lines(content(&previous()?.stat)?).zip(cpu_lines(after));
                 let ((_, all_before), (_, all_after)) = lines.next().ok_or_else(malformed)?;
-                let instances = lines.filter_map(|((was, before), (core, after))| {
-                    let at = Position::along(Dimension::Core, core.filter(|_| core == was)?);
-                    Some(Instance { at, value: share(columns, before, after) })
+                let percent = share(columns, all_before, all_after)?;
+                let cores = lines.filter_map(|((core_before, before), (core, after))| {
+                    let at = Position::along(Dimension::Core, core?);
+                    (core == core_before)
+                        .then(|| Instance { at, value: share(columns, before, after) })
                 });
-                Reading {
-                    instances: instances.collect(),
-                    ..plain(share(columns, all_before, all_after)?)
-                }
+                Ok(Reading { instances: cores.collect(), ..reading(percent) })
             }
-        })
+        }
     }
 
     fn memory(&self, key: &str) -> Result<f64, Gap> {
-        Ok(first_number(value_of(content(&self.memory)?, key, ':'))? * 1024.0)
+        Ok(first_number(value_of(content(&self.meminfo)?, key, ':'))? * 1024.0)
     }
 }
 
@@ -187,7 +180,7 @@ fn content(file: &Result<String, Gap>) -> Result<&str, Gap> {
 }
 
 fn malformed() -> Gap {
-    GapKind::Error.because("/proc lacks the expected figure")
+    GapKind::Error.because("/proc lacks the expected number")
 }
 
 fn first_number(text: Option<&str>) -> Result<f64, Gap> {
@@ -207,8 +200,9 @@ fn cpu_lines(stat: &str) -> impl Iterator<Item = (Option<usize>, [u64; COLUMNS])
 fn share(columns: &[usize], before: [u64; COLUMNS], after: [u64; COLUMNS]) -> Result<f64, GapKind> {
     // The kernel's idle and iowait totals can dip a little.
     let spent = |column: usize| after[column].saturating_sub(before[column]) as f64;
-    let all = Some((0..COLUMNS).map(spent).sum::<f64>()).filter(|&all| all > 0.0);
-    Ok(100.0 * columns.iter().copied().map(spent).sum::<f64>() / all.ok_or(GapKind::Stale)?)
+    let all: f64 = (0..COLUMNS).map(spent).sum();
+    let part: f64 = columns.iter().copied().map(spent).sum();
+    if all > 0.0 { Ok(100.0 * part / all) } else { Err(GapKind::Stale) }
 }
 
 #[cfg(test)]
@@ -222,11 +216,8 @@ mod tests {
         let mut sensors = ProcSensors::new(tree.path(), 2, true);
         let mut sample = |seconds, stat: &str| {
             tree.write("proc/stat", stat);
-            let at = Duration::from_secs(seconds);
-            sensors
-                .sample(&Request { at, next_tick: None, selection: Arc::default(), totals: None })
-                .remove(0)
-                .readings
+            let request = Request { at: Duration::from_secs(seconds), ..Request::default() };
+            sensors.sample(&request).remove(0).readings
         };
         tree.write("proc/meminfo", "MemTotal:   1000 kB\nMemFree: 1 kB\nMemAvailable: 250 kB\n");
         let first =

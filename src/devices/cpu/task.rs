@@ -1,69 +1,55 @@
-//! The CPU agent as one task sees it: perf events that follow a command or a closure.
+//! A CPU agent whose perf events follow one command or closure, rather than the machine.
 
 use std::path::Path;
 use std::time::Instant;
 
-use super::events::{CYCLES, DUMMY, HARDWARE_SLOTS, counter_set};
-use crate::model::{AgentId, Gap, Metric, MetricIndex, Total};
+use super::events::{Access, CYCLES, DUMMY, HARDWARE_SLOTS, counter_set};
+use crate::model::{AgentId, Gap, MetricIndex, Total};
 use crate::os::perf::{Event, RunningEvent, Task};
 use crate::sampler::counters::{Counters, Meter, PassTotals, Totals, any_started};
-use crate::sampler::{Device, Provider};
+use crate::sampler::{Device, Provider, Source};
 
-/// They happen in the kernel, so without it they would read 0.
-const KERNEL_ONLY: [&str; 2] = ["cpu.context_switches", "cpu.migrations"];
+/// These happen only in the kernel. They must count there or fail, rather than read 0.
+const KERNEL_EVENTS: [&str; 2] = ["cpu.context_switches", "cpu.migrations"];
 
 #[derive(Clone, Copy)]
 pub struct TaskProvider {
     task: Task,
     /// Whether events may count the task's time in the kernel too.
     pub with_kernel: bool,
-    has_hardware: bool,
+    access: Access,
     hardware_slots: usize,
 }
 
 impl TaskProvider {
-    /// Events cannot be handed to a running task, so unless it `reruns` the kernel shares the slots.
+    /// The events of a running task cannot be changed. So passes need a task that `reruns`;
+    /// otherwise all events are opened at once, and the kernel multiplexes them.
     pub fn new(task: Task, reruns: bool) -> Self {
         let with_kernel = DUMMY.follow(task, true).is_ok();
-        let has_hardware = CYCLES.follow(task, with_kernel).is_ok();
-        Self {
-            task,
-            with_kernel,
-            has_hardware,
-            hardware_slots: if reruns { HARDWARE_SLOTS } else { usize::MAX },
-        }
+        let access = Access { software: true, hardware: CYCLES.follow(task, with_kernel).is_ok() };
+        let hardware_slots = if reruns { HARDWARE_SLOTS } else { usize::MAX };
+        Self { task, with_kernel, access, hardware_slots }
+    }
+
+    fn source(self) -> Box<dyn Source> {
+        let Self { task, with_kernel, access, hardware_slots } = self;
+        let (set, events) = counter_set(access, hardware_slots, &[]);
+        let names = set.catalogue.metrics.iter().map(|metric| metric.name.as_str());
+        let in_kernel = names.map(|name| with_kernel || KERNEL_EVENTS.contains(&name));
+        let events = events.into_iter().zip(in_kernel).collect();
+        let counters = TaskCounters { task, events, started: Instant::now(), running: Vec::new() };
+        Box::new(Meter::new(AgentId::Cpu, set, counters))
     }
 }
 
 impl Provider for TaskProvider {
     fn scan(&mut self) -> Vec<Device> {
-        let own = *self;
-        let open = Box::new(move |_: &[_], _: &[_]| {
-            let (set, events) = counter_set(own.hardware_slots, |metric, is_hardware| {
-                Some(Metric {
-                    default: metric.default && (own.has_hardware || !is_hardware),
-                    ..metric
-                })
-            });
-            let needs_kernel = set
-                .catalogue
-                .metrics
-                .iter()
-                .map(|m| own.with_kernel || KERNEL_ONLY.contains(&&*m.name));
-            let events = events.into_iter().zip(needs_kernel).collect();
-            let counters = TaskCounters {
-                task: own.task,
-                events,
-                started: Instant::now(),
-                running: Vec::new(),
-            };
-            vec![Box::new(Meter::new(AgentId::Cpu, set, counters)) as _]
-        });
+        let provider = *self;
         vec![Device {
             identities: vec![super::identity(Path::new("/"))],
             fingerprint: 0,
             topology: None,
-            open,
+            open: Box::new(move |_, _| vec![provider.source()]),
         }]
     }
 }
@@ -73,6 +59,7 @@ struct TaskCounters {
     /// Each with whether it counts in the kernel.
     events: Vec<(Event, bool)>,
     started: Instant,
+    /// Each with its highest estimate so far.
     running: Vec<Result<(RunningEvent, Total), Gap>>,
 }
 
@@ -87,13 +74,14 @@ impl Counters for TaskCounters {
         Ok(())
     }
 
-    /// The kernel's times are the task's, so its share of them is applied to the wall clock.
+    /// The kernel's times count only while the task runs, so only their ratio is used: as the
+    /// share of the elapsed time for which the event counted.
     fn read(&mut self) -> Result<PassTotals, Gap> {
         let elapsed = self.started.elapsed().as_nanos() as f64;
         let read = |running: &mut Result<(RunningEvent, Total), Gap>| {
             let (event, highest) = running.as_mut().map_err(|gap| gap.clone())?;
             let (total, share) = event.read_with_share()?;
-            // An estimate can dip as the share changes, which must not pass for a reset.
+            // An estimate can dip as the share changes, which must not look like a reset.
             if share > 0.0 {
                 highest.count = highest.count.max(total.count / share);
                 highest.nanoseconds = highest.nanoseconds.max((elapsed * share) as u64);

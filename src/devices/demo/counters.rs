@@ -1,4 +1,4 @@
-//! Raw gfx942 counters that follow the load. The real planner and formulas do the rest.
+//! Simulates raw gfx942 counters. They go through the real planner and formulas.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -8,16 +8,17 @@ use super::load::{Load, MEMORY_PEAK, TOP_CLOCK};
 use super::scenario::Workload;
 use super::{UNITS_PER_XCC, XCCS};
 use crate::devices::amd::rocprofiler::{Chip, built_in_definitions, counter_set};
+use crate::model::portable::{CU_BUSY, MATRIX_BUSY, MEM_READ, OCCUPANCY, VECTOR_BUSY};
 use crate::model::{Dimension, Gap, Metric, MetricIndex, Position, Total};
 use crate::sampler::counters::{CounterSet, Counters, PassTotals, Totals};
 
-/// Counted unasked, since simulated counters cost no job anything.
-const DEFAULTS: [&str; 6] =
-    ["cu.busy", "occupancy", "matrix.busy", "vector.busy", "mem.read", "SQ_WAVES"];
+/// Counted by default, since simulated counters cost nothing.
+const DEFAULTS: [&str; 6] = [CU_BUSY, OCCUPANCY, MATRIX_BUSY, VECTOR_BUSY, MEM_READ, "SQ_WAVES"];
+/// Of all memory traffic.
 const READ_SHARE: f64 = 0.7;
 
-static OF_A_GPU: LazyLock<Arc<CounterSet>> = LazyLock::new(|| build_set(XCCS));
-static OF_A_PARTITION: LazyLock<Arc<CounterSet>> = LazyLock::new(|| build_set(1));
+static GPU_COUNTERS: LazyLock<Arc<CounterSet>> = LazyLock::new(|| build_set(XCCS));
+static PARTITION_COUNTERS: LazyLock<Arc<CounterSet>> = LazyLock::new(|| build_set(1));
 
 fn build_set(xccs: usize) -> Arc<CounterSet> {
     let chip = Chip::new("gfx942", |key| match key {
@@ -44,7 +45,7 @@ fn build_set(xccs: usize) -> Arc<CounterSet> {
 pub struct SimulatedCounters {
     workload: Workload,
     xccs: Range<usize>,
-    set: Arc<CounterSet>,
+    pub set: Arc<CounterSet>,
     now: Duration,
     /// The time up to which the totals have been worked out.
     counted_to: Duration,
@@ -53,23 +54,13 @@ pub struct SimulatedCounters {
 
 impl SimulatedCounters {
     pub fn new(workload: Workload, xccs: Range<usize>) -> Self {
-        let set = Arc::clone(if xccs.len() == XCCS { &OF_A_GPU } else { &OF_A_PARTITION });
-        Self {
-            workload,
-            xccs,
-            set,
-            now: Duration::ZERO,
-            counted_to: Duration::ZERO,
-            running: Vec::new(),
-        }
-    }
-
-    pub fn set(&self) -> Arc<CounterSet> {
-        self.set.clone()
+        let set = Arc::clone(if xccs.len() == XCCS { &GPU_COUNTERS } else { &PARTITION_COUNTERS });
+        let now = Duration::ZERO;
+        Self { workload, xccs, set, now, counted_to: now, running: Vec::new() }
     }
 
     fn check_reachable(&self) -> Result<(), Gap> {
-        self.workload.trouble(self.now.as_secs_f64()).map_or(Ok(()), |(_, gap)| Err(gap))
+        self.workload.outage(self.now.as_secs_f64()).map_or(Ok(()), |(_, gap)| Err(gap))
     }
 }
 
@@ -81,23 +72,25 @@ impl Counters for SimulatedCounters {
             let positions: Arc<[_]> = Position::grid(&metric.dimensions).into();
             (metric, Totals { instances: vec![Total::default(); positions.len()], positions })
         };
-        (self.running, self.counted_to) = (set.iter().map(at_zero).collect(), self.now);
+        self.running = set.iter().map(at_zero).collect();
+        self.counted_to = self.now;
         Ok(())
     }
 
     fn read(&mut self) -> Result<PassTotals, Gap> {
         self.check_reachable()?;
         let elapsed = self.now.saturating_sub(self.counted_to);
-        let span =
-            std::mem::replace(&mut self.counted_to, self.now).as_secs_f64()..self.now.as_secs_f64();
-        let clock = self.workload.mean(0..XCCS, span.clone()).clock();
-        for (nth, xcc) in self.xccs.clone().enumerate() {
-            let load = self.workload.mean(xcc..xcc + 1, span.clone());
+        let span = self.counted_to.as_secs_f64()..self.now.as_secs_f64();
+        self.counted_to = self.now;
+        let clock = self.workload.mean_load(0..XCCS, &span).clock();
+        for xcc in self.xccs.clone() {
+            let load = self.workload.mean_load(xcc..xcc + 1, &span);
             for (metric, totals) in &mut self.running {
                 let width = totals.instances.len() / self.xccs.len();
                 let even = rate(&metric.name, load, clock) * elapsed.as_secs_f64() / width as f64;
-                for (at, total) in totals.instances[nth * width..][..width].iter_mut().enumerate() {
-                    // A tilt that cancels out, so that instances differ and their sum does not.
+                let first = (xcc - self.xccs.start) * width;
+                for (at, total) in totals.instances[first..][..width].iter_mut().enumerate() {
+                    // This makes the instances differ without changing their sum.
                     let tilt = 0.2 * ((at as f64 + 0.5) / width as f64 - 0.5);
                     total.count += (even * (1.0 + tilt)).round();
                     total.nanoseconds += elapsed.as_nanos() as u64;
@@ -117,13 +110,14 @@ impl Counters for SimulatedCounters {
     }
 }
 
-/// One XCC's events per second: the formulas of `metrics.toml`, run backwards.
+/// One XCC's events per second: the inverse of the formulas in `assets/amd/metrics.toml`.
 fn rate(counter: &str, load: Load, clock: f64) -> f64 {
     let unit_cycles = clock * UNITS_PER_XCC as f64;
     let vector = load.vector * unit_cycles;
     let wave_cycles = 8.0 * load.waves * unit_cycles;
     let bytes = load.memory * MEMORY_PEAK / XCCS as f64;
-    let (reads, writes) = (READ_SHARE * bytes / 128.0, (1.0 - READ_SHARE) * bytes / 64.0);
+    let reads = READ_SHARE * bytes / 128.0;
+    let writes = (1.0 - READ_SHARE) * bytes / 64.0;
     let l2_requests = (reads + writes) / (1.0 - load.l2_hits);
     match counter {
         "GRBM_COUNT" => clock,

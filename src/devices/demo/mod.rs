@@ -1,13 +1,15 @@
-//! A simulated node of eight MI300X. Every number follows from one model of the load, so that
-//! sensors and counters agree, and from the seed and the schedule alone, so that runs repeat.
+//! A simulated node of eight MI300X. Sensors and counters agree, since both come from one model of
+//! the load. Runs repeat exactly, since that depends only on the seed and the scheduled time.
 
 mod counters;
-mod jobs;
+mod events;
+mod links;
 mod load;
-mod mesh;
+mod processes;
 mod scenario;
 mod sensors;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use self::counters::SimulatedCounters;
@@ -18,6 +20,7 @@ use crate::model::{Agent, Identity, PciAddress, Vendor};
 use crate::sampler::counters::Meter;
 use crate::sampler::{Device, Provider, Source};
 
+/// Each GPU's PCI bus.
 const BUSES: [u16; 8] = [0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5];
 const XCCS: usize = 8;
 const UNITS_PER_XCC: usize = 38;
@@ -43,8 +46,14 @@ fn address(gpu: usize) -> PciAddress {
     PciAddress { domain: 0, location: BUSES[gpu] << 8 }
 }
 
+/// Each partition is one XCC.
+fn xccs_of(agent: &Agent) -> Range<usize> {
+    agent.identity.partition.map(usize::from).map_or(0..XCCS, |xcc| xcc..xcc + 1)
+}
+
 fn device(workload: Workload) -> Device {
-    let (gpu, is_split) = (workload.gpu, workload.scenario == Scenario::Partitions);
+    let gpu = workload.gpu;
+    let is_split = workload.scenario == Scenario::Partitions;
     let whole = Identity {
         vendor: Some(Vendor::Amd),
         name: "AMD Instinct MI300X".into(),
@@ -72,9 +81,8 @@ fn device(workload: Workload) -> Device {
 fn sources(workload: Workload, agents: &[Arc<Agent>]) -> Vec<Box<dyn Source>> {
     let mut sources: Vec<Box<dyn Source>> = vec![Box::new(SimulatedSensors::new(workload, agents))];
     for agent in agents.iter().filter(|agent| agent.identity.hip_index.is_some()) {
-        let xccs = agent.identity.partition.map_or(0..XCCS, |xcc| xcc.into()..usize::from(xcc) + 1);
-        let counters = SimulatedCounters::new(workload, xccs);
-        sources.push(Box::new(Meter::new(agent.id, counters.set(), counters)));
+        let counters = SimulatedCounters::new(workload, xccs_of(agent));
+        sources.push(Box::new(Meter::new(agent.id, counters.set.clone(), counters)));
     }
     sources
 }

@@ -1,184 +1,163 @@
+//! Simulates the sensors of one GPU and its partitions.
+
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::XCCS;
-use super::load::{LINK_PEAK, Load, POWER_CAP, TOP_CLOCK, VRAM};
-use super::mesh::PORTS;
-use super::scenario::Workload;
+use super::links::PORTS;
+use super::load::{LINK_PEAK, Load, MAX_POWER, TOP_CLOCK, VRAM_BYTES};
+use super::scenario::{HANGING, THRASHING, Workload};
+use super::{XCCS, xccs_of};
+use crate::model::portable::{self, *};
 use crate::model::{
     Agent, AgentId, Catalogue, Dimension, Gap, GapKind, Instance, Metric, Position, Reading,
-    portable,
 };
 use crate::sampler::{Report, Request, Selected, Source};
 
-const OF_A_GPU: [&str; 25] = [
-    "gpu.busy",
-    "mem.busy",
-    "vram.used",
-    "vram.total",
-    "gtt.used",
-    "gtt.total",
-    "power.draw",
-    "power.cap",
-    "temp.edge",
-    "temp.junction",
-    "temp.memory",
-    "fan.speed",
-    "clock.gfx",
-    "clock.memory",
-    "xgmi.tx",
-    "xgmi.rx",
-    "xgmi.link_peak",
-    "xgmi.up",
-    "pcie.width",
-    "pcie.speed",
-    "pcie.replays",
-    "throttle.power",
-    "throttle.thermal",
-    "ecc.corrected",
-    "ecc.uncorrected",
+#[rustfmt::skip]
+const GPU_SENSORS: &[&str] = &[
+    GPU_BUSY, MEM_BUSY, VRAM_USED, VRAM_TOTAL, GTT_USED, GTT_TOTAL, POWER_DRAW, POWER_CAP,
+    TEMP_EDGE, TEMP_JUNCTION, TEMP_MEMORY, FAN_SPEED, CLOCK_GFX, CLOCK_MEMORY,
+    XGMI_TX, XGMI_RX, XGMI_LINK_PEAK, XGMI_UP, PCIE_WIDTH, PCIE_SPEED, PCIE_REPLAYS,
+    THROTTLE_POWER, THROTTLE_THERMAL, ECC_CORRECTED, ECC_UNCORRECTED,
 ];
-const OF_A_PARTITION: [&str; 3] = ["gpu.busy", "vram.total", "clock.gfx"];
+const PARTITION_SENSORS: &[&str] = &[GPU_BUSY, VRAM_TOTAL, CLOCK_GFX];
 
-const GTT: f64 = 512.0 * (1_u64 << 30) as f64;
-/// How long the die takes to follow a change in power, in seconds.
-const THERMAL_LAG: f64 = 5.0;
+const GTT_BYTES: f64 = 512.0 * (1_u64 << 30) as f64;
+/// How long the die's temperature takes to follow a change in power.
+const THERMAL_LAG_SECONDS: f64 = 5.0;
 
 pub struct SimulatedSensors {
     workload: Workload,
-    agents: Vec<(AgentId, Range<usize>, Arc<Catalogue>, Selected)>,
-    last: Duration,
+    agents: Vec<SimulatedAgent>,
+    last_sample: Duration,
+}
+
+struct SimulatedAgent {
+    id: AgentId,
+    xccs: Range<usize>,
+    catalogue: Arc<Catalogue>,
+    selected: Selected,
 }
 
 impl SimulatedSensors {
     pub fn new(workload: Workload, agents: &[Arc<Agent>]) -> Self {
         let agents = agents.iter().map(|agent| {
-            let (names, xccs) = match agent.identity.partition.map(usize::from) {
-                None => (&OF_A_GPU[..], 0..XCCS),
-                Some(xcc) => (&OF_A_PARTITION[..], xcc..xcc + 1),
-            };
-            let metrics =
-                names.iter().filter_map(|name| portable::find(name).cloned()).map(|metric| {
-                    let dimensions = match metric.name.as_str() {
-                        "gpu.busy" | "clock.gfx" => vec![(Dimension::Xcc, xccs.len())],
-                        "xgmi.tx" | "xgmi.rx" | "xgmi.up" => vec![(Dimension::Link, PORTS.len())],
-                        _ => Vec::new(),
-                    };
-                    Metric { dimensions, default: true, ..metric }
-                });
-            (agent.id, xccs.clone(), Catalogue::of_sensors(metrics), Selected::default())
+            let xccs = xccs_of(agent);
+            let names = if agent.id.parent().is_some() { PARTITION_SENSORS } else { GPU_SENSORS };
+            let catalogue = Catalogue::of_sensors(names.iter().map(|&name| {
+                let dimensions = match name {
+                    GPU_BUSY | CLOCK_GFX => vec![(Dimension::Xcc, xccs.len())],
+                    XGMI_TX | XGMI_RX | XGMI_UP => vec![(Dimension::Link, PORTS.len())],
+                    _ => Vec::new(),
+                };
+                Metric { dimensions, default: true, ..portable::metric(name) }
+            }));
+            SimulatedAgent { id: agent.id, xccs, catalogue, selected: Selected::default() }
         });
-        Self { workload, agents: agents.collect(), last: Duration::ZERO }
+        Self { workload, agents: agents.collect(), last_sample: Duration::ZERO }
     }
 }
 
 impl Source for SimulatedSensors {
-    fn catalogue(&self, agent: AgentId) -> Option<Arc<Catalogue>> {
-        self.agents
-            .iter()
-            .find(|(id, ..)| *id == agent)
-            .map(|(_, _, catalogue, _)| catalogue.clone())
+    fn catalogue(&self, id: AgentId) -> Option<Arc<Catalogue>> {
+        self.agents.iter().find(|agent| agent.id == id).map(|agent| agent.catalogue.clone())
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
-        let span =
-            std::mem::replace(&mut self.last, request.at).as_secs_f64()..request.at.as_secs_f64();
+        let span = self.last_sample.as_secs_f64()..request.at.as_secs_f64();
+        self.last_sample = request.at;
         let workload = self.workload;
-        let xccs: Vec<_> = (0..XCCS).map(|xcc| workload.mean(xcc..xcc + 1, span.clone())).collect();
-        let window = Window { workload, whole: Load::mean(xccs.iter().copied()), span };
-        let trouble = workload.trouble(window.span.end);
-
+        let loads: Vec<_> = (0..XCCS).map(|xcc| workload.mean_load(xcc..xcc + 1, &span)).collect();
+        let outage = workload.outage(span.end);
+        let window = Window { workload, load: Load::mean(loads.iter().copied()), span };
         let is_split = self.agents.len() > 1;
-        let reports = self.agents.iter_mut().map(|(agent, own, catalogue, selected)| {
-            selected.update(catalogue, *agent, &request.selection);
-            let read = |&index: &usize| match &trouble {
+
+        let mut reports = Vec::new();
+        for SimulatedAgent { id, xccs, catalogue, selected } in &mut self.agents {
+            selected.update(catalogue, *id, &request.selection);
+            let loads = &loads[xccs.clone()];
+            let read = |&index: &usize| match &outage {
                 Some((_, gap)) => Reading::new(&catalogue.metrics[index], Err(gap.clone())),
-                None => window.reading(&catalogue.metrics[index], &xccs[own.clone()]),
+                None => window.reading(&catalogue.metrics[index], loads),
             };
-            let mut report = Report::new(*agent, selected.indices().iter().map(read).collect());
-            report.state = trouble.as_ref().map_or(report.state, |(state, _)| *state);
-            if trouble.is_none() && agent.parent().is_some() == is_split {
-                let load = Load::mean(xccs[own.clone()].iter().copied());
-                report.processes = workload.processes(own.clone(), load, window.span.end);
+            let mut report = Report::new(*id, selected.indices().iter().map(read).collect());
+            if let Some((state, _)) = outage {
+                report.state = state;
+            } else if id.parent().is_some() || !is_split {
+                let load = Load::mean(loads.iter().copied());
+                report.processes.extend(workload.process(xccs, load, window.span.end));
             }
             if request.selection.wants_driver_events {
-                report.events = workload.driver_events(*agent, window.span.clone());
+                report.events = workload.driver_events(*id, &window.span);
             }
-            report
-        });
-        reports.collect()
+            reports.push(report);
+        }
+        reports
     }
 }
 
+/// The time since the last sample, and the whole GPU's mean load in it.
 struct Window {
     workload: Workload,
-    whole: Load,
+    load: Load,
     span: Range<f64>,
 }
 
 impl Window {
+    /// `xccs` are the loads of the agent's own XCCs.
     fn reading(&self, metric: &Arc<Metric>, xccs: &[Load]) -> Reading {
-        let Self { workload, whole, span } = self;
-        let single = |value: f64, limit| Reading { limit, ..Reading::new(metric, Ok(value)) };
-        let along = |dimension, values: Vec<(usize, f64)>| {
-            let whole = metric.fold.apply(values.iter().map(|&(_, value)| value));
-            let instance =
-                |(at, value)| Instance { at: Position::along(dimension, at), value: Ok(value) };
-            let instances = values.into_iter().map(instance).collect();
-            Reading { instances, ..Reading::new(metric, whole.ok_or(GapKind::Unsupported.into())) }
-        };
-        let per_xcc = |value: &dyn Fn(&Load) -> f64| {
-            along(Dimension::Xcc, xccs.iter().map(value).enumerate().collect())
-        };
-        let junction =
-            || workload.mean(0..XCCS, span.end - THERMAL_LAG..span.end).junction_temperature();
-
+        let Self { workload, load, .. } = self;
+        let now = self.span.end;
+        let value = |value: f64| Reading::new(metric, Ok(value));
+        let limited = |reading, limit| Reading { limit: Some(limit), ..reading };
+        let recently = now - THERMAL_LAG_SECONDS..now;
+        let junction = || workload.mean_load(0..XCCS, &recently).junction_temperature();
+        let clock = (load.clock() / 1e6).round() * 1e6;
         match metric.name.as_str() {
-            "gpu.busy" => per_xcc(&|load| (100.0 * load.busy).round()),
-            "clock.gfx" => Reading {
-                limit: Some(TOP_CLOCK),
-                ..per_xcc(&|_| (whole.clock() / 1e6).round() * 1e6)
-            },
-            "mem.busy" => single((100.0 * whole.memory).round(), None),
-            "vram.used" => single((VRAM * whole.vram.max(0.0015)).round(), Some(VRAM)),
-            "vram.total" => single(VRAM * xccs.len() as f64 / XCCS as f64, None),
-            "gtt.used" => single((2e7 + 3e8 * whole.vram).round(), Some(GTT)),
-            "gtt.total" => single(GTT, None),
-            "power.draw" => single(whole.power().round(), Some(POWER_CAP)),
-            "power.cap" => single(POWER_CAP, None),
-            "temp.junction" => single(junction().round(), Some(100.0)),
-            "temp.memory" => {
-                single((0.62 * junction() + 12.0 + 14.0 * whole.memory).round(), Some(94.0))
+            GPU_BUSY => instances(metric, 0..xccs.len(), |xcc| (100.0 * xccs[xcc].busy).round()),
+            CLOCK_GFX => limited(instances(metric, 0..xccs.len(), |_| clock), TOP_CLOCK),
+            CLOCK_MEMORY => value(1.3e9),
+            MEM_BUSY => value((100.0 * load.memory).round()),
+            VRAM_USED => limited(value((VRAM_BYTES * load.vram.max(0.0015)).round()), VRAM_BYTES),
+            VRAM_TOTAL => value(VRAM_BYTES * xccs.len() as f64 / XCCS as f64),
+            GTT_USED => limited(value((2e7 + 3e8 * load.vram).round()), GTT_BYTES),
+            GTT_TOTAL => value(GTT_BYTES),
+            POWER_DRAW => limited(value(load.power().round()), MAX_POWER),
+            POWER_CAP => value(MAX_POWER),
+            TEMP_JUNCTION => limited(value(junction().round()), 100.0),
+            TEMP_MEMORY => {
+                limited(value((0.62 * junction() + 12.0 + 14.0 * load.memory).round()), 94.0)
             }
-            "clock.memory" => single(1.3e9, None),
-            "ecc.corrected" => single(workload.corrected_errors(span.end), None),
-            "ecc.uncorrected" => single(0.0, None),
-            "xgmi.link_peak" => single(LINK_PEAK, None),
-            "xgmi.up" => along(
-                Dimension::Link,
-                PORTS.map(|port| (port, workload.is_link_up(port, span.end).into())).collect(),
-            ),
-            "pcie.width" => single(if workload.has_poor_slot() { 8.0 } else { 16.0 }, Some(16.0)),
-            "pcie.speed" => single(32e9, Some(32e9)),
-            "pcie.replays" => single(
-                if workload.has_poor_slot() { (212.0 + 3.0 * span.end).floor() } else { 0.0 },
-                None,
-            ),
-            "temp.edge" | "fan.speed" => Reading::new(metric, Err(GapKind::Unsupported.into())),
-            _ if span.is_empty() => Reading::new(metric, Err(Gap::no_window())),
-            "throttle.power" => single((100.0 * whole.power_throttled()).round(), None),
-            "throttle.thermal" => single((100.0 * whole.overheated).round(), None),
-            _ => {
-                let traffic = |port| {
-                    (port, (LINK_PEAK * whole.links * workload.link_weight(port, span.end)).round())
-                };
-                let up = PORTS.filter(|&port| workload.is_link_up(port, span.end));
-                Reading {
-                    limit: Some(LINK_PEAK * up.count() as f64),
-                    ..along(Dimension::Link, PORTS.map(traffic).collect())
-                }
+            ECC_CORRECTED if workload.has_fault(THRASHING) => value(17.0 + (now / 6.0).floor()),
+            PCIE_REPLAYS if workload.has_fault(HANGING) => value((212.0 + 3.0 * now).floor()),
+            ECC_CORRECTED | ECC_UNCORRECTED | PCIE_REPLAYS => value(0.0),
+            PCIE_WIDTH if workload.has_fault(HANGING) => limited(value(8.0), 16.0),
+            PCIE_WIDTH => limited(value(16.0), 16.0),
+            PCIE_SPEED => limited(value(32e9), 32e9),
+            XGMI_LINK_PEAK => value(LINK_PEAK),
+            XGMI_UP => instances(metric, PORTS, |port| workload.is_link_up(port, now).into()),
+            THROTTLE_POWER | THROTTLE_THERMAL | XGMI_TX | XGMI_RX if self.span.is_empty() => {
+                Reading::new(metric, Err(Gap::no_window()))
             }
+            THROTTLE_POWER => value((100.0 * load.power_throttled()).round()),
+            THROTTLE_THERMAL => value((100.0 * load.overheated).round()),
+            XGMI_TX | XGMI_RX => {
+                let rate =
+                    |port| (LINK_PEAK * load.links * workload.link_weight(port, now)).round();
+                let up = PORTS.filter(|&port| workload.is_link_up(port, now)).count();
+                limited(instances(metric, PORTS, rate), LINK_PEAK * up as f64)
+            }
+            _ => Reading::new(metric, Err(GapKind::Unsupported.into())),
         }
     }
+}
+
+/// A reading with an instance at each of `indices`, along the metric's one dimension.
+fn instances(metric: &Arc<Metric>, indices: Range<usize>, value: impl Fn(usize) -> f64) -> Reading {
+    let (dimension, _) = metric.dimensions[0];
+    let instance = |at| Instance { at: Position::along(dimension, at), value: Ok(value(at)) };
+    let instances: Vec<_> = indices.map(instance).collect();
+    let folded = metric.fold.apply(instances.iter().flat_map(|instance| instance.value));
+    Reading { instances, ..Reading::new(metric, folded.ok_or(GapKind::Unsupported.into())) }
 }

@@ -3,43 +3,38 @@
 use nvml_wrapper::Device;
 use nvml_wrapper::error::NvmlError;
 
-use super::gap_for;
-use crate::model::{Dimension, Gap, GapKind, Instance, PciAddress, Peer, Position};
+use super::failure::Failure;
+use crate::model::{Dimension, GapKind, Instance, Peer, Position};
 
-/// The ports that GPM has metrics for.
-const PORTS: u32 = 18;
+/// GPM has metrics for this many.
+const MAX_PORTS: u16 = 18;
 
 /// 1 for each port that is up, and 0 for each that is down.
-pub fn states(gpu: &Device) -> Result<Vec<Instance>, Gap> {
+pub fn states(gpu: &Device) -> Result<Vec<Instance>, Failure> {
     let mut states = Vec::new();
-    for port in 0..PORTS {
-        match gpu.link_wrapper_for(port).is_active() {
-            Ok(is_up) => states.push(Instance {
-                at: Position::along(Dimension::Link, port as usize),
-                value: Ok(is_up.into()),
-            }),
+    for port in 0..MAX_PORTS {
+        let is_up = match gpu.link_wrapper_for(port.into()).is_active() {
             // NVML numbers the ports from 0, and refuses the first that the GPU lacks.
             Err(NvmlError::InvalidArg) => break,
-            Err(error) => match gap_for(error) {
-                gap if gap.kind == GapKind::Unsupported => {}
-                gap => return Err(gap),
-            },
+            result => result.map_err(Failure::from),
+        };
+        if !matches!(&is_up, Err(Failure::Other(gap)) if gap.kind == GapKind::Unsupported) {
+            let at = Position::along(Dimension::Link, port.into());
+            states.push(Instance { at, value: Ok(is_up?.into()) });
         }
     }
-    Some(states).filter(|states| !states.is_empty()).ok_or(GapKind::Unsupported.into())
+    if states.is_empty() { Err(NvmlError::NotSupported.into()) } else { Ok(states) }
 }
 
-/// The far end of each port, which on larger machines is a switch rather than a GPU.
-pub fn far_ends(gpu: &Device) -> Vec<Peer> {
+/// The devices that the ports lead to, which on larger machines are switches rather than GPUs.
+pub fn peers(gpu: &Device) -> Vec<Peer> {
     let mut peers: Vec<Peer> = Vec::new();
-    for port in 0..PORTS {
-        let far_end = gpu.link_wrapper_for(port).remote_pci_info().ok();
-        let Some(pci) = far_end.and_then(|info| info.bus_id.parse::<PciAddress>().ok()) else {
-            continue;
-        };
+    for port in 0..MAX_PORTS {
+        let Ok(remote) = gpu.link_wrapper_for(port.into()).remote_pci_info() else { continue };
+        let Ok(pci) = remote.bus_id.parse() else { continue };
         match peers.iter_mut().find(|peer| peer.pci == pci) {
-            Some(peer) => peer.ports.push(port as u16),
-            None => peers.push(Peer { pci, capacity: None, ports: vec![port as u16] }),
+            Some(peer) => peer.ports.push(port),
+            None => peers.push(Peer { pci, capacity: None, ports: vec![port] }),
         }
     }
     peers

@@ -1,4 +1,4 @@
-//! The processes that NVML lists.
+//! The processes that NVML lists on each GPU.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -9,95 +9,92 @@ use nvml_wrapper::Device;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 
-use super::{Gpu, gap_for};
-use crate::devices::processes::{Described, Procfs};
+use super::{Failure, Gpu};
+use crate::devices::processes::{ProcessInfoCache, Procfs};
 use crate::devices::sleep::RuntimeStatus;
 use crate::model::{Gap, GapKind, Process, Processes, Usage, usage};
 use crate::sampler::{GpuKey, Latest, ProcessScanner};
 
-const CONTROL: &str = "dev/nvidiactl";
+const CONTROL_DEVICE: &str = "dev/nvidiactl";
 /// NVML samples each process about this often.
-const SAMPLE_AGE: Duration = Duration::from_secs(1);
+const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 
-/// What a GPU's sensors and the census tell each other, so that an idle GPU can fall asleep.
+/// Shared by a GPU's sensors and the process scanner, so that both let an idle GPU fall asleep.
 #[derive(Default)]
-pub struct Presence {
-    pub is_resting: AtomicBool,
-    pub has_clients: AtomicBool,
+pub struct Activity {
+    pub is_paused: AtomicBool,
+    pub has_processes: AtomicBool,
 }
 
-pub struct Clients {
+pub struct NvmlProcessScanner {
     root: PathBuf,
     gpus: Latest<Gpu>,
     procfs: Option<Procfs>,
-    described: Described,
+    infos: ProcessInfoCache,
 }
 
-impl Clients {
+impl NvmlProcessScanner {
     pub fn new(root: PathBuf, gpus: Latest<Gpu>) -> Self {
-        Self { root, gpus, procfs: None, described: Described::default() }
+        Self { root, gpus, procfs: None, infos: ProcessInfoCache::default() }
     }
 
-    fn list(&mut self, gpu: &Gpu, now: Duration) -> Result<Vec<Process>, Gap> {
+    fn list(&mut self, gpu: &Gpu, now: Duration) -> Result<Vec<Process>, Failure> {
+        // A GPU that has processes is never asleep or paused, and asking NVML would wake it.
         let is_asleep = RuntimeStatus::of(&gpu.directory).check_awake().is_err();
-        // Neither happens while it has a client.
-        if is_asleep || gpu.presence.is_resting.load(Ordering::Relaxed) {
+        if is_asleep || gpu.activity.is_paused.load(Ordering::Relaxed) {
             return Ok(Vec::new());
         }
         let handle = gpu.handle.clone()?;
         let memory = memory_by_pid(&handle)?;
-        gpu.presence.has_clients.store(!memory.is_empty(), Ordering::Relaxed);
-        let shares = if memory.is_empty() { Ok(HashMap::new()) } else { shares_by_pid(&handle) };
+        gpu.activity.has_processes.store(!memory.is_empty(), Ordering::Relaxed);
+        if memory.is_empty() {
+            return Ok(Vec::new());
+        }
+        let busy = busy_percent_by_pid(&handle).map_err(Gap::from);
         let procfs = self.procfs.get_or_insert_with(|| Procfs::under(&self.root));
-        let process = |(pid, bytes)| {
-            let share = shares.as_ref().map(|of| of.get(&pid).copied().unwrap_or(0.0));
-            Process {
-                info: self.described.get(pid, now, || procfs.client(pid, CONTROL)),
-                readings: vec![
-                    usage(Usage::Vram, bytes),
-                    usage(Usage::Compute, share.map_err(Gap::clone)),
-                ],
-            }
-        };
-        Ok(memory.into_iter().map(process).collect())
+        let processes = memory.into_iter().map(|(pid, bytes)| {
+            let info = self.infos.get(pid, now, || procfs.describe_client(pid, CONTROL_DEVICE));
+            let busy = busy.as_ref().map(|by_pid| by_pid.get(&pid).copied().unwrap_or(0.0));
+            let busy = usage(Usage::Compute, busy.map_err(Gap::clone));
+            Process { info, readings: vec![usage(Usage::Vram, bytes), busy] }
+        });
+        Ok(processes.collect())
     }
 }
 
-impl ProcessScanner for Clients {
+impl ProcessScanner for NvmlProcessScanner {
     fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)> {
-        let gpus = self.gpus.get();
-        let seats = gpus.iter().filter_map(|gpu| {
+        let mut found = Vec::new();
+        for gpu in self.gpus.get().iter() {
             let processes = match self.list(gpu, now) {
                 Ok(list) => Processes { list, gap: None },
-                Err(gap) => Processes { list: Vec::new(), gap: Some(gap) },
+                Err(failure) => Processes { list: Vec::new(), gap: Some(failure.into()) },
             };
-            Some(((gpu.identity.pci?, None), processes))
-        });
-        let seats = seats.collect();
-        self.described.sweep();
-        seats
+            found.extend(gpu.identity.pci.map(|pci| ((pci, None), processes)));
+        }
+        self.infos.evict_unused();
+        found
     }
 }
 
-/// A process that both computes and draws is in both lists, with the same memory.
-fn memory_by_pid(gpu: &Device) -> Result<BTreeMap<u32, Result<f64, Gap>>, Gap> {
-    let computing = gpu.running_compute_processes().map_err(gap_for)?;
-    let all = gpu.running_graphics_processes().unwrap_or_default().into_iter().chain(computing);
-    let memory = all.map(|info| match info.used_gpu_memory {
+/// A process that both computes and draws is in both of NVML's lists, with the same memory.
+fn memory_by_pid(gpu: &Device) -> Result<BTreeMap<u32, Result<f64, Gap>>, NvmlError> {
+    let compute = gpu.running_compute_processes()?;
+    let graphics = gpu.running_graphics_processes().unwrap_or_default();
+    let memory = graphics.into_iter().chain(compute).map(|info| match info.used_gpu_memory {
         UsedGpuMemory::Used(bytes) => (info.pid, Ok(bytes as f64)),
         UsedGpuMemory::Unavailable => (info.pid, Err(GapKind::Unsupported.into())),
     });
     Ok(memory.collect())
 }
 
-/// Each process's share of the time. One that ran nothing has no sample.
-fn shares_by_pid(gpu: &Device) -> Result<HashMap<u32, f64>, Gap> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let mut samples =
-        match gpu.process_utilization_stats(now.saturating_sub(SAMPLE_AGE).as_micros() as u64) {
-            Err(NvmlError::NotFound) => Vec::new(),
-            other => other.map_err(gap_for)?,
-        };
+/// From each process's latest sample. One that ran nothing has no sample.
+fn busy_percent_by_pid(gpu: &Device) -> Result<HashMap<u32, f64>, Failure> {
+    let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(SAMPLE_PERIOD);
+    let mut samples = match gpu.process_utilization_stats(since.as_micros() as u64) {
+        Err(NvmlError::NotFound) => Vec::new(),
+        samples => samples?,
+    };
     samples.sort_by_key(|sample| sample.timestamp);
     Ok(samples.into_iter().map(|sample| (sample.pid, f64::from(sample.sm_util.min(100)))).collect())
 }

@@ -1,4 +1,4 @@
-//! The always-on sensors of one NVIDIA GPU.
+//! Reads the sensors of one NVIDIA GPU.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -7,20 +7,21 @@ use std::time::Duration;
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::gpm::GpmMetricId;
 
-use super::figures::{FIGURES, Figure, From};
 use super::gpm::Gpm;
-use super::{Gpu, gap_for, links, lost};
+use super::spec::{Method, SPECS, Spec};
+use super::{Failure, Gpu, links};
 use crate::devices::sleep::SleepGuard;
 use crate::model::{
-    AgentId, Catalogue, Dimension, Gap, GapKind, Instance, Metric, NoteKind, Origin, Reading,
-    State, Unit, portable,
+    AgentId, Catalogue, Dimension, Gap, GapKind, Instance, NoteKind, Reading, State, Unit, portable,
 };
 use crate::sampler::{FIRMWARE_PERIOD, Paced, Report, Request, SLOW_PERIOD, Selected, Source};
 
-/// The states take a call for each port.
-const LINK_PACE: Duration = Duration::from_secs(2);
-/// GPM's shares can overshoot a little.
+/// Reading the states takes a call for each port.
+const LINK_STATE_PERIOD: Duration = Duration::from_secs(2);
+/// GPM's percentages can overshoot a little.
 const MAX_PERCENT: f64 = 105.0;
+/// GPM gives traffic in MiB/s.
+const MEBIBYTE: f64 = (1 << 20) as f64;
 
 pub struct NvmlSensors {
     agent: AgentId,
@@ -29,117 +30,121 @@ pub struct NvmlSensors {
     selected: Selected,
     guard: SleepGuard,
     gpm: Gpm,
-    gpm_read: Paced<()>,
-    /// Each figure's value and limit.
-    held: Vec<(Paced<f64>, Paced<f64>)>,
-    link_states: Paced<Vec<Instance>>,
+    next_gpm_sample: Duration,
+    /// In the order of the catalogue.
+    caches: Vec<SensorCache>,
+    link_states: Paced<Result<Vec<Instance>, Failure>>,
+}
+
+#[derive(Default)]
+struct SensorCache {
+    value: Paced<Result<f64, Failure>>,
+    limit: Paced<Option<f64>>,
 }
 
 impl NvmlSensors {
     pub fn new(agent: AgentId, gpu: Gpu) -> Self {
-        let metric = |figure: &Figure| {
-            let own = figure.about.map(|(unit, block, about)| {
-                Metric::new(figure.name, unit, block, about, Origin::Sensor)
-            });
-            let metric = own
-                .or_else(|| portable::find(figure.name).cloned())
-                .expect("AMD has a sensor of this name");
-            let is_throughput = matches!(figure.from, From::Gpm(..)) && metric.is_rate();
-            Metric { default: figure.name != "mem.active", is_throughput, ..metric }
-        };
         Self {
             agent,
-            catalogue: Catalogue::of_sensors(FIGURES.iter().map(metric)),
+            catalogue: Catalogue::of_sensors(SPECS.iter().map(Spec::metric)),
             selected: Selected::default(),
             guard: SleepGuard::new(&gpu.directory),
             gpm: Gpm::default(),
-            gpm_read: Paced::default(),
-            held: FIGURES.iter().map(|_| Default::default()).collect(),
+            next_gpm_sample: Duration::ZERO,
+            caches: SPECS.iter().map(|_| SensorCache::default()).collect(),
             link_states: Paced::default(),
             gpu,
         }
     }
 
-    fn read(&mut self, index: usize, handle: &Device, now: Duration) -> Reading {
-        let (figure, metric, (value, limit)) =
-            (&FIGURES[index], &self.catalogue.metrics[index], &mut self.held[index]);
-        let mut states = || self.link_states.get(now, LINK_PACE, || links::states(handle));
-        let value =
-            value.get(now, if figure.is_slow { SLOW_PERIOD } else { FIRMWARE_PERIOD }, || {
-                match figure.from {
-                    From::Nvml(query) => query(handle).map_err(gap_for),
-                    From::Gpm(metrics, factor) => {
-                        self.gpm.largest(metrics).map(|value| value * factor)
-                    }
-                    From::LinkStates => Ok(states()?.iter().flat_map(|link| link.value).sum()),
-                    From::Nowhere => Err(GapKind::Unsupported.into()),
-                }
-            });
-        let instances = match (&figure.from, figure.by_port) {
-            _ if value.is_err() => Ok(Vec::new()),
-            (From::LinkStates, _) => states(),
-            (&From::Gpm(_, factor), Some(first)) => {
-                states().and_then(|ports| by_port(&self.gpm, &ports, first, factor))
-            }
-            _ => Ok(Vec::new()),
-        };
-        let value = value.and_then(|value| match metric.unit {
-            Unit::Percent if value <= MAX_PERCENT => Ok(value.min(100.0)),
-            Unit::Percent => {
-                Err(GapKind::Error.because(format!("NVML reports an impossible {value:.0}%")))
-            }
-            _ => Ok(value),
+    fn read_selected(&mut self, now: Duration) -> Result<Vec<Reading>, Failure> {
+        let readable = self.guard.check_readable(now);
+        self.gpu.activity.is_paused.store(readable.is_err(), Ordering::Relaxed);
+        readable?;
+        let handle = self.gpu.handle.clone()?;
+        let indices = self.selected.indices().to_vec();
+        if now >= self.next_gpm_sample && indices.iter().any(|&index| SPECS[index].uses_gpm()) {
+            self.gpm.sample(&handle);
+            self.next_gpm_sample = now + FIRMWARE_PERIOD;
+        }
+        let mut readings = Vec::with_capacity(indices.len());
+        for index in indices {
+            readings.push(self.read(index, &handle, now)?);
+        }
+        let busy = readings.iter().find(|reading| reading.metric.name == portable::GPU_BUSY);
+        let is_busy = busy.and_then(Reading::measured).is_some_and(|percent| percent >= 1.0);
+        self.guard.observe(now, is_busy || self.gpu.activity.has_processes.load(Ordering::Relaxed));
+        Ok(readings)
+    }
+
+    /// Fails only if the GPU is lost. Any other failure is a gap in the reading.
+    fn read(&mut self, index: usize, gpu: &Device, now: Duration) -> Result<Reading, Failure> {
+        let spec = &SPECS[index];
+
+        let mut ports = || self.link_states.get(now, LINK_STATE_PERIOD, || links::states(gpu));
+        let period = if spec.is_slow { SLOW_PERIOD } else { FIRMWARE_PERIOD };
+        let value = self.caches[index].value.get(now, period, || match spec.method {
+            Method::Nvml(query) => Ok(query(gpu)?),
+            Method::GpmShare(ids) => self.gpm.max(ids),
+            Method::GpmTraffic(total, _) => Ok(self.gpm.max(&[total])? * MEBIBYTE),
+            Method::LinkStates => Ok(ports()?.iter().flat_map(|port| port.value).sum()),
+            Method::Unsupported => Err(Failure::Other(GapKind::Unsupported.into())),
         });
-        let limit = figure
-            .limit
-            .and_then(|query| limit.get(now, SLOW_PERIOD, || query(handle).map_err(gap_for)).ok());
-        Reading {
+        let instances = match (&value, &spec.method) {
+            (Err(Failure::GpuLost), _) => return Err(Failure::GpuLost),
+            (Ok(_), Method::LinkStates) => ports().ok(),
+            (Ok(_), &Method::GpmTraffic(_, Some(first))) => {
+                ports().ok().and_then(|ports| traffic_by_port(&self.gpm, &ports, first))
+            }
+            _ => None,
+        };
+        let metric = &self.catalogue.metrics[index];
+        let mut value = value.map_err(Gap::from);
+        if metric.unit == Unit::Percent {
+            value = value.and_then(check_percent);
+        }
+        let limit = self.caches[index].limit.get(now, SLOW_PERIOD, || spec.limit?(gpu).ok());
+        Ok(Reading {
             limit: limit.filter(|&limit| limit > 0.0),
             instances: instances.unwrap_or_default(),
             ..Reading::new(metric, value)
-        }
+        })
     }
 
-    fn report(&mut self, now: Duration) -> Result<Report, Gap> {
-        let (permit, presence) = (self.guard.permit(now), self.gpu.presence.clone());
-        presence.is_resting.store(permit.is_err(), Ordering::Relaxed);
-        permit?;
-        let handle = self.gpu.handle.clone()?;
-        let indices = self.selected.indices().to_vec();
-        if indices.iter().any(|&index| matches!(FIGURES[index].from, From::Gpm(..))) {
-            self.gpm_read.when_due(now, FIRMWARE_PERIOD, || self.gpm.advance(&handle));
+    fn report_failure(&self, failure: Failure) -> Report {
+        let gap = Gap::from(failure.clone());
+        let metrics = self.selected.indices().iter().map(|&index| &self.catalogue.metrics[index]);
+        let readings = metrics.map(|metric| Reading::new(metric, Err(gap.clone()))).collect();
+        let mut report = Report::new(self.agent, readings);
+        match (failure, gap.kind) {
+            (Failure::GpuLost, _) => report.state = State::Gone,
+            (_, GapKind::Asleep) => report.state = State::Asleep,
+            (_, GapKind::NotScheduled) => {}
+            _ => report.notes.extend(gap.detail().map(|detail| NoteKind::Sensors.note(detail))),
         }
-        let readings: Vec<_> =
-            indices.into_iter().map(|index| self.read(index, &handle, now)).collect();
-        if readings.iter().any(|reading| reading.value.as_ref().is_err_and(|gap| *gap == lost())) {
-            return Err(lost());
-        }
-        let is_busy = |reading: &Reading| {
-            reading.metric.name == "gpu.busy" && reading.measured() >= Some(1.0)
-        };
-        self.guard.observe(
-            now,
-            presence.has_clients.load(Ordering::Relaxed) || readings.iter().any(is_busy),
-        );
-        Ok(Report::new(self.agent, readings))
+        report
     }
 }
 
-/// The rate on each of `ports`.
-fn by_port(
-    gpm: &Gpm,
-    ports: &[Instance],
-    first: GpmMetricId,
-    factor: f64,
-) -> Result<Vec<Instance>, Gap> {
+fn check_percent(value: f64) -> Result<f64, Gap> {
+    if value <= MAX_PERCENT {
+        return Ok(value.min(100.0));
+    }
+    Err(GapKind::Error.because(format!("NVML reports an impossible {value:.0}%")))
+}
+
+/// GPM's ids alternate between the two directions, so each port's is two after the previous one's.
+fn traffic_by_port(gpm: &Gpm, ports: &[Instance], first: GpmMetricId) -> Option<Vec<Instance>> {
     let id = |port: &Instance| {
         let offset = 2 * u32::from(port.at.index(Dimension::Link)?);
         GpmMetricId::try_from(first.as_c() + offset).ok()
     };
-    let ids = ports.iter().map(id).collect::<Option<Vec<_>>>().ok_or(GapKind::Unsupported)?;
-    let rates =
-        gpm.values(&ids)?.map(|rate| rate.map(|rate| rate * factor).map_err(|gap| gap.kind));
-    Ok(ports.iter().zip(rates).map(|(port, value)| Instance { at: port.at, value }).collect())
+    let ids: Vec<_> = ports.iter().map(id).collect::<Option<_>>()?;
+    let instances = ports.iter().zip(gpm.values(&ids).ok()?).map(|(port, rate)| Instance {
+        at: port.at,
+        value: rate.map(|rate| rate * MEBIBYTE).map_err(|failure| Gap::from(failure).kind),
+    });
+    Some(instances.collect())
 }
 
 impl Source for NvmlSensors {
@@ -149,19 +154,13 @@ impl Source for NvmlSensors {
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
         self.selected.update(&self.catalogue, self.agent, &request.selection);
-        vec![self.report(request.at).unwrap_or_else(|gap| {
-            self.gpm = Gpm::default();
-            let missing =
-                |&index: &usize| Reading::new(&self.catalogue.metrics[index], Err(gap.clone()));
-            let mut report =
-                Report::new(self.agent, self.selected.indices().iter().map(missing).collect());
-            match gap.kind {
-                GapKind::Asleep => report.state = State::Asleep,
-                GapKind::NotScheduled => {}
-                _ if gap == lost() => report.state = State::Gone,
-                _ => report.notes.extend(gap.detail().map(|detail| NoteKind::Sensors.note(detail))),
+        match self.read_selected(request.at) {
+            Ok(readings) => vec![Report::new(self.agent, readings)],
+            Err(failure) => {
+                // No later window may span the time in which nothing was read.
+                self.gpm = Gpm::default();
+                vec![self.report_failure(failure)]
             }
-            report
-        })]
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The job, container and pod that a process's control groups name.
+//! Finds a process's Slurm job, container and pod in the names of its control groups.
 
 const CONTAINER_ID_LENGTH: usize = 64;
 /// As `docker ps` shows it.
@@ -11,37 +11,33 @@ pub struct Membership {
     pub pod: Option<String>,
 }
 
-/// Reads `/proc/PID/cgroup`, of either version and either of Kubernetes's drivers.
-pub fn membership(text: &str) -> Membership {
-    let paths = || text.lines().filter_map(|line| line.trim().splitn(3, ':').nth(2));
-    let find = |within: &str, read: fn(&str) -> Option<String>| {
-        paths()
-            .filter(|path| path.contains(within))
-            .flat_map(|path| path.rsplit('/'))
-            .find_map(read)
-    };
-    Membership {
-        job: find("slurm", job),
-        container: find("", container),
-        pod: find("kubepods", pod),
+impl Membership {
+    /// Parses `/proc/PID/cgroup`, of cgroup v1 or v2, and with either of Kubernetes's drivers.
+    pub fn parse(text: &str) -> Self {
+        let find = |marker: &str, parse: fn(&str) -> Option<String>| {
+            let paths = text.lines().filter_map(|line| line.trim().splitn(3, ':').nth(2));
+            let paths = paths.filter(|path| path.contains(marker));
+            paths.flat_map(|path| path.rsplit('/')).find_map(parse)
+        };
+        Self { job: find("slurm", job), container: find("", container), pod: find("kubepods", pod) }
     }
 }
 
 /// `job_4182`
-fn job(part: &str) -> Option<String> {
-    part.strip_prefix("job_")?.parse::<u64>().ok().map(|id| id.to_string())
+fn job(component: &str) -> Option<String> {
+    component.strip_prefix("job_")?.parse::<u64>().ok().map(|id| id.to_string())
 }
 
 /// The id alone, or as in `cri-containerd-ID.scope`.
-fn container(part: &str) -> Option<String> {
-    let id = part.trim_end_matches(".scope").rsplit('-').next()?;
+fn container(component: &str) -> Option<String> {
+    let id = component.trim_end_matches(".scope").rsplit('-').next()?;
     let is_id = id.len() == CONTAINER_ID_LENGTH && id.bytes().all(|b| b.is_ascii_hexdigit());
     is_id.then(|| id[..SHORT_ID_LENGTH].into())
 }
 
 /// `podUID`, or `kubepods-burstable-podUID.slice` with `_` for each `-`.
-fn pod(part: &str) -> Option<String> {
-    let uid = part.trim_end_matches(".slice").rsplit_once("pod")?.1.replace('_', "-");
+fn pod(component: &str) -> Option<String> {
+    let uid = component.trim_end_matches(".slice").rsplit_once("pod")?.1.replace('_', "-");
     let is_uid =
         (32..=36).contains(&uid.len()) && uid.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-');
     is_uid.then_some(uid)
@@ -56,13 +52,14 @@ mod tests {
     const POD: &str = "0f6a3c2e-5b1d-4e7a-9c88-1d2e3f4a5b6c";
 
     fn found(text: &str) -> [Option<String>; 3] {
-        let Membership { job, container, pod } = membership(text);
+        let Membership { job, container, pod } = Membership::parse(text);
         [job, container, pod]
     }
 
     #[test]
     fn slurm_docker_podman_and_kubernetes() {
-        let (id, some) = ("3f".repeat(32), |text: &str| Some(text.to_owned()));
+        let id = "3f".repeat(32);
+        let some = |text: &str| Some(text.to_owned());
         let short = some("3f3f3f3f3f3f");
         for slurm in [
             "0::/system.slice/slurmstepd.scope/job_4182/step_0/user/task_0",

@@ -1,6 +1,14 @@
-//! Who is using each GPU: what is common to every vendor's list of processes.
+//! What every vendor's process scanner needs: finding out who a pid is.
 
+mod cache;
 mod cgroup;
 mod procfs;
 
-pub use self::procfs::{Described, Procfs};
+pub use self::cache::ProcessInfoCache;
+pub use self::procfs::Procfs;
+use crate::model::{Gap, GapKind};
+
+/// HIP submits work through its own queues, whose time DRM does not count.
+pub fn no_engine_time() -> Gap {
+    GapKind::NotVisible.because("HIP's work has no engine time").with_fix("see cu.occupancy")
+}

@@ -1,58 +1,53 @@
-//! Says who a pid is, but only where the pid is sure to mean the process that the driver means.
+//! Describes processes from `/proc`, which may be of another pid namespace than the driver's pids.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use rustix::fs::{Dir, Mode, OFlags, PROC_SUPER_MAGIC};
 
-use super::cgroup::{Membership, membership};
+use super::cgroup::Membership;
 use crate::model::ProcessInfo;
 use crate::model::display::printable;
 use crate::os::process::{start_time, stat_field};
 use crate::os::sysfs::{numbers, text, value_of};
 
-const FIRST_NAMESPACE: &str = "pid:[4026531836]";
-const MAX_COMMAND: u64 = 256;
-const MAX_NAME: usize = 64;
-const MAX_MAPS: u64 = 16 << 20;
-/// Fields of `stat`, counted from the one after the command's name.
-const FLAGS: usize = 6;
-const KERNEL_THREAD: u64 = 0x0020_0000;
-/// Programs rename themselves, and pids are used again.
-const DESCRIPTION_PACE: Duration = Duration::from_secs(10);
+const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
+const MAX_COMMAND_BYTES: u64 = 256;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_MAPS_BYTES: u64 = 16 << 20;
+/// In `stat`, counted from the field after the command's name.
+const FLAGS_FIELD: usize = 6;
+const KERNEL_THREAD_FLAG: u64 = 0x0020_0000;
 
 pub struct Procfs {
     root: PathBuf,
+    /// It is a mounted procfs, rather than a copy of one.
     is_live: bool,
-    /// Its pids are those that drivers report.
-    is_of_host: bool,
-    /// Its pids are those that our own system calls mean.
-    is_ours: bool,
-    users: HashMap<u32, Option<String>>,
+    /// Its pids are the host's, which are the ones that drivers report.
+    has_host_pids: bool,
+    /// Its pids are the ones that our own system calls use.
+    has_our_pids: bool,
+    user_names: HashMap<u32, Option<String>>,
 }
 
 impl Procfs {
     pub fn under(root: &Path) -> Self {
         let proc = root.join("proc");
         let is_live = rustix::fs::statfs(&proc).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC);
-        let is_first =
-            proc.join("self/ns/pid").read_link().map(|ns| ns == Path::new(FIRST_NAMESPACE));
-        // Only the first namespace has kernel threads, and a copied tree is of one machine.
-        let has_kernel =
-            || stat_field(&proc.join("2"), FLAGS).is_some_and(|f| f & KERNEL_THREAD != 0);
-        let own_pids = text(proc.join("self/status"))
-            .and_then(|status| Some(value_of(&status, "NSpid", ':')?.split_whitespace().count()));
-        Self {
-            root: root.into(),
-            is_live,
-            is_of_host: is_first.unwrap_or(!is_live) || has_kernel(),
-            is_ours: is_live && proc.join("self").exists() && own_pids.is_none_or(|n| n == 1),
-            users: HashMap::new(),
-        }
+        // A copied tree is taken to be the host's. Only the host's namespace has kernel threads.
+        let namespace = proc.join("self/ns/pid").read_link();
+        let has_host_pids = namespace
+            .map_or(!is_live, |link| link == Path::new(HOST_PID_NAMESPACE))
+            || stat_field(&proc.join("2"), FLAGS_FIELD)
+                .is_some_and(|f| f & KERNEL_THREAD_FLAG != 0);
+        // NSpid lists our pid in each namespace, from that of this procfs down to our own.
+        let status = text(proc.join("self/status")).unwrap_or_default();
+        let depth =
+            value_of(&status, "NSpid", ':').map_or(1, |pids| pids.split_whitespace().count());
+        let has_our_pids = is_live && proc.join("self").exists() && depth == 1;
+        Self { root: root.into(), is_live, has_host_pids, has_our_pids, user_names: HashMap::new() }
     }
 
     pub fn directory(&self, pid: u32) -> PathBuf {
@@ -65,136 +60,93 @@ impl Procfs {
 
     /// `None` before Linux 6.2, and in a copied tree.
     pub fn descriptor_count(&self, pid: u32) -> Option<u64> {
-        let size = self.is_live.then(|| self.directory(pid).join("fd").metadata())?.ok()?.len();
+        if !self.is_live {
+            return None;
+        }
+        let size = self.directory(pid).join("fd").metadata().ok()?.len();
         (size > 0).then_some(size)
     }
 
-    /// Calls `visit` with each descriptor of a process, and what it is open on.
-    pub fn descriptors(&self, pid: u32, mut visit: impl FnMut(u32, &[u8])) -> io::Result<()> {
+    /// Calls `visit` with the number and the target of each descriptor of a process.
+    pub fn visit_descriptors(&self, pid: u32, mut visit: impl FnMut(u32, &[u8])) -> io::Result<()> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let mut entries =
-            Dir::new(rustix::fs::open(self.directory(pid).join("fd"), flags, Mode::empty())?)?;
+        let directory = rustix::fs::open(self.directory(pid).join("fd"), flags, Mode::empty())?;
+        let mut entries = Dir::new(directory)?;
         let mut target = [0; 256];
         while let Some(Ok(entry)) = entries.read() {
             let name = entry.file_name();
-            let Some(number) = name.to_str().ok().and_then(|name| name.parse().ok()) else {
-                continue;
-            };
-            if let Ok(length) = rustix::fs::readlinkat_raw(entries.fd()?, name, &mut target[..]) {
+            if let Some(number) = name.to_str().ok().and_then(|name| name.parse().ok())
+                && let Ok(length) = rustix::fs::readlinkat_raw(entries.fd()?, name, &mut target[..])
+            {
                 visit(number, &target[..length]);
             }
         }
         Ok(())
     }
 
-    /// Whether the process of this pid here is the one that a driver means by it. In a container
-    /// the driver's pids are the host's, so the process must be seen to use `device`.
-    fn is_client(&self, pid: u32, device: &str) -> bool {
-        let mut has_it_open = false;
-        match self.descriptors(pid, |_, target| has_it_open |= target.ends_with(device.as_bytes()))
-        {
-            Ok(()) => has_it_open || self.has_mapped(pid, device),
-            Err(_) => self.is_of_host,
-        }
-    }
-
-    fn has_mapped(&self, pid: u32, device: &str) -> bool {
-        File::open(self.directory(pid).join("maps")).is_ok_and(|maps| {
-            let mut lines = BufReader::new(maps.take(MAX_MAPS)).split(b'\n').map_while(Result::ok);
-            lines.any(|line| line.ends_with(device.as_bytes()))
-        })
-    }
-
-    /// A process that was found here.
-    pub fn task(&mut self, pid: u32) -> ProcessInfo {
+    /// For a pid of this procfs.
+    pub fn describe(&mut self, pid: u32) -> ProcessInfo {
         let directory = self.directory(pid);
-        let started = start_time(&directory).filter(|_| self.is_ours);
+        let started = start_time(&directory).filter(|_| self.has_our_pids);
         let status = text(directory.join("status")).unwrap_or_default();
-        let uid = value_of(&status, "Uid", ':')
-            .and_then(|ids| ids.split_whitespace().next()?.parse().ok());
-        let Membership { job, container, pod } =
-            membership(&text(directory.join("cgroup")).unwrap_or_default());
-        ProcessInfo {
-            pid,
-            name: text(directory.join("comm")).map(|name| shortened(&name)),
-            command: command(&directory),
-            uid,
-            user: uid.and_then(|uid| self.user(uid)),
-            job,
-            container,
-            pod,
-            started,
-        }
+        let uids = value_of(&status, "Uid", ':');
+        let uid = uids.and_then(|uids| uids.split_whitespace().next()?.parse().ok());
+        let cgroups = text(directory.join("cgroup")).unwrap_or_default();
+        let Membership { job, container, pod } = Membership::parse(&cgroups);
+        let name = text(directory.join("comm")).map(|name| sanitize(&name));
+        let command = read_command(&directory);
+        let user = uid.and_then(|uid| self.user_name(uid));
+        ProcessInfo { pid, name, command, uid, user, job, container, pod, started }
     }
 
-    /// A process that the driver of `device` lists.
-    pub fn client(&mut self, pid: u32, device: &str) -> ProcessInfo {
-        if !self.is_client(pid, device) {
+    /// For a pid that the driver of `device` reports. In a container that is a pid of the host, so
+    /// the process of the same number here is described only if it uses `device` too.
+    pub fn describe_client(&mut self, pid: u32, device: &str) -> ProcessInfo {
+        if !self.uses_device(pid, device.as_bytes()).unwrap_or(self.has_host_pids) {
             return ProcessInfo::unknown(pid);
         }
-        let task = self.task(pid);
-        // Two clients of a container may have each other's numbers, which only mixes up names.
-        ProcessInfo { started: task.started.filter(|_| self.is_of_host), ..task }
+        let info = self.describe(pid);
+        // It could still be another client. Without a start time, it can never be sent a signal.
+        ProcessInfo { started: info.started.filter(|_| self.has_host_pids), ..info }
     }
 
-    fn user(&mut self, uid: u32) -> Option<String> {
-        let from_file = || {
+    fn uses_device(&self, pid: u32, device: &[u8]) -> io::Result<bool> {
+        let mut is_open = false;
+        self.visit_descriptors(pid, |_, target| is_open |= target.ends_with(device))?;
+        Ok(is_open || self.has_mapped(pid, device))
+    }
+
+    fn has_mapped(&self, pid: u32, device: &[u8]) -> bool {
+        let Ok(maps) = File::open(self.directory(pid).join("maps")) else { return false };
+        let lines = BufReader::new(maps.take(MAX_MAPS_BYTES)).split(b'\n');
+        lines.map_while(Result::ok).any(|line| line.ends_with(device))
+    }
+
+    fn user_name(&mut self, uid: u32) -> Option<String> {
+        let from_passwd = || {
             text(self.root.join("etc/passwd"))?.lines().find_map(|line| {
                 let mut fields = line.split(':');
                 let name = fields.next()?;
-                (fields.nth(1)?.parse() == Ok(uid)).then(|| shortened(name))
+                (fields.nth(1)?.parse() == Ok(uid)).then(|| sanitize(name))
             })
         };
-        // A cluster's users are usually in a directory service, which knows only this machine's.
+        // A cluster's users are usually in a directory service, which knows only the local uids.
         let from_service = || {
-            let user = self.is_ours.then(|| uzers::get_user_by_uid(uid))??;
-            Some(shortened(&user.name().to_string_lossy()))
+            let user = if self.has_our_pids { uzers::get_user_by_uid(uid) } else { None };
+            user.map(|user| sanitize(&user.name().to_string_lossy()))
         };
-        self.users.entry(uid).or_insert_with(|| from_file().or_else(from_service)).clone()
+        self.user_names.entry(uid).or_insert_with(|| from_passwd().or_else(from_service)).clone()
     }
 }
 
-/// Descriptions of processes, each renewed now and then.
-#[derive(Default)]
-pub struct Described(HashMap<u32, Description>);
-
-struct Description {
-    task: Arc<ProcessInfo>,
-    made: Duration,
-    is_wanted: bool,
-}
-
-impl Described {
-    pub fn get(
-        &mut self,
-        pid: u32,
-        now: Duration,
-        describe: impl FnOnce() -> ProcessInfo,
-    ) -> Arc<ProcessInfo> {
-        if let Some(known) =
-            self.0.get_mut(&pid).filter(|known| now < known.made + DESCRIPTION_PACE)
-        {
-            known.is_wanted = true;
-            return known.task.clone();
-        }
-        let task = Arc::new(describe());
-        self.0.insert(pid, Description { task: task.clone(), made: now, is_wanted: true });
-        task
-    }
-
-    /// Forgets those that nobody has asked for since the last call.
-    pub fn sweep(&mut self) {
-        self.0.retain(|_, known| std::mem::take(&mut known.is_wanted));
-    }
-}
-
-fn command(process: &Path) -> Option<String> {
+fn read_command(process: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    File::open(process.join("cmdline")).ok()?.take(MAX_COMMAND).read_to_end(&mut bytes).ok()?;
+    let file = File::open(process.join("cmdline")).ok()?;
+    file.take(MAX_COMMAND_BYTES).read_to_end(&mut bytes).ok()?;
     let words = String::from_utf8_lossy(&bytes).replace('\0', " ");
     Some(printable(words.trim()).into_owned()).filter(|command| !command.is_empty())
 }
 
-fn shortened(name: &str) -> String {
-    printable(name).chars().take(MAX_NAME).collect()
+fn sanitize(name: &str) -> String {
+    printable(name).chars().take(MAX_NAME_CHARS).collect()
 }

@@ -1,4 +1,4 @@
-//! KFD's processes, which is where HIP's work shows.
+//! Reads KFD's files for one process, which is where HIP's work shows.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
@@ -7,116 +7,124 @@ use std::time::{Duration, Instant};
 use super::Place;
 use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, numbers, text};
-use crate::sampler::{GpuKey, Paced};
+use crate::sampler::GpuKey;
 
-/// Which GPUs a process uses takes a read for each GPU of the machine.
-const SURVEY_PACE: Duration = Duration::from_secs(4);
-/// One read of the waves in flight is mostly noise.
+/// Finding the agents that a process uses takes a read for each agent of the machine.
+const AGENT_SEARCH_PERIOD: Duration = Duration::from_secs(4);
+/// One read of the waves in flight is mostly noise, so this many are averaged.
 const OCCUPANCY_READS: usize = 5;
 
 #[derive(Default)]
 pub struct ComputeProcess {
-    uses: BTreeMap<u64, Use>,
-    surveyed: Paced<()>,
+    /// By KFD's `gpu_id`.
+    agents: BTreeMap<u64, AgentFiles>,
+    next_search: Duration,
 }
 
-/// One process's files on one agent.
-struct Use {
-    place: Place,
+/// One process's files for one agent.
+struct AgentFiles {
+    agent: Place,
     has_queue: bool,
     vram: Attribute,
     occupancy: Attribute,
-    evicted: Attribute,
-    copying: Attribute,
-    occupancies: VecDeque<f64>,
-    /// The total of microseconds spent copying, and when it was read.
-    copied: Option<(f64, Instant)>,
+    evicted_millis: Attribute,
+    copy_micros: Attribute,
+    recent_occupancy: VecDeque<f64>,
+    last_copy_micros: Option<(f64, Instant)>,
 }
 
-pub struct Figures {
+pub struct ComputeUsage {
     pub vram: Result<f64, Gap>,
     pub occupancy: Result<f64, Gap>,
-    pub evicted: Result<f64, Gap>,
-    pub copying: Result<f64, Gap>,
+    pub evicted_seconds: Result<f64, Gap>,
+    pub copy_percent: Result<f64, Gap>,
 }
 
 impl ComputeProcess {
-    /// Now and then, finds which agents it has memory or a queue on. Returns whether they changed.
-    pub fn survey(&mut self, directory: &Path, places: &[Place], now: Duration) -> bool {
-        let before = Vec::from_iter(self.uses.keys().copied());
-        self.surveyed.when_due(now, SURVEY_PACE, || {
-            let number = |path: &Path| text(path)?.parse::<u64>().ok();
-            let queues = directory.join("queues");
-            let on_gpu = |queue| number(&queues.join(format!("{queue}/gpuid")));
-            let queued: Vec<_> = numbers(&queues).into_iter().filter_map(on_gpu).collect();
-            let mut known = std::mem::take(&mut self.uses);
-            for (place, id) in places.iter().filter_map(|place| Some((place, place.gpu_id?))) {
-                let has_queue = queued.contains(&id);
-                if has_queue || number(&directory.join(format!("vram_{id}"))) > Some(0) {
-                    let files =
-                        known.remove(&id).unwrap_or_else(|| Use::new(directory, id, *place));
-                    self.uses.insert(id, Use { has_queue, place: *place, ..files });
-                }
+    /// Finds the agents that it has memory or a queue on, if due. Returns whether they changed.
+    pub fn find_agents(&mut self, directory: &Path, all: &[Place], now: Duration) -> bool {
+        if now < self.next_search {
+            return false;
+        }
+        self.next_search = now + AGENT_SEARCH_PERIOD;
+        let number = |name: String| text(directory.join(name))?.parse::<u64>().ok();
+        let queues = numbers(&directory.join("queues")).into_iter();
+        let queued: Vec<_> = queues.filter_map(|n| number(format!("queues/{n}/gpuid"))).collect();
+        let mut known = std::mem::take(&mut self.agents);
+        let known_ids: Vec<_> = known.keys().copied().collect();
+        for &agent in all {
+            let Some(id) = agent.gpu_id else { continue };
+            let has_queue = queued.contains(&id);
+            if has_queue || number(format!("vram_{id}")).is_some_and(|bytes| bytes > 0) {
+                let files =
+                    known.remove(&id).unwrap_or_else(|| AgentFiles::new(directory, id, agent));
+                self.agents.insert(id, AgentFiles { has_queue, agent, ..files });
             }
-        });
-        !self.uses.keys().eq(&before)
+        }
+        self.agents.keys().ne(&known_ids)
     }
 
-    pub fn read(&mut self) -> impl Iterator<Item = (GpuKey, Figures)> {
-        self.uses.values_mut().map(|files| (files.place.seat, files.read()))
+    pub fn read(&mut self) -> impl Iterator<Item = (GpuKey, ComputeUsage)> {
+        self.agents.values_mut().map(|files| (files.agent.key, files.read()))
     }
 }
 
-impl Use {
-    fn new(directory: &Path, id: u64, place: Place) -> Self {
+impl AgentFiles {
+    fn new(directory: &Path, id: u64, agent: Place) -> Self {
         let file = |name: String| Attribute::new(directory.join(name));
         Self {
-            place,
+            agent,
             has_queue: false,
             vram: file(format!("vram_{id}")),
             occupancy: file(format!("stats_{id}/cu_occupancy")),
-            evicted: file(format!("stats_{id}/evicted_ms")),
-            copying: file(format!("sdma_{id}")),
-            occupancies: VecDeque::new(),
-            copied: None,
+            evicted_millis: file(format!("stats_{id}/evicted_ms")),
+            copy_micros: file(format!("sdma_{id}")),
+            recent_occupancy: VecDeque::new(),
+            last_copy_micros: None,
         }
     }
 
-    fn read(&mut self) -> Figures {
-        Figures {
-            vram: amount(&mut self.vram),
-            occupancy: self.occupancy(),
-            evicted: amount(&mut self.evicted).map(|millis| millis / 1e3),
-            copying: self.copying(),
+    fn read(&mut self) -> ComputeUsage {
+        ComputeUsage {
+            vram: read_number(&mut self.vram),
+            occupancy: self.occupancy_percent(),
+            evicted_seconds: read_number(&mut self.evicted_millis).map(|millis| millis / 1e3),
+            copy_percent: self.copy_percent(),
         }
     }
 
-    fn occupancy(&mut self) -> Result<f64, Gap> {
-        // The read asks the hardware, which only a queue is sure to keep awake.
+    fn occupancy_percent(&mut self) -> Result<f64, Gap> {
+        // This read queries the hardware, and could wake a GPU that no queue is keeping awake.
         if !self.has_queue {
             return Err(GapKind::NotScheduled.because("it has no queue on this GPU"));
         }
-        let units = f64::from(self.place.compute_units.ok_or(GapKind::Unsupported)?);
-        let filled = amount(&mut self.occupancy).and_then(|filled| match filled <= units {
-            true => Ok(filled),
-            false => Err(self.occupancy.fault("names more compute units than there are")),
-        });
-        let filled = filled.inspect_err(|_| self.occupancies.clear())?;
-        self.occupancies.push_front(filled);
-        self.occupancies.truncate(OCCUPANCY_READS);
-        Ok(100.0 * self.occupancies.iter().sum::<f64>() / self.occupancies.len() as f64 / units)
+        let units = f64::from(self.agent.compute_units.ok_or(GapKind::Unsupported)?);
+        // Taken out, so that a failed read restarts the average.
+        let mut recent = std::mem::take(&mut self.recent_occupancy);
+        let occupied = read_number(&mut self.occupancy)?;
+        if occupied > units {
+            return Err(self.occupancy.fault("names more compute units than there are"));
+        }
+        recent.push_front(occupied);
+        recent.truncate(OCCUPANCY_READS);
+        let percent = 100.0 * recent.iter().sum::<f64>() / recent.len() as f64 / units;
+        self.recent_occupancy = recent;
+        Ok(percent)
     }
 
-    fn copying(&mut self) -> Result<f64, Gap> {
-        let before = self.copied.take();
-        let (total, now) = *self.copied.insert((amount(&mut self.copying)?, Instant::now()));
-        let (before, since) = before.ok_or_else(Gap::no_window)?;
-        let share = (total - before) / 1e4 / (now - since).as_secs_f64();
-        if share >= 0.0 { Ok(share) } else { Err(GapKind::Reset.into()) }
+    fn copy_percent(&mut self) -> Result<f64, Gap> {
+        let last = self.last_copy_micros.take();
+        let micros = read_number(&mut self.copy_micros)?;
+        let now = Instant::now();
+        self.last_copy_micros = Some((micros, now));
+        let (last_micros, last_time) = last.ok_or_else(Gap::no_window)?;
+        let percent = (micros - last_micros) / 1e4 / (now - last_time).as_secs_f64();
+        if percent >= 0.0 { Ok(percent) } else { Err(GapKind::Reset.into()) }
     }
 }
 
-fn amount(file: &mut Attribute) -> Result<f64, Gap> {
-    let is_real = |&number: &u64| ![u64::from(u32::MAX), u64::MAX].contains(&number);
-    file.parse(|text| text.parse().ok().filter(is_real)).map(|number| number as f64)
+/// Rejects all ones, in 32 or 64 bits.
+fn read_number(file: &mut Attribute) -> Result<f64, Gap> {
+    let is_valid = |&number: &u64| number != u64::from(u32::MAX) && number != u64::MAX;
+    file.parse(|text| text.parse().ok().filter(is_valid)).map(|number| number as f64)
 }

@@ -1,8 +1,8 @@
-//! What DRM says of one client, in `/proc/PID/fdinfo/FD`.
+//! Parses what DRM reports about one client in `/proc/PID/fdinfo/FD`.
 
 use crate::model::{PciAddress, Usage};
 
-/// Each engine's share, and the keys that add up to it.
+/// Each kind of engine, and the `drm-engine-*` keys whose times add up to it.
 pub const ENGINES: [(Usage, &[&str]); 5] = [
     (Usage::Graphics, &["gfx"]),
     (Usage::Compute, &["compute"]),
@@ -13,7 +13,7 @@ pub const ENGINES: [(Usage, &[&str]); 5] = [
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Client {
-    /// `None` in the form of kernels before 5.19, which gives nothing else that can be used.
+    /// `None` before Linux 5.19, whose format has no usable memory or time either.
     pub id: Option<u64>,
     pub pci: PciAddress,
     pub vram: Option<u64>,
@@ -24,22 +24,23 @@ pub struct Client {
 
 /// `None` for a descriptor that is not amdgpu's.
 pub fn parse(text: &str) -> Option<Client> {
-    let (mut client, mut pci) = (Client::default(), None);
+    let mut client = Client::default();
+    let mut pci = None;
     for (key, value) in text.lines().filter_map(|line| line.split_once(':')) {
         let value = value.trim();
         match key.trim() {
             "drm-driver" if value != "amdgpu" => return None,
             "drm-pdev" | "pdev" => pci = value.parse().ok(),
             "drm-client-id" => client.id = value.parse().ok(),
-            "drm-resident-vram" => client.vram = bytes(value),
-            "drm-resident-gtt" => client.gtt = bytes(value),
-            "drm-memory-vram" => client.vram = client.vram.or(bytes(value)),
-            "drm-memory-gtt" => client.gtt = client.gtt.or(bytes(value)),
+            "drm-resident-vram" => client.vram = parse_bytes(value),
+            "drm-resident-gtt" => client.gtt = parse_bytes(value),
+            "drm-memory-vram" => client.vram = client.vram.or(parse_bytes(value)),
+            "drm-memory-gtt" => client.gtt = client.gtt.or(parse_bytes(value)),
             key => {
                 let Some(engine) = key.strip_prefix("drm-engine-") else { continue };
-                let place = ENGINES.iter().position(|(_, keys)| keys.contains(&engine));
+                let index = ENGINES.iter().position(|(_, keys)| keys.contains(&engine));
                 let time = value.strip_suffix("ns").and_then(|ns| ns.trim().parse().ok());
-                if let Some((at, time)) = place.zip(time) {
+                if let Some((at, time)) = index.zip(time) {
                     client.engines[at] = client.engines[at].saturating_add(time);
                 }
             }
@@ -48,10 +49,10 @@ pub fn parse(text: &str) -> Option<Client> {
     Some(Client { pci: pci?, ..client })
 }
 
-/// The unit changes with the value.
-fn bytes(text: &str) -> Option<u64> {
+/// The kernel picks the largest unit that divides the value.
+fn parse_bytes(text: &str) -> Option<u64> {
     let (number, unit) = text.split_once(' ').unwrap_or((text, ""));
-    let power = ["", "KiB", "MiB", "GiB"].iter().position(|own| *own == unit.trim())?;
+    let power = ["", "KiB", "MiB", "GiB"].iter().position(|known| *known == unit.trim())?;
     number.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 

@@ -1,83 +1,81 @@
-//! DRM's clients, which is where graphics and video work shows, and all use of GTT.
+//! Turns DRM's client totals into usage. Graphics, video and all use of GTT show only here.
 
+use std::array;
 use std::collections::HashMap;
 use std::time::Instant;
 
 use super::fdinfo::{Client, ENGINES};
 use crate::model::{Gap, GapKind, PciAddress};
 
-type Totals = [u64; ENGINES.len()];
+type PerEngine<T> = [T; ENGINES.len()];
+/// A GPU and a client id.
+type ClientKey = (PciAddress, u64);
 
-/// The sum of one process's clients on one agent.
-#[derive(Clone)]
-pub struct Figures {
+/// Of one client, or of all that one process has on one agent.
+pub struct DrmUsage {
     pub vram: Result<f64, Gap>,
     pub gtt: Result<f64, Gap>,
-    /// In percent, in the order of [`ENGINES`].
-    pub shares: Result<[f64; ENGINES.len()], Gap>,
-    /// Which engines it has ever used.
-    pub has_used: [bool; ENGINES.len()],
+    pub percents: Result<PerEngine<f64>, Gap>,
+    pub has_ever_used: PerEngine<bool>,
 }
 
-impl Figures {
+impl DrmUsage {
     pub fn missing(gap: Gap) -> Self {
-        let has_used = Default::default();
-        Self { vram: Err(gap.clone()), gtt: Err(gap.clone()), shares: Err(gap), has_used }
+        let has_ever_used = PerEngine::default();
+        Self { vram: Err(gap.clone()), gtt: Err(gap.clone()), percents: Err(gap), has_ever_used }
     }
 
     pub fn plus(self, other: Self) -> Self {
-        let sum = |a: Result<f64, Gap>, b: Result<f64, Gap>| Ok(a? + b?);
-        let shares =
-            self.shares.and_then(|a| other.shares.map(|b| std::array::from_fn(|n| a[n] + b[n])));
+        let add = |a: PerEngine<f64>, b: PerEngine<f64>| array::from_fn(|i| a[i] + b[i]);
         Self {
-            vram: sum(self.vram, other.vram),
-            gtt: sum(self.gtt, other.gtt),
-            shares,
-            has_used: std::array::from_fn(|n| self.has_used[n] || other.has_used[n]),
+            vram: self.vram.and_then(|vram| Ok(vram + other.vram?)),
+            gtt: self.gtt.and_then(|gtt| Ok(gtt + other.gtt?)),
+            percents: self.percents.and_then(|percents| Ok(add(percents, other.percents?))),
+            has_ever_used: array::from_fn(|i| self.has_ever_used[i] || other.has_ever_used[i]),
         }
     }
 
-    pub fn has_worked(&self) -> bool {
-        self.has_used.contains(&true)
+    pub fn has_engine_time(&self) -> bool {
+        self.has_ever_used.contains(&true)
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.has_worked() && self.vram == Ok(0.0) && self.gtt == Ok(0.0)
+        !self.has_engine_time() && self.vram == Ok(0.0) && self.gtt == Ok(0.0)
     }
 }
 
-/// Each client's engine totals, in this census and in the one before.
+/// Each client's nanoseconds on each engine, and when they were read, in two successive scans.
 #[derive(Default)]
-pub struct Ledger {
-    before: HashMap<(PciAddress, u64), (Totals, Instant)>,
-    now: HashMap<(PciAddress, u64), (Totals, Instant)>,
+pub struct EngineTimes {
+    previous: HashMap<ClientKey, (PerEngine<u64>, Instant)>,
+    current: HashMap<ClientKey, (PerEngine<u64>, Instant)>,
 }
 
-impl Ledger {
-    pub fn turn_page(&mut self) {
-        self.before = std::mem::take(&mut self.now);
+impl EngineTimes {
+    pub fn begin_scan(&mut self) {
+        self.previous = std::mem::take(&mut self.current);
     }
 
-    /// `None` for a client that is already counted, through a duplicated or inherited descriptor.
-    pub fn count(&mut self, client: &Client, read_at: Instant) -> Option<Figures> {
+    /// `None` for a client already seen in this scan, through a duplicated or inherited descriptor.
+    pub fn record(&mut self, client: &Client, read_at: Instant) -> Option<DrmUsage> {
         let Some(key) = client.id.map(|id| (client.pci, id)) else {
-            return Some(Figures::missing(GapKind::Unsupported.because("it needs Linux 5.19")));
+            return Some(DrmUsage::missing(GapKind::Unsupported.because("it needs Linux 5.19")));
         };
-        if self.now.contains_key(&key) {
+        if self.current.contains_key(&key) {
             return None;
         }
-        let before = self.before.get(&key);
-        // A total may dip for a moment, and must then hold until it has caught up.
-        let totals: Totals =
-            std::array::from_fn(|n| client.engines[n].max(before.map_or(0, |b| b.0[n])));
-        self.now.insert(key, (totals, read_at));
-        let shares = before.ok_or_else(Gap::no_window).map(|(before, since)| {
-            let nanoseconds = (read_at - *since).as_nanos().max(1) as f64;
-            std::array::from_fn(|n| 100.0 * (totals[n] - before[n]) as f64 / nanoseconds)
-        });
+        let mut totals = client.engines;
+        let mut percents = Err(Gap::no_window());
+        if let Some((before, since)) = self.previous.get(&key) {
+            // DRM allows a total to dip. The reader must keep the larger one until it catches up.
+            totals = array::from_fn(|i| totals[i].max(before[i]));
+            let elapsed = (read_at - *since).as_nanos().max(1) as f64;
+            percents = Ok(array::from_fn(|i| 100.0 * (totals[i] - before[i]) as f64 / elapsed));
+        }
+        self.current.insert(key, (totals, read_at));
         let size = |bytes: Option<u64>| Ok(bytes.ok_or(GapKind::Unsupported)? as f64);
-        let has_used = totals.map(|total| total > 0);
-        Some(Figures { vram: size(client.vram), gtt: size(client.gtt), shares, has_used })
+        let has_ever_used = totals.map(|total| total > 0);
+        Some(DrmUsage { vram: size(client.vram), gtt: size(client.gtt), percents, has_ever_used })
     }
 }
 
@@ -89,14 +87,15 @@ mod tests {
 
     #[test]
     fn a_share_is_engine_time_over_wall_time_and_a_dip_is_held() {
-        let (mut ledger, start) = (Ledger::default(), Instant::now());
+        let mut times = EngineTimes::default();
+        let start = Instant::now();
         let shares = [(0, 100), (1, 350), (2, 300), (4, 1350)].map(|(second, millis)| {
             let engines = [millis * 1_000_000, 0, 0, 0, 0];
             let client = Client { id: Some(7), engines, ..Client::default() };
-            ledger.turn_page();
-            let figures = ledger.count(&client, start + Duration::from_secs(second));
-            assert!(ledger.count(&client, start).is_none());
-            figures.unwrap().shares.ok().map(|shares| shares[0])
+            times.begin_scan();
+            let usage = times.record(&client, start + Duration::from_secs(second));
+            assert!(times.record(&client, start).is_none());
+            usage.unwrap().percents.ok().map(|percents| percents[0])
         });
         assert_eq!(shares, [None, Some(25.0), Some(0.0), Some(50.0)]);
     }

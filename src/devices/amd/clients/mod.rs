@@ -1,230 +1,212 @@
-//! The processes on AMD's GPUs: KFD's and DRM's, joined. None of these reads wakes a GPU.
+//! Finds the processes on AMD GPUs, by joining KFD's and DRM's. None of these reads wakes a GPU.
 
 mod compute;
+mod descriptors;
 mod fdinfo;
 mod graphics;
-mod sweep;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use self::compute::ComputeProcess;
+use self::compute::{ComputeProcess, ComputeUsage};
+use self::descriptors::{Descriptor, DescriptorScanner};
 use self::fdinfo::ENGINES;
-use self::graphics::Ledger;
-use self::sweep::{Descriptor, Sweep};
+use self::graphics::{DrmUsage, EngineTimes};
 use super::Gpu;
-use crate::devices::processes::{Described, Procfs};
-use crate::model::{Gap, GapKind, Process, ProcessInfo, Processes, Reading, Usage, usage};
+use super::kfd::Node;
+use crate::devices::processes::{ProcessInfoCache, Procfs, no_engine_time};
+use crate::model::{GapKind, PciAddress, Process, ProcessInfo, Processes, Reading, Usage, usage};
 use crate::os::sysfs::{numbers, text};
 use crate::sampler::worker::is_own_process;
 use crate::sampler::{GpuKey, Latest, ProcessScanner, SLOW_PERIOD};
 
-const KFD: &str = "dev/kfd";
+const KFD_DEVICE: &str = "dev/kfd";
+const NO_DESCRIPTORS: &str = "its DRM descriptors are not in view";
 const OTHER_USERS: &str = "other users' graphics clients need root or CAP_SYS_PTRACE to be seen";
 
-/// How the drivers name one agent.
+/// How KFD and DRM refer to one GPU or partition.
 #[derive(Debug, Clone, Copy)]
 pub struct Place {
-    seat: GpuKey,
+    key: GpuKey,
     gpu_id: Option<u64>,
     render_minor: Option<u64>,
     compute_units: Option<u32>,
 }
 
-/// The GPU itself, then its partitions.
+/// The GPU's, then each partition's.
 pub fn places(gpu: &Gpu) -> impl Iterator<Item = Place> {
     let partitions = gpu.partitions().iter().map(|part| (Some(part.index), Some(&part.node)));
-    [(None, gpu.whole())].into_iter().chain(partitions).map(|(partition, node)| Place {
-        seat: (gpu.pci, partition),
+    std::iter::once((None, gpu.whole())).chain(partitions).map(|(partition, node)| Place {
+        key: (gpu.pci, partition),
         gpu_id: node.and_then(|node| node.gpu_id),
-        render_minor: node.and_then(|node| node.property("drm_render_minor")),
-        compute_units: node.and_then(|node| node.compute_units()),
+        render_minor: node.and_then(Node::render_minor),
+        compute_units: node.and_then(Node::compute_units),
     })
 }
 
+#[derive(Default)]
 pub struct Clients {
     root: PathBuf,
-    places: Latest<Place>,
+    agents: Latest<Place>,
+    /// Opened by the first scan that has a GPU to look at.
     procfs: Option<Procfs>,
-    sweep: Sweep,
-    ledger: Ledger,
-    computing: BTreeMap<u32, ComputeProcess>,
-    /// Descriptors that showed no use, and when. HIP has one for every GPU of the machine.
-    unused: HashMap<(u32, u32), Duration>,
-    /// By KFD's pids, and by those of `/proc`. They differ in a container.
-    of_kfd: Described,
-    of_proc: Described,
+    descriptors: DescriptorScanner,
+    engine_times: EngineTimes,
+    compute_processes: BTreeMap<u32, ComputeProcess>,
+    /// When each pid's descriptor was found unused. HIP opens one for every GPU of the machine.
+    unused_descriptors: HashMap<(u32, u32), Duration>,
+    /// KFD's pids are the host's, so in a container they differ from those of `/proc`.
+    kfd_infos: ProcessInfoCache,
+    local_infos: ProcessInfoCache,
 }
 
-struct Row {
-    task: Arc<ProcessInfo>,
-    compute: Option<compute::Figures>,
-    graphics: Option<graphics::Figures>,
+/// The state of one scan.
+struct Scan<'a> {
+    now: Duration,
+    agents: &'a [Place],
+    procfs: Procfs,
+    /// By agent, by pid, and by whether that pid means the same process in our `/proc`.
+    found: BTreeMap<(GpuKey, u32, bool), Found>,
+    local_compute_pids: HashSet<u32>,
 }
 
-/// By agent, pid, and whether that pid is known here.
-type Rows = BTreeMap<(GpuKey, u32, bool), Row>;
+/// One process on one agent.
+struct Found {
+    info: Arc<ProcessInfo>,
+    compute: Option<ComputeUsage>,
+    drm: Option<DrmUsage>,
+}
 
 impl Clients {
-    pub fn new(root: PathBuf, places: Latest<Place>) -> Self {
-        Self {
-            root,
-            places,
-            procfs: None,
-            sweep: Sweep::default(),
-            ledger: Ledger::default(),
-            computing: BTreeMap::new(),
-            unused: HashMap::new(),
-            of_kfd: Described::default(),
-            of_proc: Described::default(),
-        }
+    pub fn new(root: PathBuf, agents: Latest<Place>) -> Self {
+        Self { root, agents, ..Self::default() }
     }
 
-    /// Returns the pids of `/proc` that are KFD's too.
-    fn add_compute(
-        &mut self,
-        rows: &mut Rows,
-        procfs: &mut Procfs,
-        places: &[Place],
-        now: Duration,
-    ) -> HashSet<u32> {
+    fn add_compute(&mut self, scan: &mut Scan) {
         let directory = self.root.join("sys/class/kfd/kfd/proc");
         let pids: HashSet<_> = numbers(&directory).into_iter().collect();
-        self.computing.retain(|pid, _| pids.contains(pid));
-        let mut known_here = HashSet::new();
+        self.compute_processes.retain(|pid, _| pids.contains(pid));
         for pid in pids.into_iter().filter(|&pid| !is_own_process(pid)) {
-            let process = self.computing.entry(pid).or_default();
-            let task = self.of_kfd.get(pid, now, || procfs.client(pid, KFD));
-            let is_known = task.name.is_some();
-            if process.survey(&directory.join(pid.to_string()), places, now) && is_known {
-                self.sweep.inspect(procfs, pid);
-                self.unused.retain(|&(own, _), _| own != pid);
+            let process = self.compute_processes.entry(pid).or_default();
+            let describe = || scan.procfs.describe_client(pid, KFD_DEVICE);
+            let info = self.kfd_infos.get(pid, scan.now, describe);
+            let has_moved =
+                process.find_agents(&directory.join(pid.to_string()), scan.agents, scan.now);
+            let is_local = info.name.is_some();
+            if is_local {
+                scan.local_compute_pids.insert(pid);
+                if has_moved {
+                    self.descriptors.inspect(&scan.procfs, pid);
+                    self.unused_descriptors.retain(|&(holder, _), _| holder != pid);
+                }
             }
-            known_here.extend(is_known.then_some(pid));
-            for (seat, figures) in process.read() {
-                let row = Row { task: task.clone(), compute: Some(figures), graphics: None };
-                rows.insert((seat, pid, is_known), row);
+            for (key, usage) in process.read() {
+                let found = Found { info: info.clone(), compute: Some(usage), drm: None };
+                scan.found.insert((key, pid, is_local), found);
             }
         }
-        known_here
     }
 
-    fn add_graphics(
-        &mut self,
-        rows: &mut Rows,
-        procfs: &mut Procfs,
-        places: &[Place],
-        of_kfd: &HashSet<u32>,
-        now: Duration,
-    ) {
-        self.ledger.turn_page();
-        self.unused.retain(|_, since| now < *since + SLOW_PERIOD);
-        // A shared client counts for the first that has it, which should be the one that computes.
-        let mut holders: Vec<_> =
-            self.sweep.holders.iter().filter(|(pid, _)| !is_own_process(**pid)).collect();
-        holders.sort_by_key(|(pid, _)| !of_kfd.contains(pid));
+    fn add_drm(&mut self, scan: &mut Scan) {
+        self.engine_times.begin_scan();
+        self.unused_descriptors.retain(|_, since| scan.now < *since + SLOW_PERIOD);
+        // A shared client is credited to its first holder, which should be the one that computes.
+        let mut holders: Vec<_> = self.descriptors.holders.iter().collect();
+        holders.retain(|&(&pid, _)| !is_own_process(pid));
+        holders.sort_by_key(|(pid, _)| !scan.local_compute_pids.contains(pid));
         for (&pid, holder) in holders {
-            let directory = procfs.directory(pid);
+            let directory = scan.procfs.directory(pid);
             for &Descriptor { number, render_minor } in &holder.descriptors {
-                if self.unused.contains_key(&(pid, number)) {
+                if self.unused_descriptors.contains_key(&(pid, number)) {
                     continue;
                 }
-                let client = text(directory.join(format!("fdinfo/{number}")))
-                    .and_then(|text| fdinfo::parse(&text));
-                let Some(client) = client else { continue };
-                let mut of_gpu = places.iter().filter(|place| place.seat.0 == client.pci);
-                let own = of_gpu
-                    .clone()
-                    .find(|place| render_minor.is_some() && place.render_minor == render_minor);
-                let key = own.or(of_gpu.next()).map(|place| (place.seat, pid, true));
-                let figures = self.ledger.count(&client, Instant::now());
-                let Some((key, figures)) = key.zip(figures) else {
-                    self.unused.insert((pid, number), now);
+                let fdinfo = text(directory.join(format!("fdinfo/{number}")));
+                let Some(client) = fdinfo.as_deref().and_then(fdinfo::parse) else { continue };
+                let usage = self.engine_times.record(&client, Instant::now());
+                let Some((key, usage)) = scan.agent_of(client.pci, render_minor).zip(usage) else {
+                    self.unused_descriptors.insert((pid, number), scan.now);
                     continue;
                 };
-                if let Some(row) = rows.get_mut(&key) {
-                    row.graphics = row
-                        .graphics
-                        .take()
-                        .into_iter()
-                        .chain([figures])
-                        .reduce(graphics::Figures::plus);
-                } else if of_kfd.contains(&pid) && !figures.has_worked() {
-                    self.unused.insert((pid, number), now);
-                } else if !figures.is_empty() {
-                    let task = self.of_proc.get(pid, now, || procfs.task(pid));
-                    rows.insert(key, Row { task, compute: None, graphics: Some(figures) });
+                if let Some(found) = scan.found.get_mut(&(key, pid, true)) {
+                    found.drm = Some(match found.drm.take() {
+                        Some(sum) => sum.plus(usage),
+                        None => usage,
+                    });
+                } else if scan.local_compute_pids.contains(&pid) && !usage.has_engine_time() {
+                    self.unused_descriptors.insert((pid, number), scan.now);
+                } else if !usage.is_empty() {
+                    let info = self.local_infos.get(pid, scan.now, || scan.procfs.describe(pid));
+                    let found = Found { info, compute: None, drm: Some(usage) };
+                    scan.found.insert((key, pid, true), found);
                 }
             }
         }
+    }
+}
+
+impl Scan<'_> {
+    /// The partition that has this render node, or else the GPU itself.
+    fn agent_of(&self, pci: PciAddress, render_minor: Option<u64>) -> Option<GpuKey> {
+        let mut agents = self.agents.iter().filter(|agent| agent.key.0 == pci);
+        let exact = agents.clone().find(|agent| agent.render_minor == render_minor);
+        render_minor.and(exact).or(agents.next()).map(|agent| agent.key)
     }
 }
 
 impl ProcessScanner for Clients {
     fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)> {
-        let places = self.places.get();
-        if places.is_empty() {
+        let agents = self.agents.get();
+        if agents.is_empty() {
             return Vec::new();
         }
-        let mut procfs = self.procfs.take().unwrap_or_else(|| Procfs::under(&self.root));
-        let mut rows = Rows::new();
-        self.sweep.advance(&procfs, now);
-        let of_kfd = self.add_compute(&mut rows, &mut procfs, &places, now);
-        self.add_graphics(&mut rows, &mut procfs, &places, &of_kfd, now);
-        self.of_kfd.sweep();
-        self.of_proc.sweep();
-
-        let denied = self.sweep.was_denied.then(|| GapKind::Denied.because(OTHER_USERS));
-        let blank =
-            |place: &Place| (place.seat, Processes { list: Vec::new(), gap: denied.clone() });
-        let mut seats: BTreeMap<_, _> = places.iter().map(blank).collect();
-        for ((seat, pid, _), row) in rows {
-            let is_hip =
-                row.compute.is_some() || self.sweep.holders.get(&pid).is_some_and(|h| h.is_hip);
-            seats.entry(seat).or_default().list.push(row.into_process(is_hip, denied.as_ref()));
-        }
-        self.procfs = Some(procfs);
-        seats.into_iter().collect()
-    }
-}
-
-impl Row {
-    /// KFD's and DRM's figures overlap, so each reading comes from one of them alone.
-    fn into_process(self, is_hip: bool, denied: Option<&Gap>) -> Process {
-        let Self { task, compute, graphics } = self;
-        let graphics = graphics.unwrap_or_else(|| {
-            let unseen = || GapKind::NotVisible.because("its DRM descriptors are not in view");
-            graphics::Figures::missing(denied.cloned().unwrap_or_else(unseen))
-        });
-        let vram = compute.as_ref().map_or(&graphics.vram, |compute| &compute.vram);
-        let mut readings =
-            vec![usage(Usage::Vram, vram.clone()), usage(Usage::Gtt, graphics.gtt.clone())];
-        readings.extend(engines(&graphics, compute.as_ref(), is_hip));
-        if let Some(compute) = compute {
-            readings.push(usage(Usage::Occupancy, compute.occupancy));
-            readings.push(usage(Usage::Evicted, compute.evicted));
-        }
-        Process { info: task, readings }
-    }
-}
-
-fn engines(
-    graphics: &graphics::Figures,
-    compute: Option<&compute::Figures>,
-    is_hip: bool,
-) -> impl Iterator<Item = Reading> {
-    let bypassed =
-        || GapKind::NotVisible.because("HIP's work has no engine time; see cu.occupancy");
-    ENGINES.iter().enumerate().filter_map(move |(nth, &(engine, _))| {
-        let has_used = graphics.has_used[nth];
-        let share = match (engine, compute) {
-            (Usage::Decode | Usage::Encode, _) if !has_used => return None,
-            (Usage::Copy, Some(compute)) => compute.copying.clone(),
-            _ if is_hip && (engine == Usage::Compute || !has_used) => Err(bypassed()),
-            _ => graphics.shares.clone().map(|shares| shares[nth]),
+        let mut scan = Scan {
+            now,
+            agents: &agents,
+            procfs: self.procfs.take().unwrap_or_else(|| Procfs::under(&self.root)),
+            found: BTreeMap::new(),
+            local_compute_pids: HashSet::new(),
         };
-        Some(usage(engine, share))
-    })
+        self.descriptors.scan(&scan.procfs, now);
+        self.add_compute(&mut scan);
+        self.add_drm(&mut scan);
+        self.kfd_infos.evict_unused();
+        self.local_infos.evict_unused();
+        self.procfs = Some(scan.procfs);
+
+        let denied = self.descriptors.was_denied.then(|| GapKind::Denied.because(OTHER_USERS));
+        let no_drm = denied.clone().unwrap_or(GapKind::NotVisible.because(NO_DESCRIPTORS));
+        let empty = Processes { list: Vec::new(), gap: denied.clone() };
+        let mut lists: BTreeMap<_, _> = agents.iter().map(|at| (at.key, empty.clone())).collect();
+        for ((key, pid, _), Found { info, compute, drm }) in scan.found {
+            let holder = self.descriptors.holders.get(&pid);
+            let is_hip = compute.is_some() || holder.is_some_and(|holder| holder.is_hip);
+            let drm = drm.unwrap_or_else(|| DrmUsage::missing(no_drm.clone()));
+            let readings = readings(compute, drm, is_hip);
+            lists.entry(key).or_default().list.push(Process { info, readings });
+        }
+        lists.into_iter().collect()
+    }
+}
+
+/// KFD's and DRM's numbers overlap, so each reading comes from only one of them.
+fn readings(compute: Option<ComputeUsage>, drm: DrmUsage, is_hip: bool) -> Vec<Reading> {
+    let vram = compute.as_ref().map_or(drm.vram, |compute| compute.vram.clone());
+    let mut readings = vec![usage(Usage::Vram, vram), usage(Usage::Gtt, drm.gtt)];
+    for (index, &(engine, _)) in ENGINES.iter().enumerate() {
+        let is_unused = !drm.has_ever_used[index];
+        let percent = match (engine, &compute) {
+            (Usage::Decode | Usage::Encode, _) if is_unused => continue,
+            (Usage::Copy, Some(compute)) => compute.copy_percent.clone(),
+            _ if is_hip && (engine == Usage::Compute || is_unused) => Err(no_engine_time()),
+            _ => drm.percents.clone().map(|percents| percents[index]),
+        };
+        readings.push(usage(engine, percent));
+    }
+    if let Some(compute) = compute {
+        readings.push(usage(Usage::Occupancy, compute.occupancy));
+        readings.push(usage(Usage::Evicted, compute.evicted_seconds));
+    }
+    readings
 }

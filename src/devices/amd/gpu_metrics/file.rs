@@ -1,6 +1,5 @@
 //! Successive reads of one table, and the time between them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::layout::{Cell, Family, Layout};
@@ -8,22 +7,22 @@ use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, PAGE};
 use crate::sampler::FIRMWARE_PERIOD;
 
-/// How long rates outlive a firmware clock that has stopped.
-const HOLD: Duration = Duration::from_secs(1);
+/// How long the last rates stay valid once the firmware's clock has stopped.
+const STOPPED_CLOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct MetricsFile {
     file: Attribute,
     family: Family,
-    /// That of the last good read.
-    layout: Option<Arc<Layout>>,
+    /// The layout of the last table that could be decoded.
+    layout: Option<Layout>,
     clocks: Clocks,
     read_at: Option<Duration>,
     latest: Vec<u8>,
-    health: Result<(), Gap>,
-    /// The last two tables between which the firmware's clock moved. Empty until there are such.
+    fault: Option<Gap>,
+    /// The last two tables between which the clock advanced. Empty until there are such.
     before: Vec<u8>,
     after: Vec<u8>,
-    moved_at: Duration,
+    advanced_at: Duration,
     span: Result<Span, Gap>,
 }
 
@@ -33,10 +32,10 @@ pub struct Span {
     pub seconds: f64,
     /// Firmware ticks, of about a millisecond each.
     pub ticks: f64,
-    /// Only chips with a firmware clock keep an energy total of known unit.
-    pub by_firmware: bool,
+    pub is_firmware_clock: bool,
 }
 
+/// The fields that tell when a table was written.
 #[derive(Default)]
 struct Clocks {
     firmware: Option<Cell>,
@@ -53,103 +52,106 @@ impl MetricsFile {
             clocks: Clocks::default(),
             read_at: None,
             latest: Vec::new(),
-            health: Err(GapKind::Unsupported.into()),
+            fault: Some(GapKind::Unsupported.into()),
             before: Vec::new(),
             after: Vec::new(),
-            moved_at: Duration::ZERO,
+            advanced_at: Duration::ZERO,
             span: Err(Gap::no_window()),
         }
     }
 
-    pub fn layout(&self) -> Option<&Arc<Layout>> {
+    pub fn layout(&self) -> Option<&Layout> {
         self.layout.as_ref()
     }
 
     pub fn latest(&self) -> Result<&[u8], Gap> {
-        self.health.clone().map(|()| &*self.latest)
+        self.fault.clone().map_or(Ok(&self.latest), Err)
     }
 
     /// The two tables that rates are taken between, and their span.
     pub fn window(&self) -> Result<(&[u8], &[u8], Span), Gap> {
-        self.health.clone()?;
+        self.latest()?;
         Ok((&self.before, &self.after, self.span.clone()?))
     }
 
-    /// Reads the table, unless the last read was too recent.
-    /// A table without a clock takes its span from `companion`, which was read with it.
-    pub fn refresh(&mut self, now: Duration, companion: Option<&Self>) {
+    /// Reads the table, unless the last read was too recent. Returns whether its layout is new.
+    /// A partition's table has no clock, and takes its span from `parent`, which was just read.
+    pub fn refresh(&mut self, now: Duration, parent: Option<&Self>) -> bool {
         if self.read_at.is_some_and(|last| now < last + FIRMWARE_PERIOD) {
-            return;
+            return false;
         }
         self.read_at = Some(now);
-        self.health = self.read();
-        if self.health.is_err() {
-            return self.forget();
+        let has_new_layout = self.read();
+        self.fault = has_new_layout.clone().err();
+        match has_new_layout {
+            Ok(_) => self.advance_window(now, parent),
+            Err(_) => self.drop_baseline(),
         }
-        let span = if self.after.is_empty() {
-            Some(Err(Gap::no_window()))
-        } else if self.clocks.firmware.or(self.clocks.host).is_some() {
-            self.clocks.span(&self.after, &self.latest)
-        } else {
-            companion.filter(|other| other.moved_at == now).map(|other| other.span.clone())
-        };
-        match span {
-            Some(span) => {
-                std::mem::swap(&mut self.before, &mut self.after);
-                self.after.clone_from(&self.latest);
-                (self.span, self.moved_at) = (span, now);
-            }
-            None if self.span.is_ok() && now < self.moved_at + HOLD => {}
-            None => self.span = Err(GapKind::Stale.because("the firmware's clock stands still")),
-        }
+        has_new_layout.unwrap_or(false)
     }
 
-    /// Drops the baseline, so that no rate spans a time in which nothing was read.
-    pub fn forget(&mut self) {
+    /// Keeps the next rate from spanning a time in which nothing was read.
+    pub fn drop_baseline(&mut self) {
         self.after.clear();
         self.span = Err(Gap::no_window());
     }
 
-    fn read(&mut self) -> Result<(), Gap> {
+    fn read(&mut self) -> Result<bool, Gap> {
         self.latest.resize(PAGE, 0);
         let table = self.file.read(&mut self.latest)?;
-        let layout = match self.layout.as_ref().filter(|layout| layout.fits(table)) {
-            Some(layout) => layout,
-            None => {
-                let layout = Layout::of(table, self.family)?;
-                self.clocks = Clocks {
-                    firmware: layout.cell("firmware_timestamp"),
-                    host: layout.cell("system_clock_counter"),
-                    ticks: layout.cell("accumulation_counter"),
-                };
-                self.forget();
-                self.layout.insert(Arc::new(layout))
-            }
-        };
+        if let Some(layout) = self.layout.as_ref().filter(|layout| layout.matches(table)) {
+            self.latest.truncate(layout.size);
+            return Ok(false);
+        }
+        let layout = Layout::parse(table, self.family)?;
         self.latest.truncate(layout.size);
-        Ok(())
+        self.clocks = Clocks {
+            firmware: layout.cell("firmware_timestamp"),
+            host: layout.cell("system_clock_counter"),
+            ticks: layout.cell("accumulation_counter"),
+        };
+        self.layout = Some(layout);
+        self.drop_baseline();
+        Ok(true)
+    }
+
+    fn advance_window(&mut self, now: Duration, parent: Option<&Self>) {
+        let span = if self.after.is_empty() {
+            Some(Err(Gap::no_window()))
+        } else if self.clocks.firmware.or(self.clocks.host).is_some() {
+            self.clocks.span(&self.after, &self.latest).transpose()
+        } else {
+            parent.filter(|parent| parent.advanced_at == now).map(|parent| parent.span.clone())
+        };
+        if let Some(span) = span {
+            std::mem::swap(&mut self.before, &mut self.after);
+            self.after.clone_from(&self.latest);
+            self.span = span;
+            self.advanced_at = now;
+        } else if self.span.is_err() || now >= self.advanced_at + STOPPED_CLOCK_TIMEOUT {
+            self.span = Err(GapKind::Stale.because("the firmware's clock stands still"));
+        }
     }
 }
 
 impl Clocks {
     /// `None` if no time has passed.
-    fn span(&self, before: &[u8], after: &[u8]) -> Option<Result<Span, Gap>> {
-        let both = |cell: Option<Cell>| Some((cell?.read(before)?, cell?.read(after)?));
-        let firmware = both(self.firmware).filter(|&times| times != (0, 0));
-        let ((start, end), per_second) =
-            firmware.map(|times| (times, 1e8)).or(both(self.host).map(|times| (times, 1e9)))?;
-        let reset = || Some(Err(GapKind::Reset.because("the firmware's clock went backwards")));
-        let Some(elapsed) = end.checked_sub(start) else { return reset() };
-        let seconds = elapsed as f64 / per_second;
-        let ticks = match both(self.ticks) {
+    fn span(&self, before: &[u8], after: &[u8]) -> Result<Option<Span>, Gap> {
+        let read = |cell: Option<Cell>| Some((cell?.read(before)?, cell?.read(after)?));
+        let went_backwards = || GapKind::Reset.because("the firmware's clock went backwards");
+        let firmware = read(self.firmware).filter(|&times| times != (0, 0));
+        let Some((start, end)) = firmware.or(read(self.host)) else { return Ok(None) };
+        let units_per_second = if firmware.is_some() { 1e8 } else { 1e9 };
+        let seconds = end.checked_sub(start).ok_or_else(went_backwards)? as f64 / units_per_second;
+        let ticks = match read(self.ticks) {
             None => seconds * 1e3,
             Some((start, end)) if end >= start => (end - start) as f64,
             // The firmware counts ticks in 32 bits, however wide the field is.
             Some((start, end)) => match f64::from(end.wrapping_sub(start) as u32) {
                 wrapped if wrapped <= seconds * 2e3 + 1e3 => wrapped,
-                _ => return reset(),
+                _ => return Err(went_backwards()),
             },
         };
-        (elapsed > 0).then_some(Ok(Span { seconds, ticks, by_firmware: firmware.is_some() }))
+        Ok((end > start).then_some(Span { seconds, ticks, is_firmware_clock: firmware.is_some() }))
     }
 }

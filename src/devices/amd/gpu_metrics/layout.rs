@@ -1,4 +1,4 @@
-//! Where each field lies in one version of the table.
+//! Where each field lies in one version of the table, according to `gpu_metrics_layouts.tsv`.
 
 use super::scale::Scale;
 use crate::model::{Gap, GapKind};
@@ -6,8 +6,10 @@ use crate::model::{Gap, GapKind};
 const LAYOUTS: &str = include_str!("../../../../assets/amd/gpu_metrics_layouts.tsv");
 const HEADER_BYTES: usize = 4;
 const DESCRIPTOR_BYTES: usize = 8;
+/// Types 0 to 7 are the integers of 1, 2, 4 and 8 bytes, each unsigned and then signed.
+const MAX_RECORD_TYPE: u64 = 7;
 
-/// The two files number their versions independently.
+/// `gpu_metrics` and `xcp_metrics` number their versions independently.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Family {
     Device,
@@ -19,8 +21,8 @@ pub struct Layout {
     pub version: String,
     pub size: usize,
     pub fields: Vec<Field>,
-    /// Every place that this layout was worked out from, with what it held.
-    evidence: Vec<(Cell, u64)>,
+    /// The cells that determined this layout, with their contents.
+    signature: Vec<(Cell, u64)>,
 }
 
 #[derive(Debug, Clone)]
@@ -28,14 +30,14 @@ pub struct Field {
     pub name: &'static str,
     pub note: &'static str,
     pub scale: Scale,
-    pub signed: bool,
+    pub is_signed: bool,
     pub count: usize,
-    /// The first element; or, in a field that is repeated for each partition, each one's first.
+    /// Its first element. A field that is repeated for each partition has one start for each.
     pub starts: Vec<Cell>,
-    pub per_partition: bool,
+    pub is_per_partition: bool,
 }
 
-/// One little-endian integer.
+/// One little-endian integer in a table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Cell {
     pub offset: usize,
@@ -56,75 +58,59 @@ impl Cell {
         u64::MAX >> (64 - 8 * self.width)
     }
 
-    /// `None` where the driver left all ones, which is how it says "absent".
+    /// `None` for all ones, which is how the driver marks a value as absent.
     pub fn read(self, table: &[u8]) -> Option<u64> {
         self.bits(table).filter(|&bits| bits != self.all_ones())
     }
 
-    pub fn nth(self, index: usize) -> Self {
+    /// An element of the array that starts at this cell.
+    pub fn element(self, index: usize) -> Self {
         Self { offset: self.offset + index * self.width, ..self }
     }
 }
 
-/// A line of the layouts file, after its version.
-struct Row {
-    name: &'static str,
-    place: &'static str,
-    width: usize,
-    count: usize,
-    unit: &'static str,
-    note: &'static str,
-}
-
-fn rows(version: &str) -> Vec<Row> {
-    let row = |line: &'static str| {
-        let mut cells = line.strip_prefix(version)?.strip_prefix('\t')?.split('\t');
-        let (name, place) = (cells.next()?, cells.next()?);
-        let (width, count) = (cells.next()?.parse().ok()?, cells.next()?.parse().ok()?);
-        Some(Row { name, place, width, count, unit: cells.next()?, note: cells.next()? })
-    };
-    LAYOUTS.lines().filter_map(row).collect()
-}
+/// The records of a self-describing table do not add up to its size.
+struct SizeMismatch;
 
 impl Layout {
-    pub fn of(table: &[u8], family: Family) -> Result<Self, Gap> {
+    pub fn parse(table: &[u8], family: Family) -> Result<Self, Gap> {
         let (file, prefix) = match family {
             Family::Device => ("gpu_metrics", ""),
             Family::Partition => ("xcp_metrics", "xcp"),
         };
-        let damaged = |how: String| GapKind::Error.because(format!("{file} {how}"));
+        let damaged = |how: &str| GapKind::Error.because(format!("{file} {how}"));
         let &[size_low, size_high, format, content, ..] = table else {
-            return Err(damaged("is cut short".into()));
+            return Err(damaged("is cut short"));
         };
         let size = usize::from(u16::from_le_bytes([size_low, size_high]));
-        let version = format!("{format}.{content}");
-        let rows = rows(&format!("{prefix}{version}"));
-        if table.iter().take(HEADER_BYTES).all(|&byte| byte == 0xff) || size < HEADER_BYTES {
-            return Err(damaged("is blank".into()));
+        if table.starts_with(&[0xff; HEADER_BYTES]) || size < HEADER_BYTES {
+            return Err(damaged("is blank"));
         }
-        let fixed_size = rows.iter().find(|row| row.name == "_size").map(|row| row.place.parse());
-        if rows.is_empty() || fixed_size.as_ref().is_some_and(|known| *known != Ok(size)) {
+        let version = format!("{format}.{content}");
+        let rows = Row::all_of(&format!("{prefix}{version}"));
+        let fixed_size = rows.iter().find(|row| row.name == "_size").map(|row| row.location);
+        if rows.is_empty() || fixed_size.is_some_and(|known| known.parse() != Ok(size)) {
             let cause = format!("{file} {version} of {size} bytes is a version not known here");
             return Err(GapKind::Unsupported.because(cause));
         }
-        let table = table.get(..size).ok_or_else(|| damaged(format!("{version} is cut short")))?;
+        let table = table.get(..size).ok_or_else(|| damaged(&format!("{version} is cut short")))?;
 
-        let mut layout = Self { version, size, fields: Vec::new(), evidence: Vec::new() };
-        layout.consult(table, Cell { offset: 0, width: HEADER_BYTES });
+        let mut layout = Self { version, size, fields: Vec::new(), signature: Vec::new() };
+        layout.add_to_signature(table, Cell { offset: 0, width: HEADER_BYTES });
         layout.add_fixed_fields(&rows);
-        match fixed_size {
-            Some(_) => layout.drop_unused_partitions(table),
-            None => layout.add_records(table, &rows).ok_or_else(|| {
-                damaged(format!("{} has records that do not add up to its size", layout.version))
-            })?,
+        if fixed_size.is_some() {
+            layout.drop_unused_partitions(table);
+        } else if layout.add_records(table, &rows).is_err() {
+            let how = format!("{} has records that do not add up to its size", layout.version);
+            return Err(damaged(&how));
         }
         Ok(layout)
     }
 
-    /// Whether `table` is whole and has this layout.
-    pub fn fits(&self, table: &[u8]) -> bool {
+    /// Whether `table` is complete and has this layout.
+    pub fn matches(&self, table: &[u8]) -> bool {
         table.len() >= self.size
-            && self.evidence.iter().all(|&(cell, held)| cell.bits(table) == Some(held))
+            && self.signature.iter().all(|&(cell, bits)| cell.bits(table) == Some(bits))
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
@@ -136,68 +122,88 @@ impl Layout {
         self.field(name)?.starts.first().copied()
     }
 
-    fn consult(&mut self, table: &[u8], cell: Cell) -> Option<u64> {
-        let held = cell.bits(table)?;
-        self.evidence.push((cell, held));
-        Some(held)
+    /// Returns the cell's content.
+    fn add_to_signature(&mut self, table: &[u8], cell: Cell) -> Option<u64> {
+        cell.bits(table).inspect(|&bits| self.signature.push((cell, bits)))
     }
 
+    /// The rows `xcp_stats[0].NAME`, `xcp_stats[1].NAME` and so on make one field, `NAME`.
     fn add_fixed_fields(&mut self, rows: &[Row]) {
-        for row in rows.iter().filter(|row| row.count > 0) {
-            let Ok(offset) = row.place.parse() else { continue };
+        for row in rows {
+            let Ok(offset) = row.location.parse() else { continue };
             let start = Cell { offset, width: row.width };
-            let in_slot = row.name.split_once("].").map(|(_, name)| name);
-            match self.fields.iter_mut().find(|field| Some(field.name) == in_slot) {
-                Some(field) => field.starts.push(start),
-                None => self.fields.extend(row.field(start, row.count, false).map(|field| Field {
-                    name: in_slot.unwrap_or(row.name),
-                    per_partition: in_slot.is_some(),
-                    ..field
-                })),
+            let Some(field) = row.field(start, row.count, false) else { continue };
+            match self.fields.iter_mut().find(|known| known.name == field.name) {
+                Some(known) => known.starts.push(start),
+                None => self.fields.push(field),
             }
         }
     }
 
     fn drop_unused_partitions(&mut self, table: &[u8]) {
-        let used = self.cell("num_partition").and_then(|cell| self.consult(table, cell));
-        for field in self.fields.iter_mut().filter(|field| field.per_partition) {
+        let used = self.cell("num_partition").and_then(|cell| self.add_to_signature(table, cell));
+        for field in self.fields.iter_mut().filter(|field| field.is_per_partition) {
             field.starts.truncate(used.map_or(usize::MAX, |used| used.max(1) as usize));
         }
     }
 
-    /// Walks a self-describing table. Its records are packed, with no alignment.
-    fn add_records(&mut self, table: &[u8], rows: &[Row]) -> Option<()> {
-        let count = self.cell("attr_count")?;
-        let mut offset = count.offset + count.width;
-        for _ in 0..self.consult(table, count)? {
-            let descriptor = self.consult(table, Cell { offset, width: DESCRIPTOR_BYTES })?;
-            let (count, id) = ((descriptor & 0x3ff) as usize, descriptor >> 10 & 0x3ff);
-            let kind = descriptor >> 20 & 0xf;
-            if kind > 7 {
+    /// Walks a self-describing table. Each record is a descriptor and its values, with no padding.
+    fn add_records(&mut self, table: &[u8], rows: &[Row]) -> Result<(), SizeMismatch> {
+        let record_count = self.cell("attr_count").ok_or(SizeMismatch)?;
+        let mut offset = record_count.offset + record_count.width;
+        for _ in 0..self.add_to_signature(table, record_count).ok_or(SizeMismatch)? {
+            let descriptor = Cell { offset, width: DESCRIPTOR_BYTES };
+            let descriptor = self.add_to_signature(table, descriptor).ok_or(SizeMismatch)?;
+            let count = (descriptor & 0x3ff) as usize;
+            let id = format!("id:{}", descriptor >> 10 & 0x3ff);
+            let record_type = descriptor >> 20 & 0xf;
+            if record_type > MAX_RECORD_TYPE {
                 // Its length is unknown, so nothing after it can be found.
-                return Some(());
+                return Ok(());
             }
-            let start = Cell { offset: offset + DESCRIPTOR_BYTES, width: 1 << (kind / 2) };
-            offset = Some(start.nth(count).offset).filter(|&end| end <= table.len())?;
-            let place = format!("id:{id}");
-            let row = rows.iter().find(|row| row.place == place && self.field(row.name).is_none());
-            self.fields.extend(row.and_then(|row| row.field(start, count, kind % 2 == 1)));
+            let start = Cell { offset: offset + DESCRIPTOR_BYTES, width: 1 << (record_type / 2) };
+            offset = start.element(count).offset;
+            let row = rows.iter().find(|row| row.location == id && self.field(row.name).is_none());
+            self.fields.extend(row.and_then(|row| row.field(start, count, record_type % 2 == 1)));
         }
-        (offset == table.len()).then_some(())
+        if offset == table.len() { Ok(()) } else { Err(SizeMismatch) }
     }
 }
 
+/// A line of `gpu_metrics_layouts.tsv`.
+struct Row {
+    name: &'static str,
+    /// An offset, or `id:N` in a self-describing table.
+    location: &'static str,
+    width: usize,
+    count: usize,
+    unit: &'static str,
+    note: &'static str,
+}
+
 impl Row {
-    fn field(&self, start: Cell, count: usize, signed: bool) -> Option<Field> {
+    fn all_of(version: &str) -> Vec<Self> {
+        let parse = |line: &'static str| {
+            let cells: Vec<_> = line.strip_prefix(version)?.split('\t').collect();
+            let ["", name, location, width, count, unit, note] = cells[..] else { return None };
+            let [width, count] = [width.parse().ok()?, count.parse().ok()?];
+            Some(Self { name, location, width, count, unit, note })
+        };
+        LAYOUTS.lines().filter_map(parse).collect()
+    }
+
+    /// `None` for padding, and for an empty array.
+    fn field(&self, start: Cell, count: usize, is_signed: bool) -> Option<Field> {
+        let name_in_partition = self.name.split_once("].").map(|(_, name)| name);
         let note = self.note.trim_start_matches("take width and count from the record");
         Some(Field {
-            name: self.name,
+            name: name_in_partition.unwrap_or(self.name),
             note: note.trim_start_matches([';', ' ', '-']),
-            scale: Scale::named(self.unit).filter(|_| count > 0)?,
-            signed,
+            scale: Scale::parse(self.unit).filter(|_| count > 0)?,
+            is_signed,
             count,
             starts: vec![start],
-            per_partition: false,
+            is_per_partition: name_in_partition.is_some(),
         })
     }
 }

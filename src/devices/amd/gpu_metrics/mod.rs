@@ -1,12 +1,17 @@
-//! The firmware's binary table of sensors, in every version, decoded from a table of layouts.
+//! Decodes `gpu_metrics`, the firmware's binary table of sensors, in all its versions.
+//!
+//! A [`MetricsFile`] keeps the latest reads of one table. Its layout says where each [`Field`]
+//! lies, and a [`FieldReader`] turns a field's bytes into values and rates.
 
 mod file;
 mod layout;
+mod reader;
 mod scale;
+mod tables;
 #[cfg(test)]
 mod tests;
-mod view;
 
-pub use file::MetricsFile;
-pub use layout::{Family, Layout};
-pub use view::{Elements, Scope, View};
+pub use self::file::MetricsFile;
+pub use self::layout::Field;
+pub use self::reader::{FieldReader, Instances, Scope};
+pub use self::tables::Tables;

@@ -8,23 +8,23 @@ pub struct Scale {
     multiplier: f64,
     /// Kept apart from the multiplier so that 775 mV comes out as exactly 0.775.
     divisor: f64,
-    pub is_cumulative: Option<Accumulates>,
+    pub accumulator: Option<Accumulator>,
 }
 
-/// What a running total adds up.
+/// What a field that is a running total adds up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Accumulates {
+pub enum Accumulator {
     /// An amount, whose rate is per second.
     Amount,
     /// A percentage, once every firmware tick.
     Percentage,
-    /// One for every firmware tick on which something held.
+    /// One for every firmware tick in which a condition held.
     Ticks,
 }
 
 impl Scale {
     /// `None` for padding.
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let (unit, multiplier, divisor) = match name {
             "pad" => return None,
             "C" => (Unit::Celsius, 1.0, 1.0),
@@ -50,12 +50,12 @@ impl Scale {
             "0.1GT/s" => (Unit::PerSecond, 1e8, 1.0),
             _ => (Unit::Count, 1.0, 1.0),
         };
-        let is_cumulative = match name {
-            "percent_acc" => Some(Accumulates::Percentage),
-            "ticks_acc" => Some(Accumulates::Ticks),
-            _ => (unit == Unit::Joules || name.ends_with("_acc")).then_some(Accumulates::Amount),
+        let accumulator = match name {
+            "percent_acc" => Some(Accumulator::Percentage),
+            "ticks_acc" => Some(Accumulator::Ticks),
+            _ => (unit == Unit::Joules || name.ends_with("_acc")).then_some(Accumulator::Amount),
         };
-        Some(Self { unit, multiplier, divisor, is_cumulative })
+        Some(Self { unit, multiplier, divisor, accumulator })
     }
 
     pub fn apply(self, raw: f64) -> f64 {

@@ -1,12 +1,14 @@
-//! Each block's busy share, from polling the GRBM status registers. It needs no ROCm.
+//! How busy each hardware block is, from polling the GRBM status registers. It needs no ROCm.
 
 mod ffi;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{io, thread};
+
+use parking_lot::Mutex;
 
 use super::{Gpu, is_among};
 use crate::devices::sleep::RuntimeStatus;
@@ -14,11 +16,13 @@ use crate::model::{AgentId, Catalogue, Gap, GapKind, Metric, Origin, Reading, Un
 use crate::sampler::{Report, Request, Selected, Source};
 
 const BLOCKS: &str = include_str!("../../../../assets/amd/grbm.tsv");
+/// Before gfx8 the registers have other offsets.
+const SUPPORTED_ARCHS: &str = "gfx8?? gfx9?? gfx10?? gfx11?? gfx12??";
 /// GRBM_STATUS and GRBM_STATUS2.
 const REGISTERS: [u32; 2] = [0x2004, 0x2002];
-/// Not a divisor of common frame times, so that it does not lock on to one phase of them.
-const POLL_PAUSE: Duration = Duration::from_micros(3700);
-const CAUTION: &str = "polling GRBM keeps the shaders powered, which raises the GPU's idle power";
+/// Not a divisor of common frame times, so that polls do not always hit one phase of a frame.
+const POLL_PERIOD: Duration = Duration::from_micros(3700);
+const COST_NOTE: &str = "polling GRBM keeps the shaders powered, which raises the GPU's idle power";
 
 pub struct Grbm {
     agent: AgentId,
@@ -28,96 +32,110 @@ pub struct Grbm {
     /// Each metric's register and bit.
     bits: Vec<(usize, usize)>,
     selected: Selected,
-    /// The polling thread ends when this is dropped.
+    /// Shared with the polling thread, which ends when this is dropped.
     polls: Result<Arc<Mutex<Polls>>, Gap>,
 }
 
+/// The polls since the last sample.
 #[derive(Default)]
 struct Polls {
     count: u32,
     /// How often each bit of each register was set.
-    set: [[u32; 32]; REGISTERS.len()],
+    busy: [[u32; 32]; REGISTERS.len()],
     failure: Option<Gap>,
 }
 
 impl Grbm {
-    /// `None` before gfx8, where the registers lie elsewhere.
     pub fn new(root: &Path, gpu: &Gpu, agent: AgentId) -> Option<Self> {
-        let arch =
-            gpu.arch().filter(|arch| is_among(arch, "gfx8?? gfx9?? gfx10?? gfx11?? gfx12??"))?;
-        let block = |line: &str| {
-            let [name, register, bit, globs, what] =
-                line.split('\t').collect::<Vec<_>>().try_into().ok()?;
-            let description =
-                format!("Share of polls that found {what} busy. On MI300, of the first XCC.");
-            let origin = Origin::Counter(Vec::new());
-            let metric = Metric::new(
-                &format!("grbm.{name}"),
-                Unit::Percent,
-                "GRBM polling",
-                &description,
-                origin,
-            );
-            is_among(&arch, globs)
-                .then_some((Arc::new(metric), (register.parse().ok()?, bit.parse().ok()?)))
-        };
-        let (metrics, bits) =
-            BLOCKS.lines().skip(1).filter_map(block).unzip::<_, (usize, usize), _, _>();
+        let arch = gpu.arch().filter(|arch| is_among(arch, SUPPORTED_ARCHS))?;
+        let (metrics, bits) = BLOCKS.lines().filter_map(|line| parse_block(line, &arch)).unzip();
+        let cost_note = Some(COST_NOTE.into());
         Some(Self {
             agent,
             render_node: root.join(format!("dev/dri/renderD{}", gpu.render_minor?)),
             status: RuntimeStatus::of(&gpu.directory),
-            catalogue: Arc::new(Catalogue {
-                metrics,
-                cost_note: Some(CAUTION.into()),
-                ..Catalogue::default()
-            }),
+            catalogue: Arc::new(Catalogue { metrics, cost_note, ..Catalogue::default() }),
             bits,
             selected: Selected::default(),
             polls: Err(Gap::no_window()),
         })
     }
 
-    fn start(&mut self) -> Result<Arc<Mutex<Polls>>, Gap> {
+    fn start_polling(&mut self) -> Result<Arc<Mutex<Polls>>, Gap> {
         self.status.check_awake()?;
-        let node = File::options().read(true).write(true).open(&self.render_node);
-        let node = node.map_err(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => {
+        let path = &self.render_node;
+        let node = File::options().read(true).write(true).open(path).map_err(|error| {
+            if error.kind() == io::ErrorKind::PermissionDenied {
                 GapKind::Denied.because("the render node needs the group `render`")
+            } else {
+                GapKind::Unsupported.because(format!("cannot open {}: {error}", path.display()))
             }
-            _ => GapKind::Unsupported
-                .because(format!("cannot open {}: {error}", self.render_node.display())),
         })?;
         let polls = Arc::default();
         let shared = Arc::downgrade(&polls);
-        let spawned =
-            thread::Builder::new().name("grbm".into()).spawn(move || poll(&node, &shared));
-        spawned.map(|_| polls).map_err(|error| GapKind::Error.because(error.to_string()))
+        let thread = thread::Builder::new().name("grbm".into()).spawn(move || poll(&node, &shared));
+        thread.map_err(|error| GapKind::Error.because(error.to_string()))?;
+        Ok(polls)
     }
+
+    fn take_polls(&mut self) -> Result<Polls, Gap> {
+        let polls = std::mem::take(&mut *self.polls.clone()?.lock());
+        if let Some(gap) = polls.failure {
+            self.polls = Err(gap.clone());
+            return Err(gap);
+        }
+        if polls.count == 0 {
+            return Err(GapKind::NotScheduled.because("no poll gave a value in this window"));
+        }
+        Ok(polls)
+    }
+}
+
+/// A line of `grbm.tsv`, if it applies to `arch`.
+fn parse_block(line: &str, arch: &str) -> Option<(Arc<Metric>, (usize, usize))> {
+    let [name, register, bit, archs, block] = Vec::from_iter(line.split('\t')).try_into().ok()?;
+    let position = (register.parse().ok()?, bit.parse().ok()?);
+    let name = format!("grbm.{name}");
+    let about = format!("Share of polls that found {block} busy. On MI300, of the first XCC.");
+    let origin = Origin::Counter(Vec::new());
+    let metric = Metric::new(&name, Unit::Percent, "GRBM polling", &about, origin);
+    is_among(arch, archs).then(|| (Arc::new(metric), position))
 }
 
 fn poll(node: &File, shared: &Weak<Mutex<Polls>>) {
     while shared.strong_count() > 0 {
         let values: io::Result<Vec<_>> =
-            REGISTERS.iter().map(|&at| ffi::read_register(node, at)).collect();
-        let Some(shared) = shared.upgrade() else { return };
-        let mut polls = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            REGISTERS.iter().map(|&register| ffi::read_register(node, register)).collect();
+        let Some(polls) = shared.upgrade() else { return };
         match values {
-            Ok(values) if values.contains(&u32::MAX) => {}
-            Ok(values) => {
-                polls.count += 1;
-                for (set, value) in polls.set.iter_mut().zip(values) {
-                    set.iter_mut().zip(0..).for_each(|(count, bit)| *count += value >> bit & 1);
-                }
-            }
+            Ok(values) => polls.lock().add(&values),
             Err(error) => {
                 let cause = format!("the driver refuses to read the GRBM registers: {error}");
-                return polls.failure = Some(GapKind::Unsupported.because(cause));
+                polls.lock().failure = Some(GapKind::Unsupported.because(cause));
+                return;
             }
         }
         drop(polls);
-        drop(shared);
-        thread::sleep(POLL_PAUSE);
+        thread::sleep(POLL_PERIOD);
+    }
+}
+
+impl Polls {
+    fn add(&mut self, values: &[u32]) {
+        // All ones is a failed read, not a GPU with every block busy.
+        if values.contains(&u32::MAX) {
+            return;
+        }
+        self.count += 1;
+        for (counts, value) in self.busy.iter_mut().zip(values) {
+            for (bit, count) in counts.iter_mut().enumerate() {
+                *count += value >> bit & 1;
+            }
+        }
+    }
+
+    fn percent_busy(&self, (register, bit): (usize, usize)) -> f64 {
+        100.0 * f64::from(self.busy[register][bit]) / f64::from(self.count)
     }
 }
 
@@ -127,24 +145,13 @@ impl Source for Grbm {
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
-        let window = self.polls.clone().and_then(|polls| {
-            let window = std::mem::take(&mut *polls.lock().unwrap_or_else(PoisonError::into_inner));
-            match (window.failure, window.count) {
-                (Some(gap), _) => Err(gap).inspect_err(|gap| self.polls = Err(gap.clone())),
-                (None, 0) => {
-                    Err(GapKind::NotScheduled.because("no poll gave a value in this window"))
-                }
-                (None, count) => Ok((window.set, f64::from(count))),
-            }
-        });
+        let polls = self.take_polls();
         self.adjust(request);
-        let read = |&at: &usize| {
-            let (register, bit) = self.bits[at];
-            let share =
-                window.as_ref().map(|(set, count)| 100.0 * f64::from(set[register][bit]) / count);
-            Reading::new(&self.catalogue.metrics[at], share.map_err(Gap::clone))
-        };
-        vec![Report::new(self.agent, self.selected.indices().iter().map(read).collect())]
+        let readings = self.selected.indices().iter().map(|&index| {
+            let percent = polls.as_ref().map(|polls| polls.percent_busy(self.bits[index]));
+            Reading::new(&self.catalogue.metrics[index], percent.map_err(Gap::clone))
+        });
+        vec![Report::new(self.agent, readings.collect())]
     }
 
     fn adjust(&mut self, request: &Request) {
@@ -152,7 +159,7 @@ impl Source for Grbm {
         if self.selected.indices().is_empty() || request.next_tick.is_none() {
             self.polls = Err(Gap::no_window());
         } else if self.polls.is_err() {
-            self.polls = self.start();
+            self.polls = self.start_polling();
         }
     }
 }

@@ -1,212 +1,179 @@
-//! The always-on sensors of one GPU and its partitions, from one read of `gpu_metrics`.
+//! The sensors of one GPU and its partitions, which need neither ROCm nor root.
+//!
+//! `sensors.toml` gives each sensor a [`Spec`] with one or more [`Method`]s of reading it. Each
+//! method that the hardware supports becomes a probe of a sysfs file or a `gpu_metrics` field, and
+//! a [`Sensor`] tries its probes in turn. [`AgentSensors`] reads the selected sensors of one agent.
 
+mod agent;
 mod ecc;
 mod hwmon;
-mod panel;
 mod probe;
 mod sensor;
 mod spec;
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use self::agent::AgentSensors;
 use self::ecc::Ecc;
 use self::hwmon::Hwmon;
-use self::panel::Panel;
-use self::probe::{Moment, Site};
+use self::probe::{Hardware, Tick};
 use self::sensor::Sensor;
-use self::spec::{Place, SPECS, Show, Spec};
-use super::discovery::Gpu;
-use super::gpu_metrics::{Family, Layout, MetricsFile, Scope};
+use self::spec::{Method, SPECS, Show, Spec};
+use super::Gpu;
+use super::gpu_metrics::{MetricsFile, Tables};
 use crate::devices::sleep::SleepGuard;
-use crate::model::{Agent, AgentId, Catalogue, GapKind, NoteKind, Reading, State};
-use crate::os::sysfs::Attribute;
+use crate::model::{Agent, AgentId, Catalogue, GapKind, NoteKind, Reading, State, portable};
 use crate::sampler::{Report, Request, Source};
 
 pub struct GpuSensors {
     gpu: Gpu,
     arch: Option<String>,
-    integrated: bool,
+    is_integrated: bool,
     /// The SMI event groups provide `xgmi.tx` on this chip.
     has_link_counters: bool,
     guard: SleepGuard,
     ecc: Ecc,
     /// The GPU's, then each partition's.
-    panels: Vec<Panel>,
-    /// In the order of the panels. A partition without its own table uses the GPU's.
-    tables: Vec<Option<MetricsFile>>,
-    /// What the panels were last fitted to.
-    fitted: Option<Fit>,
-}
-
-struct Fit {
-    was_awake: bool,
-    layouts: Vec<Option<Arc<Layout>>>,
+    agents: Vec<AgentSensors>,
+    /// Opened by the first sample, since `new` must not block.
+    tables: Option<Tables>,
+    has_been_awake: bool,
 }
 
 impl GpuSensors {
     pub fn new(gpu: Gpu, agents: &[Arc<Agent>], has_link_counters: bool) -> Self {
         let mut sensors = Self {
             arch: gpu.arch(),
-            integrated: agents[0].identity.integrated,
+            is_integrated: agents[0].identity.integrated,
             has_link_counters,
             guard: SleepGuard::new(&gpu.directory),
             ecc: Ecc::default(),
-            panels: Vec::new(),
-            tables: Vec::new(),
-            fitted: None,
+            agents: Vec::new(),
+            tables: None,
+            has_been_awake: false,
             gpu,
         };
-        for (nth, agent) in agents.iter().enumerate() {
-            let certain = sensors.specs(nth).filter(|(spec, _)| spec.show == Some(Show::Always));
-            let outlines = Catalogue::of_sensors(certain.map(|(spec, _)| Sensor::outline(spec)));
-            sensors.panels.push(Panel::new(agent.id, outlines));
+        // Until the hardware has been read, offer only the sensors that every chip shows.
+        for agent in agents {
+            let specs =
+                sensors.specs(agent.id, sensors.is_integrated).into_iter().map(|(spec, _)| spec);
+            let metrics = specs.filter(|spec| spec.show == Some(Show::Always)).map(Spec::metric);
+            let mut agent = AgentSensors::new(agent.id, Vec::new());
+            agent.catalogue = Catalogue::of_sensors(metrics);
+            sensors.agents.push(agent);
         }
         sensors
     }
 
-    /// The sensors that panel `nth` may have, each with the places to look for it.
-    fn specs(&self, nth: usize) -> impl Iterator<Item = (&'static Spec, &'static [Place])> + use<> {
-        let version = self.table(0).and_then(MetricsFile::layout).map(|layout| &layout.version);
-        let is_apu = self.integrated || version.is_some_and(|version| !version.starts_with("1."));
-        let left_to_counters = self.has_link_counters.then_some("xgmi.tx");
-        SPECS.iter().filter(move |spec| Some(&*spec.name) != left_to_counters).filter_map(
-            move |spec| {
-                let places = match nth {
-                    0 => spec.apu.as_ref().filter(|_| is_apu).unwrap_or(&spec.from),
-                    _ => spec.partition.as_ref()?,
-                };
-                Some((spec, &places[..]))
-            },
-        )
+    /// The sensors that `agent` may have, each with the methods that suit it.
+    fn specs(&self, agent: AgentId, is_apu: bool) -> Vec<(&'static Spec, &'static [Method])> {
+        let is_counted = |spec: &Spec| self.has_link_counters && spec.name == portable::XGMI_TX;
+        let specs = SPECS.iter().filter(|spec| !is_counted(spec)).filter_map(|spec| {
+            let methods = match &spec.apu {
+                _ if agent.parent().is_some() => spec.partition.as_ref()?,
+                Some(for_apu) if is_apu => for_apu,
+                _ => &spec.from,
+            };
+            Some((spec, methods.as_slice()))
+        });
+        specs.collect()
     }
 
-    fn table(&self, nth: usize) -> Option<&MetricsFile> {
-        self.tables.get(nth)?.as_ref()
-    }
-
-    fn find_tables(&mut self) {
-        let open = |path, family| Some(MetricsFile::new(Attribute::if_present(path)?, family));
-        let partitions = self.gpu.partitions().iter();
-        self.tables = vec![open(self.gpu.directory.join("gpu_metrics"), Family::Device)];
-        self.tables.extend(
-            partitions.map(|p| open(p.directory.join("xcp/xcp_metrics"), Family::Partition)),
-        );
-    }
-
-    fn refresh_tables(&mut self, now: Duration) {
-        let Some((parent, partitions)) = self.tables.split_first_mut() else { return };
-        parent.iter_mut().for_each(|table| table.refresh(now, None));
-        partitions.iter_mut().flatten().for_each(|table| table.refresh(now, parent.as_ref()));
-    }
-
-    fn layouts(&self) -> impl Iterator<Item = Option<&Arc<Layout>>> {
-        self.tables.iter().map(|table| table.as_ref()?.layout())
-    }
-
-    fn needs_fitting(&self, is_awake: bool) -> bool {
-        self.fitted.as_ref().is_none_or(|fit| {
-            let fitted = fit.layouts.iter().map(|layout| layout.as_ref().map(Arc::as_ptr));
-            (is_awake && !fit.was_awake) || fitted.ne(self.layouts().map(|l| l.map(Arc::as_ptr)))
-        })
-    }
-
-    /// Works out which sensors this chip has, and where.
-    fn fit_panels(&mut self, is_awake: bool) {
+    /// Works out which sensors each agent has, and how to read them.
+    fn find_sensors(&mut self, tables: &Tables, is_awake: bool) {
         let hwmon = self.gpu.hwmon.as_deref().filter(|_| is_awake).map(Hwmon::open);
         if is_awake && !self.ecc.is_present() {
             self.ecc = Ecc::open(&self.gpu.directory);
         }
-        for nth in 0..self.panels.len() {
-            let part = nth.checked_sub(1).map(|at| &self.gpu.partitions()[at]);
-            let source = table_for(&self.tables, nth);
-            let site = Site {
-                device: &self.gpu.directory,
+        let is_apu = self.is_integrated || tables.is_of_apu();
+        for index in 0..self.agents.len() {
+            let id = self.agents[index].id;
+            let partition = index.checked_sub(1).map(|at| &self.gpu.partitions()[at].node);
+            let (table, scope) = tables.of_agent(index);
+            let hardware = Hardware {
+                gpu: &self.gpu,
                 arch: self.arch.as_deref(),
-                table: self.table(source),
-                scope: part.filter(|_| source == 0).map_or(Scope::Whole, |part| Scope::Partition {
-                    index: part.index.into(),
-                    xccs: part.node.xcc_count(),
-                }),
+                table,
+                scope,
                 hwmon: hwmon.as_ref(),
-                top_clock: self
-                    .gpu
-                    .parts
-                    .first()
-                    .and_then(|part| part.node.property("max_engine_clk_fcompute")),
                 has_ecc: self.ecc.is_present(),
-                memory: part.map(|part| &part.node).or(self.gpu.whole()).and_then(|n| n.memory),
+                memory_bytes: partition.or(self.gpu.whole()).and_then(|node| node.memory_bytes),
             };
-            let named =
-                self.specs(nth).filter_map(|(spec, places)| Sensor::named(spec, places, &site));
-            let sensors = named.chain(Sensor::fields(&site)).collect();
-            self.panels[nth].install(sensors);
-        }
-        let layouts = self.layouts().map(Option::<&_>::cloned).collect();
-        self.fitted = Some(Fit { was_awake: is_awake, layouts });
-    }
-
-    /// Each MI200 die is a GPU of its own, and the first reports the power of both.
-    fn disown_secondary_power(&self, readings: &mut [Reading]) {
-        let is_power = |reading: &&mut Reading| reading.metric.name.starts_with("power.");
-        if self.arch.as_deref() == Some("gfx90a") {
-            for reading in readings.iter_mut().filter(is_power).filter(|r| r.value == Ok(0.0)) {
-                let cause = "this is the second die of its package; the first reports for both";
-                reading.value = Err(GapKind::Unsupported.because(cause));
+            let sensor = |(spec, methods)| Sensor::new(spec, methods, &hardware);
+            let mut sensors: Vec<_> =
+                self.specs(id, is_apu).into_iter().filter_map(sensor).collect();
+            if let Some(layout) = table.and_then(MetricsFile::layout) {
+                let sensor = |field| Sensor::of_field(field, &layout.version, &hardware);
+                sensors.extend(layout.fields.iter().filter_map(sensor));
             }
+            self.agents[index] = AgentSensors::new(id, sensors);
         }
     }
-}
-
-/// Which of `tables` panel `nth` reads: its own if that has ever decoded, else the GPU's.
-fn table_for(tables: &[Option<MetricsFile>], nth: usize) -> usize {
-    if tables[nth].as_ref().is_some_and(|table| table.layout().is_some()) { nth } else { 0 }
 }
 
 impl Source for GpuSensors {
-    fn catalogue(&self, agent: AgentId) -> Option<Arc<Catalogue>> {
-        self.panels.iter().find(|panel| panel.agent == agent).map(|panel| panel.catalogue.clone())
+    fn catalogue(&self, id: AgentId) -> Option<Arc<Catalogue>> {
+        self.agents.iter().find(|agent| agent.id == id).map(|agent| agent.catalogue.clone())
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
-        if self.tables.is_empty() {
-            self.find_tables();
-        }
-        let permit = self.guard.permit(request.at);
-        match permit {
-            Ok(()) => self.refresh_tables(request.at),
-            Err(_) => self.tables.iter_mut().flatten().for_each(MetricsFile::forget),
-        }
-        if self.needs_fitting(permit.is_ok()) {
-            self.fit_panels(permit.is_ok());
+        let is_first = self.tables.is_none();
+        let mut tables = self.tables.take().unwrap_or_else(|| Tables::open(&self.gpu));
+        let pause = self.guard.check_readable(request.at).err();
+        if pause.is_none() {
+            let has_new_layout = tables.refresh(request.at);
+            if has_new_layout || !self.has_been_awake {
+                tables.log_version(self.gpu.pci);
+                self.find_sensors(&tables, true);
+            }
+            self.has_been_awake = true;
+        } else {
+            tables.drop_baselines();
+            if is_first {
+                self.find_sensors(&tables, false);
+            }
         }
 
-        let mut reports = Vec::with_capacity(self.panels.len());
-        for (nth, panel) in self.panels.iter_mut().enumerate() {
-            let table = self.tables[table_for(&self.tables, nth)].as_ref();
-            let mut moment = Moment { now: request.at, table, ecc: &mut self.ecc };
-            let readings = panel.read(&request.selection, &mut moment, &permit);
-            reports.push(Report::new(panel.agent, readings));
+        let mut reports = Vec::with_capacity(self.agents.len());
+        for (index, agent) in self.agents.iter_mut().enumerate() {
+            let (table, _) = tables.of_agent(index);
+            let mut tick =
+                Tick { now: request.at, table, ecc: &mut self.ecc, pause: pause.as_ref() };
+            reports.push(Report::new(agent.id, agent.read(&request.selection, &mut tick)));
         }
-        self.disown_secondary_power(&mut reports[0].readings);
 
-        let busy = reports[0].readings.iter().find(|reading| reading.metric.name == "gpu.busy");
+        let whole = &mut reports[0];
+        if self.arch.as_deref() == Some("gfx90a") {
+            hide_power_of_second_die(&mut whole.readings);
+        }
+        let busy = whole.readings.iter().find(|reading| reading.metric.name == portable::GPU_BUSY);
         let busy = busy.and_then(Reading::measured);
-        let state = match &permit {
-            Err(gap) if gap.kind == GapKind::Asleep => State::Asleep,
+        if pause.is_none() {
+            self.guard.observe(request.at, busy.is_some_and(|percent| percent >= 1.0));
+            if let Some(fault) = tables.fault() {
+                whole.notes.push(NoteKind::Sensors.note(format!("{fault}; using sysfs and hwmon")));
+            }
+        }
+        let state = match pause {
+            Some(gap) if gap.kind == GapKind::Asleep => State::Asleep,
             _ if busy.is_none() && !self.gpu.directory.exists() => State::Gone,
             _ => State::Active,
         };
-        if permit.is_ok() {
-            self.guard.observe(request.at, busy.is_some_and(|percent| percent >= 1.0));
-            let fault = self.table(0).and_then(|table| table.latest().err()?.cause);
-            reports[0]
-                .notes
-                .extend(fault.map(|fault| {
-                    NoteKind::Sensors.note(format!("{fault}; using sysfs and hwmon"))
-                }));
+        for report in &mut reports {
+            report.state = state;
         }
-        reports.iter_mut().for_each(|report| report.state = state);
+        self.tables = Some(tables);
         reports
+    }
+}
+
+/// Each die of an MI200 is a GPU of its own. The first reports the power of both, and the second 0.
+fn hide_power_of_second_die(readings: &mut [Reading]) {
+    for reading in readings {
+        let is_power = matches!(&*reading.metric.name, portable::POWER_DRAW | portable::POWER_CAP);
+        if is_power && reading.value == Ok(0.0) {
+            let cause = "this is the second die of its package; the first reports for both";
+            reading.value = Err(GapKind::Unsupported.because(cause));
+        }
     }
 }

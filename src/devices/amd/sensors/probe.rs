@@ -1,186 +1,186 @@
-//! One place where a sensor's value may be found, resolved for one agent.
+//! Turns each [`Method`] of reading a sensor into a [`Probe`] of one agent's files and fields.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::ecc::Ecc;
 use super::hwmon::Hwmon;
-use super::spec::{Fact, Place};
-use crate::devices::amd::gpu_metrics::{Elements, MetricsFile, Scope, View};
+use super::spec::Method;
+use crate::devices::amd::Gpu;
+use crate::devices::amd::gpu_metrics::{FieldReader, Instances, MetricsFile, Scope};
 use crate::model::{Dimension, Gap, GapKind, Instance, Position};
 use crate::os::sysfs::Attribute;
 use crate::sampler::Paced;
 
 const HOTSPOT_FLAG: u64 = 1 << 36;
 /// RDNA 3 raises the hotspot flag at idle. No chip throttles for its hotspot below this.
-const COOLEST_THROTTLING_HOTSPOT: f64 = 90.0;
+const MIN_THROTTLING_CELSIUS: f64 = 90.0;
 
-pub enum Probe {
-    Field(View),
-    Rate(View),
-    Flags {
-        flags: View,
-        mask: u64,
-        hotspot: Option<View>,
-    },
-    Rising(Vec<View>),
-    Number {
-        file: Attribute,
-        divisor: f64,
-        value: Paced<f64>,
-    },
-    /// A file of text, in which `find` looks for a value.
-    Text {
-        file: Attribute,
-        find: fn(&str) -> Result<f64, Gap>,
-        value: Paced<f64>,
-    },
-    Ecc(&'static str),
-    Constant(f64),
-    Links([View; 3]),
-    States(View),
-    Product([View; 2]),
+/// A value that has no instances comes as one instance with no position.
+type Values = Result<Instances, Gap>;
+
+pub struct Probe {
+    pub read: Box<dyn FnMut(&mut Tick) -> Values + Send>,
+    /// It reads a field that this chip's firmware does not fill in.
+    pub is_blank: bool,
+    pub is_rate: bool,
+    /// Its dimension, and how many instances are present along it.
+    pub extent: Option<(Dimension, usize)>,
 }
 
-/// What an agent has, for resolving places.
-pub struct Site<'a> {
-    pub device: &'a Path,
+/// What all probes of an agent share in one sample.
+pub struct Tick<'a> {
+    pub now: Duration,
+    pub table: Option<&'a MetricsFile>,
+    pub ecc: &'a mut Ecc,
+    /// Why the GPU is being left alone, if it is. Only passive sensors are read then.
+    pub pause: Option<&'a Gap>,
+}
+
+/// What one agent has to read sensors from.
+pub struct Hardware<'a> {
+    pub gpu: &'a Gpu,
     pub arch: Option<&'a str>,
     pub table: Option<&'a MetricsFile>,
     pub scope: Scope,
     pub hwmon: Option<&'a Hwmon>,
     pub has_ecc: bool,
-    /// In MHz.
-    pub top_clock: Option<u64>,
-    pub memory: Option<u64>,
+    pub memory_bytes: Option<u64>,
 }
 
-/// What probes read from at one tick.
-pub struct Moment<'a> {
-    pub now: Duration,
-    pub table: Option<&'a MetricsFile>,
-    pub ecc: &'a mut Ecc,
-}
-
-impl Site<'_> {
-    pub fn view(&self, field: &str) -> Option<View> {
-        View::new(self.table?.layout()?.field(field)?, self.scope, self.arch)
+impl Hardware<'_> {
+    /// `None` if the agent lacks what `method` needs. Files are read at most once per `period`.
+    pub fn probe(&self, method: &Method, period: Duration) -> Option<Probe> {
+        let file = |name| Attribute::if_present(self.gpu.directory.join(name));
+        Some(match method {
+            Method::Field(name) => self.field_probe(name, FieldReader::values)?,
+            Method::Rate(name) => {
+                Probe { is_rate: true, ..self.field_probe(name, FieldReader::rates)? }
+            }
+            Method::States(name) => self.field_probe(name, link_states)?,
+            &Method::Flags([first, last]) => {
+                let mask = (first..=last).fold(0, |mask, bit| mask | 1 << bit);
+                let hotspot = self.field("temperature_hotspot");
+                self.field_probe("indep_throttle_status", move |flags, table| {
+                    single(is_throttled(flags.bits(table)? & mask, hotspot.as_ref(), table))
+                })?
+            }
+            Method::Product([a, b]) => {
+                let b = self.field(b)?;
+                self.field_probe(a, move |a, table| single(a.first(table)? * b.first(table)?))?
+            }
+            Method::Rising(names) => {
+                let fields: Vec<_> =
+                    names.iter().map(|name| self.field(name)).collect::<Option<_>>()?;
+                Probe::of_table(move |table| single(has_any_grown(&fields, table)?))
+            }
+            Method::Links([status, width, speed]) => {
+                let [status, width, speed] =
+                    [self.field(status)?, self.field(width)?, self.field(speed)?];
+                Probe::of_table(move |table| {
+                    let up = status.values(table)?.iter().filter(|at| at.value == Ok(1.0)).count();
+                    single(up as f64 * width.first(table)? * speed.first(table)?)
+                })
+            }
+            Method::File(name) => Probe::of_file(file(name)?, period, read_number),
+            Method::Hwmon(pattern) => {
+                let (file, divisor) = self.hwmon?.file(pattern)?;
+                Probe::of_file(file, period, move |file| Ok(read_number(file)? / divisor))
+            }
+            Method::Level(name) => Probe::of_text(file(name)?, period, current_level),
+            Method::Transfers(name) => Probe::of_text(file(name)?, period, transfer_rate),
+            Method::Ecc(_) if !self.has_ecc => return None,
+            &Method::Ecc(kind) => Probe::new(move |tick| single(tick.ecc.count(kind, tick.now)?)),
+            Method::KfdMemory => Probe::constant(self.memory_bytes? as f64),
+            Method::KfdTopClock => {
+                let megahertz = self.gpu.first_node()?.property("max_engine_clk_fcompute");
+                Probe::constant(megahertz.filter(|&megahertz| megahertz > 0)? as f64 * 1e6)
+            }
+        })
     }
 
-    /// `None` if this agent has no such place.
-    pub fn probe(&self, place: &'static Place) -> Option<Probe> {
-        let file = |name| Attribute::if_present(self.device.join(name));
-        let number = |(file, divisor)| Probe::Number { file, divisor, value: Paced::default() };
-        let text = |file, find| Probe::Text { file, find, value: Paced::default() };
-        Some(match place {
-            Place::Field(field) => Probe::Field(self.view(field)?),
-            Place::Rate(field) => Probe::Rate(self.view(field)?),
-            Place::Flags([first, last]) => Probe::Flags {
-                flags: self.view("indep_throttle_status")?,
-                mask: (*first..=*last).fold(0, |mask, bit| mask | 1 << bit),
-                hotspot: self.view("temperature_hotspot"),
-            },
-            Place::Rising(fields) => {
-                Probe::Rising(fields.iter().map(|field| self.view(field)).collect::<Option<_>>()?)
-            }
-            Place::File(name) => number((file(name)?, 1.0)),
-            Place::Hwmon(pattern) => number(self.hwmon?.file(pattern)?),
-            Place::Level(name) => text(file(name)?, current_level),
-            Place::Transfers(name) => text(file(name)?, transfer_rate),
-            Place::States(field) => Probe::States(self.view(field)?),
-            Place::Product([a, b]) => Probe::Product([self.view(a)?, self.view(b)?]),
-            Place::Ecc(key) => self.has_ecc.then_some(Probe::Ecc(key))?,
-            Place::Links([status, width, speed]) => {
-                Probe::Links([self.view(status)?, self.view(width)?, self.view(speed)?])
-            }
-            Place::Topology(Fact::TopClock) => {
-                Probe::Constant(self.top_clock.filter(|&mhz| mhz > 0)? as f64 * 1e6)
-            }
-            Place::Topology(Fact::Memory) => Probe::Constant(self.memory? as f64),
+    pub fn field_probe(
+        &self,
+        name: &str,
+        read: impl Fn(&FieldReader, &MetricsFile) -> Values + Send + 'static,
+    ) -> Option<Probe> {
+        let field = self.field(name)?;
+        let present = field.values(self.table?).ok().map(|instances| instances.len());
+        Some(Probe {
+            is_blank: present.is_none(),
+            extent: field.dimension.zip(present),
+            ..Probe::of_table(move |table| read(&field, table))
         })
+    }
+
+    fn field(&self, name: &str) -> Option<FieldReader> {
+        FieldReader::new(self.table?.layout()?.field(name)?, self.scope, self.arch)
     }
 }
 
 impl Probe {
-    /// A single value comes as one instance with no position. Files are read once per `pace`.
-    pub fn read(&mut self, moment: &mut Moment, pace: Duration) -> Result<Elements, Gap> {
-        let table = moment.table.ok_or(GapKind::Unsupported);
-        let value = match self {
-            Self::Field(view) => return view.values(table?),
-            Self::Rate(view) => return view.rates(table?),
-            Self::Flags { flags, mask, hotspot } => {
-                let mut set = flags.bits(table?)? & *mask;
-                if set & HOTSPOT_FLAG != 0 && is_cool(hotspot.as_ref(), table?) {
-                    set &= !HOTSPOT_FLAG;
-                }
-                f64::from(set != 0)
-            }
-            Self::Rising(views) => {
-                let table = table?;
-                let any = |any: bool, view: &View| view.grew(table).map(|grew| any | grew);
-                f64::from(views.iter().try_fold(false, any)?)
-            }
-            Self::Number { file, divisor, value } => {
-                value.get(moment.now, pace, || match file.integer()? {
-                    0xffff_ffff => Err(file.fault("holds all ones")),
-                    number => Ok(number as f64 / *divisor),
-                })?
-            }
-            Self::Text { file, find, value } => {
-                value.get(moment.now, pace, || file.parse(|text| Some(find(text)))?)?
-            }
-            Self::States(view) => {
-                let mut states = view.values(table?)?;
-                // 2 is the firmware's word for unknown.
-                states.retain(|link| matches!(link.value, Ok(0.0 | 1.0)));
-                return Some(states)
-                    .filter(|known| !known.is_empty())
-                    .ok_or(GapKind::Unsupported.into());
-            }
-            Self::Product([a, b]) => a.values(table?)?[0].value? * b.values(table?)?[0].value?,
-            Self::Ecc(key) => moment.ecc.count(key, moment.now)?,
-            Self::Constant(value) => *value,
-            Self::Links([status, width, speed]) => {
-                let up = status.values(table?)?.iter().filter(|link| link.value == Ok(1.0)).count();
-                up as f64 * width.values(table?)?[0].value? * speed.values(table?)?[0].value?
-            }
-        };
-        Ok([Instance { at: Position::default(), value: Ok(value) }].into())
+    fn new(read: impl FnMut(&mut Tick) -> Values + Send + 'static) -> Self {
+        Self { read: Box::new(read), is_blank: false, is_rate: false, extent: None }
     }
 
-    /// Whether the chip fills it in, as far as can be told without asking the hardware again.
-    pub fn is_filled(&self, table: Option<&MetricsFile>) -> bool {
-        match self {
-            Self::Field(view)
-            | Self::Rate(view)
-            | Self::States(view)
-            | Self::Product([view, _])
-            | Self::Flags { flags: view, .. } => {
-                table.is_some_and(|table| view.values(table).is_ok())
-            }
-            _ => true,
-        }
+    fn constant(value: f64) -> Self {
+        Self::new(move |_| single(value))
     }
 
-    /// Its dimension and how many instances are present along it.
-    pub fn extent(&self, table: Option<&MetricsFile>) -> Option<(Dimension, usize)> {
-        let (Self::Field(view) | Self::Rate(view) | Self::States(view)) = self else { return None };
-        Some((view.dimension?, view.values(table?).ok()?.len()))
+    fn of_table(read: impl Fn(&MetricsFile) -> Values + Send + 'static) -> Self {
+        Self::new(move |tick| read(tick.table.ok_or(GapKind::Unsupported)?))
+    }
+
+    fn of_file(
+        mut file: Attribute,
+        period: Duration,
+        read: impl Fn(&mut Attribute) -> Result<f64, Gap> + Send + 'static,
+    ) -> Self {
+        let mut cache = Paced::default();
+        Self::new(move |tick| single(cache.get(tick.now, period, || read(&mut file))?))
+    }
+
+    fn of_text(file: Attribute, period: Duration, parse: fn(&str) -> Result<f64, Gap>) -> Self {
+        Self::of_file(file, period, move |file| file.parse(|text| Some(parse(text)))?)
     }
 }
 
-fn is_cool(hotspot: Option<&View>, table: &MetricsFile) -> bool {
-    let temperature = hotspot.and_then(|view| view.values(table).ok()?.first()?.value.ok());
-    temperature.is_some_and(|celsius| celsius < COOLEST_THROTTLING_HOTSPOT)
+fn single(value: impl Into<f64>) -> Values {
+    Ok([Instance { at: Position::default(), value: Ok(value.into()) }].into())
 }
 
-/// The clock, in hertz, on the starred line of lines like `1: 800Mhz *`.
+fn read_number(file: &mut Attribute) -> Result<f64, Gap> {
+    match file.integer()? {
+        0xffff_ffff => Err(file.fault("holds all ones")),
+        number => Ok(number as f64),
+    }
+}
+
+/// Leaves out the links whose state the firmware gives as 2, for unknown.
+fn link_states(status: &FieldReader, table: &MetricsFile) -> Values {
+    let mut states = status.values(table)?;
+    states.retain(|link| matches!(link.value, Ok(0.0 | 1.0)));
+    if states.is_empty() { Err(GapKind::Unsupported.into()) } else { Ok(states) }
+}
+
+fn is_throttled(flags: u64, hotspot: Option<&FieldReader>, table: &MetricsFile) -> bool {
+    let celsius = || hotspot?.first(table).ok();
+    match flags {
+        HOTSPOT_FLAG => celsius().is_none_or(|celsius| celsius >= MIN_THROTTLING_CELSIUS),
+        _ => flags != 0,
+    }
+}
+
+fn has_any_grown(fields: &[FieldReader], table: &MetricsFile) -> Result<bool, Gap> {
+    fields.iter().try_fold(false, |any, field| Ok(any | field.has_grown(table)?))
+}
+
+/// The clock, in hertz, on the starred line among lines like `1: 800Mhz *`.
 fn current_level(text: &str) -> Result<f64, Gap> {
     let starred = text.lines().find(|line| line.trim_end().ends_with('*')).map(str::to_lowercase);
     let megahertz = starred
-        .and_then(|line| line.split_once(':')?.1.split_once("mhz")?.0.trim().parse::<u32>().ok());
-    let unmarked = || GapKind::Unsupported.because("the driver marks no current level");
-    Ok(f64::from(megahertz.ok_or_else(unmarked)?) * 1e6)
+        .and_then(|line| line.split_once(':')?.1.split_once("mhz")?.0.trim().parse::<u32>().ok())
+        .ok_or_else(|| GapKind::Unsupported.because("the driver marks no current level"))?;
+    Ok(f64::from(megahertz) * 1e6)
 }
 
 /// Transfers per second, from `16.0 GT/s PCIe`. A link that is down reads `Unknown`.

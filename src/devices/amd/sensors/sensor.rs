@@ -1,173 +1,144 @@
-//! One named sensor on one agent: the first of its probes that has a believable value.
+//! One sensor of one agent. Its value comes from the first probe that gives a plausible one.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::probe::{Moment, Probe, Site};
-use super::spec::{Place, Show, Spec};
-use crate::model::{Fold, Gap, GapKind, Instance, Metric, Origin, Position, Reading, Unit};
+use super::probe::{Hardware, Probe, Tick};
+use super::spec::{Method, Show, Spec};
+use crate::devices::amd::gpu_metrics::{Field, FieldReader};
+use crate::model::{Gap, GapKind, Instance, Metric, Origin, Position, Reading, Unit, portable};
 use crate::sampler::{FIRMWARE_PERIOD, SLOW_PERIOD};
 
 pub struct Sensor {
     pub metric: Arc<Metric>,
+    /// The name of the sensor that is its ceiling.
     pub limit: Option<&'static str>,
-    pub harmless: bool,
+    /// Reading it neither wakes the GPU nor keeps it awake.
+    is_passive: bool,
     probes: Vec<Probe>,
     instance_probes: Vec<Probe>,
-    pace: Duration,
-    /// The table would have it, so a fault in the table is why it is missing.
-    relies_on_table: bool,
+    /// If the table is unreadable, that is the likely reason for a missing value.
+    needs_table: bool,
 }
 
 impl Sensor {
-    /// Its metric before anything is known about the chip.
-    pub fn outline(spec: &Spec) -> Metric {
-        let metric =
-            Metric::new(&spec.name, spec.unit, &spec.block, &spec.description, Origin::Sensor);
-        let fold = spec.fold.unwrap_or(fold_for(spec.unit));
-        Metric {
-            default: spec.show.is_some(),
-            fold,
-            is_flag: crate::model::portable::metric(&spec.name).is_flag,
-            is_cumulative: spec.is_cumulative,
-            is_throughput: spec.is_throughput,
-            ..metric
-        }
-    }
-
-    /// `None` for a sensor that the chip lacks and that need not be shown.
-    pub fn named(spec: &'static Spec, places: &'static [Place], site: &Site) -> Option<Self> {
-        let resolve = |places: &'static [Place]| -> Vec<_> {
-            places.iter().filter_map(|place| site.probe(place)).collect()
-        };
-        let (probes, instance_probes) = (resolve(places), resolve(&spec.instances));
-        if spec.show != Some(Show::Always) && !probes.iter().any(|p| p.is_filled(site.table)) {
+    /// `None` if the chip lacks it, unless it is always shown.
+    pub fn new(spec: &'static Spec, methods: &[Method], hardware: &Hardware) -> Option<Self> {
+        let period = if spec.slow { SLOW_PERIOD } else { FIRMWARE_PERIOD };
+        let probe = |method| hardware.probe(method, period);
+        let probes: Vec<_> = methods.iter().filter_map(probe).collect();
+        if spec.show != Some(Show::Always) && probes.iter().all(|probe| probe.is_blank) {
             return None;
         }
-        let extent = instance_probes.iter().chain(&probes).find_map(|p| p.extent(site.table));
+        let instance_probes: Vec<_> = spec.instances.iter().filter_map(probe).collect();
+        let extent = instance_probes.iter().chain(&probes).find_map(|probe| probe.extent);
         Some(Self {
-            metric: Arc::new(Metric { dimensions: Vec::from_iter(extent), ..Self::outline(spec) }),
+            metric: Arc::new(Metric { dimensions: Vec::from_iter(extent), ..spec.metric() }),
             limit: spec.limit.as_deref(),
-            harmless: spec.harmless,
+            is_passive: spec.passive,
             probes,
             instance_probes,
-            pace: if spec.slow { SLOW_PERIOD } else { FIRMWARE_PERIOD },
-            relies_on_table: places.iter().any(Place::is_in_table),
+            needs_table: methods.iter().any(Method::needs_table),
         })
     }
 
-    /// Every field of the agent's table, each under its own name. Accumulators stay totals.
-    pub fn fields(site: &Site) -> Vec<Self> {
-        let Some(layout) = site.table.and_then(|table| table.layout()) else { return Vec::new() };
-        let sensors = layout.fields.iter().filter_map(|field| {
-            let view = site.view(field.name)?;
-            let (unit, is_cumulative, probe) =
-                (view.unit(), view.is_cumulative(), Probe::Field(view));
-            let colon = if field.note.is_empty() { "" } else { ": " };
-            let description = format!("A field of table {}{colon}{}.", layout.version, field.note);
-            let name = format!("gpu_metrics.{}", field.name);
-            let metric = Metric {
-                dimensions: Vec::from_iter(probe.extent(site.table)),
-                fold: fold_for(unit),
-                is_cumulative,
-                ..Metric::new(&name, unit, "gpu_metrics", &description, Origin::Sensor)
-            };
-            Some(Self {
-                metric: Arc::new(metric),
-                limit: None,
-                harmless: false,
-                probes: vec![probe],
-                instance_probes: Vec::new(),
-                pace: FIRMWARE_PERIOD,
-                relies_on_table: true,
-            })
-        });
-        sensors.collect()
-    }
-
-    pub fn read(&mut self, moment: &mut Moment) -> Reading {
-        let (mut value, mut instances) =
-            first_value(&self.metric, &mut self.probes, moment, self.pace);
-        if value.is_ok() && instances.is_empty() && !self.instance_probes.is_empty() {
-            (_, instances) =
-                first_value(&self.metric, &mut self.instance_probes, moment, self.pace);
-        }
-        if let Err(gap) = &mut value
-            && gap.kind == GapKind::Unsupported
-            && let Some(Err(fault)) =
-                moment.table.filter(|_| self.relies_on_table).map(|t| t.latest())
-        {
-            *gap = fault;
-        }
-        Reading { instances, ..Reading::new(&self.metric, value) }
-    }
-
-    /// Just the figure, for use as another sensor's limit.
-    pub fn value(&mut self, moment: &mut Moment) -> Option<f64> {
-        first_value(&self.metric, &mut self.probes, moment, self.pace).0.ok()
-    }
-}
-
-fn first_value(
-    metric: &Metric,
-    probes: &mut [Probe],
-    moment: &mut Moment,
-    pace: Duration,
-) -> (Result<f64, Gap>, Vec<Instance>) {
-    let mut failure = None;
-    let count = probes.len();
-    for (nth, probe) in probes.iter_mut().enumerate() {
-        let mut elements = match probe.read(moment, pace) {
-            Ok(elements) => elements,
-            Err(gap) => {
-                failure =
-                    failure.or((gap != GapKind::Unsupported.into()).then(|| (gap, Vec::new())));
-                continue;
-            }
+    /// A field of the table as `gpu_metrics.NAME`. An accumulator gives its total, not its rate.
+    pub fn of_field(field: &Field, table_version: &str, hardware: &Hardware) -> Option<Self> {
+        let probe = hardware.field_probe(field.name, FieldReader::values)?;
+        let name = format!("gpu_metrics.{}", field.name);
+        let description = match field.note {
+            "" => format!("A field of table {table_version}."),
+            note => format!("A field of table {table_version}: {note}."),
         };
-        let value = folded(metric, &mut elements);
-        let instances =
-            if elements[0].at == Position::default() { Vec::new() } else { elements.into_vec() };
-        match value {
-            // Firmware that does not fill an accumulator leaves it standing, so a gauge knows better.
-            Ok(0.0) if matches!(probe, Probe::Rate(_)) && nth + 1 < count => {}
-            Ok(value) => return (Ok(value), instances),
-            Err(gap) => failure = failure.or(Some((gap, instances))),
-        }
+        let metric = Metric {
+            dimensions: Vec::from_iter(probe.extent),
+            fold: portable::sensor_fold(field.scale.unit),
+            is_cumulative: field.scale.accumulator.is_some(),
+            ..Metric::new(&name, field.scale.unit, "gpu_metrics", &description, Origin::Sensor)
+        };
+        Some(Self {
+            metric: Arc::new(metric),
+            limit: None,
+            is_passive: false,
+            probes: vec![probe],
+            instance_probes: Vec::new(),
+            needs_table: true,
+        })
     }
-    let (gap, instances) = failure.unwrap_or_else(|| (GapKind::Unsupported.into(), Vec::new()));
-    (Err(gap), instances)
+
+    pub fn read(&mut self, tick: &mut Tick) -> Reading {
+        if let Some(gap) = tick.pause.filter(|_| !self.is_passive) {
+            return Reading::new(&self.metric, Err(gap.clone()));
+        }
+        let mut reading = try_probes(&self.metric, &mut self.probes, tick);
+        match &reading.value {
+            Ok(_) if reading.instances.is_empty() && !self.instance_probes.is_empty() => {
+                reading.instances =
+                    try_probes(&self.metric, &mut self.instance_probes, tick).instances;
+            }
+            Err(gap) if gap.kind == GapKind::Unsupported && self.needs_table => {
+                if let Some(Err(fault)) = tick.table.map(|table| table.latest()) {
+                    reading.value = Err(fault);
+                }
+            }
+            _ => {}
+        }
+        reading
+    }
+
+    pub fn read_as_limit(&mut self, tick: &mut Tick) -> Option<f64> {
+        try_probes(&self.metric, &mut self.probes, tick).measured().filter(|&limit| limit > 0.0)
+    }
 }
 
-/// Marks the instances that cannot be true, and combines them if none is missing.
-fn folded(metric: &Metric, instances: &mut [Instance]) -> Result<f64, Gap> {
+/// The first plausible reading, or else the first failure that has a reason.
+fn try_probes(metric: &Arc<Metric>, probes: &mut [Probe], tick: &mut Tick) -> Reading {
+    let mut failure = None;
+    let mut probes = probes.iter_mut().peekable();
+    while let Some(probe) = probes.next() {
+        let reading = match (probe.read)(tick) {
+            Ok(mut instances) => {
+                let mut reading = Reading::new(metric, combine(metric, &mut instances));
+                if instances[0].at != Position::default() {
+                    reading.instances = instances.into_vec();
+                }
+                reading
+            }
+            Err(gap) if gap == GapKind::Unsupported.into() => continue,
+            Err(gap) => Reading::new(metric, Err(gap)),
+        };
+        match reading.value {
+            // Some firmware never advances an accumulator, so let the next probe confirm a zero.
+            Ok(0.0) if probe.is_rate && probes.peek().is_some() => {}
+            Ok(_) => return reading,
+            Err(_) => failure = failure.or(Some(reading)),
+        }
+    }
+    failure.unwrap_or_else(|| Reading::new(metric, Err(GapKind::Unsupported.into())))
+}
+
+/// Turns implausible instances into gaps, and combines the instances if none is a gap.
+fn combine(metric: &Metric, instances: &mut [Instance]) -> Result<f64, Gap> {
     let mut fault = None;
     for instance in &mut *instances {
-        match instance.value {
-            Ok(value) if is_possible(value, metric.unit) => {}
+        fault = Some(match instance.value {
+            Ok(value) if is_plausible(value, metric.unit) => continue,
             Ok(value) => {
                 instance.value = Err(GapKind::Error);
-                fault = Some(
-                    GapKind::Error.because(format!("the driver reports an impossible {value}")),
-                );
+                GapKind::Error.because(format!("the driver reports an impossible {value}"))
             }
-            Err(GapKind::Reset) => {
-                fault = Some(GapKind::Reset.because("the firmware's total fell or leapt"));
-            }
-            Err(kind) => fault = Some(kind.into()),
-        }
+            Err(GapKind::Reset) => GapKind::Reset.because("the firmware's total fell or jumped"),
+            Err(kind) => kind.into(),
+        });
     }
-    match (fault, &*instances) {
-        (Some(gap), _) => Err(gap),
-        (None, [only]) => Ok(only.value?),
-        (None, all) => {
-            Ok(metric.fold.apply(all.iter().flat_map(|i| i.value)).ok_or(GapKind::Unsupported)?)
-        }
+    if let Some(gap) = fault {
+        return Err(gap);
     }
+    let values = instances.iter().flat_map(|instance| instance.value);
+    Ok(metric.fold.apply(values).ok_or(GapKind::Unsupported)?)
 }
 
 /// A GPU that has dropped off the bus reads as 511 °C, 65535 rpm and the like.
-fn is_possible(value: f64, unit: Unit) -> bool {
+fn is_plausible(value: f64, unit: Unit) -> bool {
     let range = match unit {
         Unit::Percent => 0.0..=100.0,
         Unit::Celsius => -200.0..=250.0,
@@ -178,12 +149,4 @@ fn is_possible(value: f64, unit: Unit) -> bool {
         _ => 0.0..=f64::MAX,
     };
     range.contains(&value)
-}
-
-fn fold_for(unit: Unit) -> Fold {
-    match unit {
-        Unit::Percent => Fold::Mean,
-        Unit::Celsius | Unit::Hertz | Unit::Count => Fold::Max,
-        _ => Fold::Sum,
-    }
 }

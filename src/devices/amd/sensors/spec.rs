@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::model::{Fold, Unit};
+use crate::model::{Metric, portable};
 
 pub static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
     #[derive(Deserialize)]
@@ -15,78 +15,64 @@ pub static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
     toml::from_str::<File>(text).expect("the built-in sensors are valid").sensor
 });
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Spec {
     pub name: String,
-    pub unit: Unit,
-    pub block: String,
-    pub description: String,
-    pub from: Vec<Place>,
-    pub apu: Option<Vec<Place>>,
-    pub partition: Option<Vec<Place>>,
-    #[serde(default)]
-    pub instances: Vec<Place>,
+    pub from: Vec<Method>,
+    pub apu: Option<Vec<Method>>,
+    pub partition: Option<Vec<Method>>,
+    pub instances: Vec<Method>,
     pub limit: Option<String>,
     pub show: Option<Show>,
-    #[serde(default)]
     pub slow: bool,
-    #[serde(default)]
-    pub harmless: bool,
-    #[serde(default)]
-    #[serde(rename = "accumulates")]
-    pub is_cumulative: bool,
-    #[serde(default)]
-    #[serde(rename = "flows")]
-    pub is_throughput: bool,
-    pub fold: Option<Fold>,
+    pub passive: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Show {
     Always,
     Default,
 }
 
-#[derive(Debug, Deserialize)]
+/// One way to read a sensor.
+#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Place {
+pub enum Method {
     Field(String),
     Rate(String),
     Flags([u32; 2]),
     Rising(Vec<String>),
+    Product([String; 2]),
+    States(String),
+    Links([String; 3]),
     File(String),
     Hwmon(String),
     Level(String),
-    Ecc(String),
-    Topology(Fact),
-    /// The capacity of all links that are up, from the fields of their status, width and speed.
-    Links([String; 3]),
-    /// The state of each link, from the field of their status.
-    States(String),
-    Product([String; 2]),
-    /// A file like `16.0 GT/s PCIe`.
     Transfers(String),
+    Ecc(EccKind),
+    KfdMemory,
+    KfdTopClock,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fact {
-    Memory,
-    TopClock,
+pub enum EccKind {
+    Corrected,
+    Uncorrected,
+    Deferred,
 }
 
-impl Place {
-    pub fn is_in_table(&self) -> bool {
-        matches!(
-            self,
-            Self::Field(_)
-                | Self::Rate(_)
-                | Self::Flags(_)
-                | Self::Rising(_)
-                | Self::States(_)
-                | Self::Product(_)
-        )
+impl Spec {
+    pub fn metric(&self) -> Metric {
+        Metric { default: self.show.is_some(), ..portable::metric(&self.name) }
+    }
+}
+
+impl Method {
+    pub fn needs_table(&self) -> bool {
+        use Method::*;
+        matches!(self, Field(_) | Rate(_) | Flags(_) | Rising(_) | Product(_) | States(_))
     }
 }

@@ -1,4 +1,4 @@
-//! The links of the simulated node: every GPU has one to each other.
+//! The links of the simulated node: each GPU has one to every other.
 
 use std::ops::Range;
 
@@ -9,8 +9,8 @@ use crate::model::{Peer, Topology};
 
 /// Port 0 is not a link to a peer.
 pub const PORTS: Range<usize> = 1..BUSES.len();
-/// In the story of faults, the link between these fails now and then.
-const FLAKY: [usize; 2] = [0, 5];
+/// In the faults scenario, the link between these GPUs fails now and then.
+const FLAKY_LINK: [usize; 2] = [0, 5];
 
 impl Workload {
     fn peer(self, port: usize) -> usize {
@@ -29,35 +29,23 @@ impl Workload {
     }
 
     pub fn is_link_up(self, port: usize, time: f64) -> bool {
-        let is_flaky = FLAKY.contains(&self.gpu) && FLAKY.contains(&self.peer(port));
+        let is_flaky = FLAKY_LINK.contains(&self.gpu) && FLAKY_LINK.contains(&self.peer(port));
         !(self.scenario == Scenario::Faults && is_flaky && (6.0..26.0).contains(&(time % 45.0)))
     }
 
     /// How much of the GPU's link load goes through `port`.
     pub fn link_weight(self, port: usize, time: f64) -> f64 {
         let peer = self.peer(port);
+        let is_within = |job: &[usize]| job.contains(&self.gpu) && job.contains(&peer);
         let pattern = match self.scenario {
             _ if !self.is_link_up(port, time) => 0.0,
             // Neighbours in the ring carry the most.
             Scenario::Training => 1.0 - 0.12 * (port.min(BUSES.len() - port) - 1) as f64,
             // One model is split over four GPUs, and another over two.
-            Scenario::Inference => {
-                f64::from(self.gpu.max(peer) < 4 || self.gpu + peer == 9 && self.gpu.min(peer) == 4)
-            }
-            Scenario::Partitions => 0.0,
-            Scenario::Faults => {
-                if [self.gpu, peer].iter().all(|gpu| [0, 3, 5].contains(gpu)) {
-                    9.0
-                } else {
-                    0.0
-                }
-            }
+            Scenario::Inference if is_within(&[0, 1, 2, 3]) || is_within(&[4, 5]) => 1.0,
+            Scenario::Faults if is_within(&[0, 3, 5]) => 9.0,
+            _ => 0.0,
         };
         pattern * (0.92 + 0.08 * self.random((self.gpu + peer) as u64, 2))
-    }
-
-    /// One GPU's PCIe link has trained badly, and sends much again.
-    pub fn has_poor_slot(self) -> bool {
-        (self.scenario, self.gpu) == (Scenario::Faults, 7)
     }
 }

@@ -1,0 +1,99 @@
+//! Starts NVML and lists its GPUs.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use nvml_wrapper::enum_wrappers::device::Clock;
+use nvml_wrapper::{Device, Nvml};
+
+use super::failure::Failure;
+use super::processes::Activity;
+use super::{gpm, links};
+use crate::model::display::printable;
+use crate::model::{Gap, Identity, PciAddress, Peer, Vendor};
+
+/// Never shut down, since a thread may be stuck in a call.
+static NVML: LazyLock<Result<Nvml, Failure>> = LazyLock::new(|| {
+    let nvml = Nvml::init().inspect_err(|error| tracing::info!(%error, "NVML did not start"))?;
+    tracing::info!(driver = nvml.sys_driver_version().ok(), "started NVML");
+    Ok(nvml)
+});
+
+pub fn nvml() -> Result<&'static Nvml, Gap> {
+    NVML.as_ref().map_err(|failure| failure.clone().into())
+}
+
+#[derive(Clone)]
+pub struct Gpu {
+    pub identity: Identity,
+    /// The PCI device's directory in sysfs.
+    pub directory: PathBuf,
+    pub handle: Result<Arc<Device<'static>>, Failure>,
+    /// In bytes per second.
+    pub memory_peak: Option<f64>,
+    pub link_peers: Vec<Peer>,
+    pub activity: Arc<Activity>,
+}
+
+impl Gpu {
+    /// Without a handle, only its address is known.
+    pub fn new(root: &Path, pci: PciAddress, handle: Result<Device<'static>, Failure>) -> Self {
+        let device = handle.as_ref().ok();
+        let name = device.and_then(|device| device.name().ok());
+        let uuid = device.and_then(|device| device.uuid().ok());
+        let capability = device.and_then(|device| device.cuda_compute_capability().ok());
+        Self {
+            identity: Identity {
+                name: printable(name.as_deref().unwrap_or("NVIDIA GPU")).into(),
+                vendor: Some(Vendor::Nvidia),
+                arch: capability.map(|version| format!("sm_{}{}", version.major, version.minor)),
+                pci: Some(pci),
+                uuid: uuid.map(|uuid| printable(&uuid).into()),
+                ..Identity::default()
+            },
+            directory: device_directory(root, pci),
+            memory_peak: device.and_then(memory_peak),
+            link_peers: device.map(links::peers).unwrap_or_default(),
+            handle: handle.map(Arc::new),
+            activity: Arc::default(),
+        }
+    }
+
+    pub fn check_gpm(&self) -> Result<(), Gap> {
+        gpm::check_support(&*self.handle.clone()?)
+    }
+}
+
+/// Data moves on both edges of the clock.
+fn memory_peak(device: &Device) -> Option<f64> {
+    let bytes = f64::from(device.memory_bus_width().ok()?) / 8.0;
+    Some(bytes * f64::from(device.max_clock_info(Clock::Memory).ok()?) * 2e6)
+}
+
+pub fn device_directory(root: &Path, pci: PciAddress) -> PathBuf {
+    root.join(format!("sys/bus/pci/devices/{pci}"))
+}
+
+/// In order of address. `bound` are the devices that sysfs shows as bound to the driver.
+pub fn list_gpus(root: &Path, bound: &[PciAddress]) -> Result<Vec<Gpu>, Failure> {
+    let nvml = NVML.as_ref().map_err(Failure::clone)?;
+    let mut gpus = BTreeMap::new();
+    let mut failure = None;
+    for index in 0..nvml.device_count()? {
+        match nvml.device_by_index(index).and_then(|handle| Ok((handle.pci_info()?, handle))) {
+            Ok((info, handle)) => {
+                let Ok(pci) = info.bus_id.parse() else { continue };
+                gpus.insert(pci, Gpu::new(root, pci, Ok(handle)));
+            }
+            Err(error) => failure = Some(Failure::from(error)),
+        }
+    }
+    // A GPU that fails is still listed. If none failed, the missing ones are hidden on purpose.
+    if let Some(failure) = failure {
+        for &pci in bound {
+            gpus.entry(pci).or_insert_with(|| Gpu::new(root, pci, Err(failure.clone())));
+        }
+    }
+    Ok(gpus.into_values().collect())
+}

@@ -1,0 +1,180 @@
+//! How each sensor of an NVIDIA GPU is read. `assets/metrics.toml` declares its unit and meaning.
+
+use nvml_wrapper::Device;
+use nvml_wrapper::bitmasks::device::ThrottleReasons as Reasons;
+use nvml_wrapper::enum_wrappers::device::{
+    Clock, EccCounter, MemoryError, TemperatureSensor, TemperatureThreshold,
+};
+use nvml_wrapper::enums::device::SampleValue;
+use nvml_wrapper::enums::gpm::GpmMetricId as Id;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::structs::device::FieldId;
+
+use crate::model::Metric;
+use crate::model::portable::{self, *};
+
+// NVML's field ids. Newer drivers give the second speed in place of the first, both in MB/s.
+const FIELD_MEMORY_TEMPERATURE: u32 = 82;
+const FIELD_NVLINK_COMMON_SPEED: u32 = 90;
+const FIELD_NVLINK_PORT_SPEED: u32 = 164;
+const FIELD_NVLINK_COUNT: u32 = 91;
+
+type Query = fn(&Device) -> Result<f64, NvmlError>;
+
+pub struct Spec {
+    name: &'static str,
+    /// Replaces the portable description.
+    description: Option<&'static str>,
+    pub method: Method,
+    pub limit: Option<Query>,
+    /// It seldom changes, or is costly to read.
+    pub is_slow: bool,
+}
+
+pub enum Method {
+    Nvml(Query),
+    /// The largest of these percentages.
+    GpmShare(&'static [Id]),
+    /// The total, and the metric of port 0 if each port has one.
+    GpmTraffic(Id, Option<Id>),
+    LinkStates,
+    /// Every frame has this sensor, but NVIDIA's GPUs do not.
+    Unsupported,
+}
+
+impl Spec {
+    const fn new(name: &'static str, method: Method) -> Self {
+        Self { name, description: None, method, limit: None, is_slow: false }
+    }
+
+    const fn nvml(name: &'static str, query: Query) -> Self {
+        Self::new(name, Method::Nvml(query))
+    }
+
+    const fn describe(self, description: &'static str) -> Self {
+        Self { description: Some(description), ..self }
+    }
+
+    const fn limit(self, query: Query) -> Self {
+        Self { limit: Some(query), ..self }
+    }
+
+    const fn slow(self) -> Self {
+        Self { is_slow: true, ..self }
+    }
+
+    pub fn uses_gpm(&self) -> bool {
+        matches!(self.method, Method::GpmShare(_) | Method::GpmTraffic(..))
+    }
+
+    pub fn metric(&self) -> Metric {
+        let mut metric = portable::metric(self.name);
+        metric.default = self.name != MEM_ACTIVE;
+        // A sensor that is never measured has no total.
+        metric.is_throughput &= !matches!(self.method, Method::Unsupported);
+        if let Some(description) = self.description {
+            metric.description = description.into();
+        }
+        metric
+    }
+}
+
+#[rustfmt::skip]
+pub static SPECS: &[Spec] = &[
+    Spec::nvml(GPU_BUSY, |gpu| Ok(gpu.utilization_rates()?.gpu.into())),
+    Spec::new(CU_BUSY, Method::GpmShare(&[Id::SmUtil])).describe("Share of SMs that hold a warp."),
+    Spec::new(OCCUPANCY, Method::GpmShare(&[Id::SmOccupancy])).describe("Resident warps as a share of the most that fit."),
+    Spec::new(MATRIX_BUSY, Method::GpmShare(&[Id::AnyTensorUtil])).describe("Use of the tensor cores."),
+    Spec::new(VECTOR_BUSY, Method::GpmShare(&[Id::Fp64Util, Id::Fp32Util, Id::Fp16Util, Id::IntegerUtil]))
+        .describe("Use of the busiest of the FP64, FP32, FP16 and integer pipes."),
+    Spec::new(MEM_BUSY, Method::GpmShare(&[Id::DramBwUtil])).describe("Share of peak memory bandwidth."),
+    Spec::nvml(MEM_ACTIVE, |gpu| Ok(gpu.utilization_rates()?.memory.into())),
+    Spec::nvml(VRAM_USED, |gpu| Ok(gpu.memory_info()?.used as f64)).limit(vram_total),
+    Spec::nvml(VRAM_TOTAL, vram_total).slow(),
+    Spec::new(GTT_USED, Method::Unsupported),
+    Spec::new(GTT_TOTAL, Method::Unsupported),
+    Spec::nvml(POWER_DRAW, |gpu| Ok(f64::from(gpu.power_usage()?) / 1e3)).limit(power_cap)
+        .describe("Board power; from Ampere on, the mean of the last second."),
+    Spec::nvml(POWER_CAP, power_cap).slow(),
+    Spec::nvml(TEMP_EDGE, |gpu| Ok(gpu.temperature(TemperatureSensor::Gpu)?.into()))
+        .limit(|gpu| Ok(gpu.temperature_threshold(TemperatureThreshold::Slowdown)?.into()))
+        .describe("Temperature of the die, as nvidia-smi shows it."),
+    Spec::new(TEMP_JUNCTION, Method::Unsupported),
+    Spec::nvml(TEMP_MEMORY, |gpu| positive(field(gpu, FIELD_MEMORY_TEMPERATURE)?)),
+    Spec::nvml(FAN_SPEED, fan_speed),
+    Spec::nvml(CLOCK_GFX, |gpu| Ok(f64::from(gpu.clock_info(Clock::SM)?) * 1e6))
+        .limit(|gpu| Ok(f64::from(gpu.max_clock_info(Clock::SM)?) * 1e6)),
+    Spec::nvml(CLOCK_MEMORY, |gpu| Ok(f64::from(gpu.clock_info(Clock::Memory)?) * 1e6)),
+    Spec::new(NVLINK_TX, Method::GpmTraffic(Id::NvlinkTotalTxPerSec, Some(Id::NvlinkL0TxPerSec))).limit(nvlink_peak),
+    Spec::new(NVLINK_RX, Method::GpmTraffic(Id::NvlinkTotalRxPerSec, Some(Id::NvlinkL0RxPerSec))).limit(nvlink_peak),
+    Spec::new(NVLINK_UP, Method::LinkStates),
+    Spec::nvml(NVLINK_LINK_PEAK, nvlink_speed).slow(),
+    Spec::new(PCIE_TX, Method::GpmTraffic(Id::PcieTxPerSec, None)).limit(pcie_peak),
+    Spec::new(PCIE_RX, Method::GpmTraffic(Id::PcieRxPerSec, None)).limit(pcie_peak),
+    Spec::nvml(PCIE_WIDTH, |gpu| Ok(gpu.current_pcie_link_width()?.into())).limit(|gpu| Ok(gpu.max_pcie_link_width()?.into())),
+    Spec::nvml(PCIE_SPEED, |gpu| transfer_rate(gpu.current_pcie_link_gen()?)).limit(|gpu| transfer_rate(gpu.max_pcie_link_gen()?)),
+    Spec::nvml(PCIE_REPLAYS, |gpu| Ok(gpu.pcie_replay_counter()?.into())).slow(),
+    Spec::new(XGMI_TX, Method::Unsupported),
+    Spec::new(XGMI_RX, Method::Unsupported),
+    Spec::nvml(THROTTLED_POWER, |gpu| throttled(gpu, Reasons::SW_POWER_CAP | Reasons::HW_POWER_BRAKE_SLOWDOWN)),
+    Spec::nvml(THROTTLED_THERMAL, |gpu| throttled(gpu, Reasons::SW_THERMAL_SLOWDOWN | Reasons::HW_THERMAL_SLOWDOWN)),
+    Spec::nvml(ECC_CORRECTED, |gpu| Ok(gpu.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile)? as f64)).slow(),
+    Spec::nvml(ECC_UNCORRECTED, |gpu| Ok(gpu.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile)? as f64)).slow(),
+];
+
+fn vram_total(gpu: &Device) -> Result<f64, NvmlError> {
+    Ok(gpu.memory_info()?.total as f64)
+}
+
+fn power_cap(gpu: &Device) -> Result<f64, NvmlError> {
+    Ok(f64::from(gpu.enforced_power_limit()?) / 1e3)
+}
+
+fn nvlink_peak(gpu: &Device) -> Result<f64, NvmlError> {
+    Ok(field(gpu, FIELD_NVLINK_COUNT)? * nvlink_speed(gpu)?)
+}
+
+fn nvlink_speed(gpu: &Device) -> Result<f64, NvmlError> {
+    let speed =
+        field(gpu, FIELD_NVLINK_COMMON_SPEED).or_else(|_| field(gpu, FIELD_NVLINK_PORT_SPEED));
+    positive(speed? * 1e6)
+}
+
+/// A lane of PCIe 3 carries about 985 MB/s, and each later generation doubles that.
+fn pcie_peak(gpu: &Device) -> Result<f64, NvmlError> {
+    let doublings = gpu.max_pcie_link_gen()?.checked_sub(3).ok_or(NvmlError::NotSupported)?;
+    Ok(f64::from(gpu.current_pcie_link_width()?) * 985e6 * f64::from(doublings).exp2())
+}
+
+/// For a field that reads 0 on a card that lacks it.
+fn positive(value: f64) -> Result<f64, NvmlError> {
+    if value > 0.0 { Ok(value) } else { Err(NvmlError::NotSupported) }
+}
+
+/// Transfers per second on one lane of this generation of PCIe.
+fn transfer_rate(generation: u32) -> Result<f64, NvmlError> {
+    let rates = [2.5e9, 5e9, 8e9, 16e9, 32e9, 64e9, 128e9];
+    rates.get((generation as usize).wrapping_sub(1)).copied().ok_or(NvmlError::NotSupported)
+}
+
+fn fan_speed(gpu: &Device) -> Result<f64, NvmlError> {
+    match gpu.fan_speed_rpm(0) {
+        // A card without fans has no fan 0.
+        Err(NvmlError::InvalidArg) => Err(NvmlError::NotSupported),
+        speed => speed.map(f64::from),
+    }
+}
+
+fn throttled(gpu: &Device, reasons: Reasons) -> Result<f64, NvmlError> {
+    Ok(gpu.current_throttle_reasons()?.intersects(reasons).into())
+}
+
+fn field(gpu: &Device, id: u32) -> Result<f64, NvmlError> {
+    let sample = gpu.field_values_for(&[FieldId(id)])?.pop().ok_or(NvmlError::NotSupported)?;
+    Ok(match sample?.value? {
+        SampleValue::F64(value) => value,
+        SampleValue::U32(value) => value.into(),
+        SampleValue::U64(value) => value as f64,
+        SampleValue::I64(value) => value as f64,
+    })
+}
