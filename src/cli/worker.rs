@@ -1,18 +1,18 @@
-//! The hidden command that runs one vendor's library for a parent process.
+//! The hidden command that runs one service for a parent process.
 
-use crate::devices::amd::{self, hsa, rocprofiler, xgmi};
+use crate::devices::amd::{events, hsa, rocprofiler, xgmi};
 use crate::devices::nvidia::cupti;
-use crate::model::{Error, GapKind};
-use crate::sampler::worker;
+use crate::model::Error;
+use crate::sampler::worker::{serve, serve_counters};
 
 pub fn run(service: &str, arguments: &[String]) -> Result<(), Error> {
-    let load = || match service {
-        xgmi::WORKER => xgmi::load_library(),
-        hsa::WORKER => hsa::load(arguments),
-        cupti::WORKER => cupti::load(),
-        amd::EVENT_WORKER => amd::load_event_stream(arguments),
-        rocprofiler::WORKER => rocprofiler::load_sdk(arguments),
-        _ => Err(GapKind::Unsupported.because("the worker knows no such library")),
+    let served = match service {
+        rocprofiler::SERVICE => serve_counters(|| rocprofiler::load(arguments)),
+        xgmi::SERVICE => serve_counters(xgmi::load),
+        cupti::SERVICE => serve_counters(cupti::load),
+        hsa::SERVICE => serve(|| hsa::load(arguments)),
+        events::SERVICE => serve(|| events::load(arguments)),
+        _ => Err(std::io::Error::other(format!("there is no service '{service}'"))),
     };
-    worker::serve(load).map_err(|error| Error::io("serve as a worker", error))
+    served.map_err(|error| Error::io("serve as a worker", error))
 }

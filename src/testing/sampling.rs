@@ -35,23 +35,25 @@ pub fn sampler_tick(root: &Path, interval: Duration) -> impl FnMut() -> usize + 
         Sampler::open(vec![Box::new(amd(root))], settings).expect("the tree can be scanned");
     let running = sampler.start(Run::Live, move |frame| drop(sender.send(frame)));
     move || {
-        let _keep_running = &running;
+        // The closure must own the sampler, which stops when it is dropped.
+        let _sampler = &running;
         frames.recv().map_or(0, |frame| frame.agents.len())
     }
 }
 
-/// Each call is the census of the next second, and counts the processes on GPUs.
+/// Each call scans the processes a second after the last, and counts those on GPUs.
 pub fn census(root: &Path) -> impl FnMut() -> usize + use<> {
-    let (mut provider, mut seconds) = (amd(root), 0..);
-    let mut census = provider.process_scanner().expect("AMD has a census");
+    let mut provider = amd(root);
+    let mut scanner = provider.process_scanner().expect("AMD has a process scanner");
     provider.scan();
+    let mut seconds = 0..;
     move || {
-        let seats = census.scan(Duration::from_secs(seconds.next().unwrap_or(0)));
-        seats.iter().map(|(_, processes)| processes.list.len()).sum()
+        let by_gpu = scanner.scan(Duration::from_secs(seconds.next().unwrap_or(0)));
+        by_gpu.iter().map(|(_, processes)| processes.list.len()).sum()
     }
 }
 
-/// Each call differences and derives one pass on `gpus` MI300X, and counts its raw instances.
+/// Each call turns one pass on each of `gpus` MI300X into readings, and counts their instances.
 pub fn counter_pass(gpus: u32) -> impl FnMut() -> usize {
     const METRICS: &str = "cu.busy occupancy matrix.busy vector.busy scalar.busy lanes.active mem.read \
         mem.unit_busy SQ_WAVES SQ_INSTS SQ_BUSY_CU_CYCLES SQ_WAVE_CYCLES SQ_VALU_MFMA_BUSY_CYCLES \
@@ -77,12 +79,7 @@ pub fn counter_pass(gpus: u32) -> impl FnMut() -> usize {
     let mut meters: Vec<_> = (0..gpus).map(meter).collect();
     let selection =
         Selection::new(false, Some(METRICS.split_whitespace().map(Pattern::new).collect()));
-    let mut request = Request {
-        at: Duration::ZERO,
-        next_tick: None,
-        selection: Arc::new(selection),
-        totals: None,
-    };
+    let mut request = Request { selection: Arc::new(selection), ..Request::default() };
     move || {
         request.at += Duration::from_secs(1);
         request.next_tick = Some(request.at + Duration::from_secs(1));
@@ -102,10 +99,8 @@ struct Rising {
 
 impl Counters for Rising {
     fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap> {
-        self.positions = set
-            .iter()
-            .map(|&at| Position::grid(&self.catalogue.metrics[at].dimensions).into())
-            .collect();
+        let grid = |&index: &MetricIndex| Position::grid(&self.catalogue.metrics[index].dimensions);
+        self.positions = set.iter().map(grid).map(Arc::from).collect();
         Ok(())
     }
 

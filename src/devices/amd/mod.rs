@@ -1,10 +1,10 @@
-//! AMD GPUs, as far as the kernel shows them without ROCm or root.
+//! AMD GPUs: what the kernel shows without ROCm or root, and on request counters through ROCm.
 
 mod chips;
 mod clients;
 mod discovery;
 pub mod doctor;
-mod events;
+pub mod events;
 mod gpu_metrics;
 mod grbm;
 pub mod hsa;
@@ -19,18 +19,18 @@ mod topology;
 pub mod xgmi;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use self::chips::is_among;
 use self::clients::{Clients, Place, places};
 pub use self::discovery::{Gpu, find_gpus};
 #[cfg(any(test, feature = "internals"))]
 pub use self::events::EventLines;
-use self::events::Listener;
-pub use self::events::{WORKER as EVENT_WORKER, load as load_event_stream};
+use self::events::{DriverEvents, EventWorker};
 use self::grbm::Grbm;
 use self::inventory::{Entry, Inventory};
 pub use self::kfd::{check_device_file, runtime_failure};
-use self::rocprofiler::Fleet;
+use self::rocprofiler::SharedWorker;
 use self::sensors::GpuSensors;
 use self::xgmi::Smi;
 use crate::sampler::{Device, Latest, ProcessScanner, Provider, Source, fingerprint};
@@ -39,30 +39,37 @@ pub struct AmdProvider {
     root: PathBuf,
     inventory: Inventory,
     smi: Smi,
-    fleet: Fleet,
-    listener: Listener,
+    counter_worker: Arc<SharedWorker>,
+    event_worker: EventWorker,
     places: Latest<Place>,
 }
 
 impl AmdProvider {
     pub fn new(root: PathBuf, smi: Smi) -> Self {
-        let (listener, places) = (Listener::new(&root), Latest::default());
-        Self { root, inventory: Inventory::default(), smi, fleet: Fleet::new(), listener, places }
+        Self {
+            inventory: Inventory::default(),
+            smi,
+            counter_worker: SharedWorker::new(),
+            event_worker: events::worker(&root),
+            places: Latest::default(),
+            root,
+        }
     }
 
     fn device(&self, Entry { gpu, identities, topology }: Entry) -> Device {
         let links = self.smi.links_of(&self.root, &gpu);
-        let has_table = gpu.directory.join("gpu_metrics").exists();
-        let (root, fleet, listener) =
-            (self.root.clone(), self.fleet.clone(), self.listener.clone());
+        let has_gpu_metrics = gpu.directory.join("gpu_metrics").exists();
+        let root = self.root.clone();
+        let counter_worker = self.counter_worker.clone();
+        let event_worker = self.event_worker.clone();
         Device {
             identities,
-            fingerprint: fingerprint((&gpu, has_table, links.is_some())),
+            fingerprint: fingerprint((&gpu, has_gpu_metrics, links.is_some())),
             topology: Some(topology),
             open: Box::new(move |agents, watched| {
                 let grbm = Grbm::new(&root, &gpu, agents[0].id);
-                let counters = fleet.sources(&gpu, watched);
-                let events = listener.source(&gpu, watched);
+                let counters = counter_worker.sources(&gpu, watched);
+                let events = DriverEvents::new(event_worker, &gpu, watched);
                 let sensors = GpuSensors::new(gpu, agents, links.is_some());
                 let mut sources: Vec<Box<dyn Source>> = vec![Box::new(sensors)];
                 sources.extend(links.map(|links| links.into_source(agents[0].id)));

@@ -1,13 +1,19 @@
-//! Where ROCm is installed.
+//! Where ROCm is installed, and how it names GPUs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::model::{Gap, GapKind};
-use crate::os::library::{Loaded, Visibility, load_first};
+use crate::model::{Gap, GapKind, PciAddress};
+use crate::os::library::{Library, Symbols, candidates};
 use crate::os::privilege::chosen_path;
+use crate::sampler::worker::Target;
 
-/// Where ROCm's libraries may be, best first. The empty path stands for the system loader's own.
+/// KFD, and so ROCm, puts a partition's number in the function bits of its GPU's address.
+pub fn kfd_address(Target { pci, partition }: Target) -> PciAddress {
+    PciAddress { location: pci.location | u16::from(partition), ..pci }
+}
+
+/// Where ROCm's libraries may be, best first. The empty path stands for the system's loader.
 pub fn rocm_directories() -> Vec<PathBuf> {
     let entries = fs::read_dir("/opt").into_iter().flatten().flatten().map(|entry| entry.path());
     let mut installed: Vec<_> =
@@ -25,10 +31,9 @@ fn rocm_version(root: &Path) -> Option<Vec<u32>> {
     Some(version.split('.').map_while(|part| part.parse().ok()).collect())
 }
 
-pub fn load_hsa_runtime(directories: &[PathBuf]) -> Result<Loaded, Gap> {
-    let names = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
-    load_first(directories, &names, Visibility::Global).map_err(|complaint| {
-        let cause = complaint.unwrap_or("libhsa-runtime64 was not found".into());
-        GapKind::Unsupported.because(format!("{cause}; install ROCm, or set ROCM_PATH"))
-    })
+pub fn load_hsa_runtime(directories: &[PathBuf]) -> Result<Library, Gap> {
+    let paths = candidates(directories, &["libhsa-runtime64.so.1", "libhsa-runtime64.so"]);
+    let not_found = GapKind::Unsupported.because("libhsa-runtime64 was not found");
+    let not_found = not_found.with_fix("install ROCm, or set ROCM_PATH");
+    Library::load_first(paths, Symbols::Global, not_found)
 }

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use super::hsa::{CodeObject, Dispatcher, Kernel, WORK_ITEMS};
-use crate::model::{AgentFrame, Check, Error, Frame, GapKind, Status};
+use super::hsa::{CodeObject, Dispatcher, WORK_ITEMS};
+use crate::model::portable::{GPU_BUSY, MEM_READ, MEM_WRITE};
+use crate::model::{AgentFrame, Check, Error, Frame, InputError, Status};
 use crate::sampler::worker::Target;
 
-const BUSY_PERCENT: f64 = 5.0;
-const COPY: &str = "copy";
+const MIN_BUSY_PERCENT: f64 = 5.0;
+const WAVES: &str = "SQ_WAVES";
+const COPY_KERNEL: &str = "copy";
 const COPIED_BYTES: f64 = 8.0 * WORK_ITEMS as f64;
 /// Some of what was written may still be in L2, and code and arguments are read too.
 const BYTE_BOUNDS: [f64; 2] = [0.85 * COPIED_BYTES, 1.05 * COPIED_BYTES];
@@ -20,88 +22,67 @@ pub struct OwnKernel {
 
 impl OwnKernel {
     /// Refuses, before anything reaches a GPU, a file or kernel that would not run on one of them.
-    pub fn check(&self, survey: &Frame) -> Result<(), String> {
+    pub fn check(&self, survey: &Frame) -> Result<(), InputError> {
         if !self.source.is_dir() {
             CodeObject::read(&self.source)?.kernel(&self.name)?;
         }
-        let mut architectures = survey.gpus().filter_map(|gpu| gpu.agent.identity.arch.as_deref());
-        architectures.try_for_each(|arch| kernel(Some(self), &self.name, arch).map(drop))
+        for arch in survey.gpus().filter_map(|gpu| gpu.agent.identity.arch.as_deref()) {
+            CodeObject::find(&self.source, arch)?.kernel(&self.name)?.workgroup_size()?;
+        }
+        Ok(())
     }
 }
 
-fn kernel(own: Option<&OwnKernel>, name: &str, arch: &str) -> Result<Kernel, String> {
-    let kernel = CodeObject::find(own.map(|own| &*own.source), arch)?.kernel(name)?.clone();
-    kernel.workgroup().map(|_| kernel)
-}
-
+/// `count` gives the totals of some metrics over some work, which says whether it succeeded.
 pub fn examine(
     agent: &AgentFrame,
-    own: Option<&OwnKernel>,
+    user_kernel: Option<&OwnKernel>,
     force: bool,
     count: impl Fn(&[&str], &mut dyn FnMut() -> bool) -> Result<AgentFrame, Error>,
 ) -> Result<Vec<Check>, Error> {
-    let skipped = |reason: String| Check::new("counters", Status::Skipped, reason);
+    let skipped = |reason: &str| Check::new("counters", Status::Skipped, reason);
     let identity = &agent.agent.identity;
     let (Some(pci), Some(hip_index), Some(arch)) =
         (identity.pci, identity.hip_index, &identity.arch)
     else {
-        return Ok(vec![skipped("KFD does not list this GPU, so ROCm cannot use it".into())]);
+        return Ok(vec![skipped("KFD does not list this GPU, so ROCm cannot use it")]);
     };
-    if let Some(percent) =
-        agent.value("gpu.busy").filter(|&percent| percent >= BUSY_PERCENT && !force)
-    {
+    if !force && let Some(percent @ MIN_BUSY_PERCENT..) = agent.value(GPU_BUSY) {
         let reason = format!("the GPU is {percent:.0}% busy, and that work would be counted too");
-        return Ok(vec![skipped(reason).with_fix("wait until it is idle, or use --force")]);
+        return Ok(vec![skipped(&reason).with_fix("wait until it is idle, or use --force")]);
     }
     let target = Target { pci, partition: identity.partition.unwrap_or(0) };
+    let source = user_kernel.map(|kernel| kernel.source.as_path());
     let mut checks = Vec::new();
-    for name in own.map_or(vec![COPY, "arithmetic"], |own| vec![&own.name]) {
-        let prepared = kernel(own, name, arch)
-            .map_err(|cause| GapKind::Unsupported.because(cause))
-            .and_then(|kernel| {
-                Ok((
-                    Dispatcher::prepare(
-                        target,
-                        hip_index,
-                        arch,
-                        own.map(|own| &*own.source),
-                        name,
-                    )?,
-                    kernel,
-                ))
-            });
-        let (dispatcher, kernel) = match prepared {
-            Ok(prepared) => prepared,
+    for name in user_kernel.map_or(vec![COPY_KERNEL, "arithmetic"], |kernel| vec![&kernel.name]) {
+        let dispatcher = match Dispatcher::prepare(target, hip_index, arch, source, name) {
+            Ok(dispatcher) => dispatcher,
             Err(gap) => {
-                return Ok(checks
-                    .into_iter()
-                    .chain([Check::skipped_or_failed("counters", &gap)])
-                    .collect());
+                checks.push(Check::skipped_or_failed("counters", &gap));
+                break;
             }
         };
-        let is_copy = own.is_none() && name == COPY;
-        let metrics: &[_] =
-            if is_copy { &["SQ_WAVES", "mem.read", "mem.write"] } else { &["SQ_WAVES"] };
+        let is_copy = user_kernel.is_none() && name == COPY_KERNEL;
+        let metrics: &[_] = if is_copy { &[WAVES, MEM_READ, MEM_WRITE] } else { &[WAVES] };
         let mut outcome = Ok(());
         let totals = count(metrics, &mut || {
             outcome = dispatcher.dispatch();
             outcome.is_ok()
         })?;
-        if let Err(gap) =
-            outcome.and_then(|()| if is_copy { dispatcher.verify_copy() } else { Ok(()) })
-        {
+        if is_copy && outcome.is_ok() {
+            outcome = dispatcher.verify_copy();
+        }
+        if let Err(gap) = outcome {
             checks.push(Check::of_gap(name, Status::Fail, &gap));
             break;
         }
-        let waves = f64::from(WORK_ITEMS / kernel.wave_size);
-        checks.push(Check::of_total(&format!("{name} waves"), &totals, "SQ_WAVES", [waves; 2]));
-        for (metric, what) in metrics[1..].iter().zip(["read", "written"]) {
-            checks.push(Check::of_total(
-                &format!("{name} bytes {what}"),
-                &totals,
-                metric,
-                BYTE_BOUNDS,
-            ));
+        let check = |what, metric, bounds| {
+            Check::of_total(&format!("{name} {what}"), &totals, metric, bounds)
+        };
+        checks.push(check("waves", WAVES, [f64::from(dispatcher.waves); 2]));
+        if is_copy {
+            checks.push(check("bytes read", MEM_READ, BYTE_BOUNDS));
+            checks.push(check("bytes written", MEM_WRITE, BYTE_BOUNDS));
         }
     }
     Ok(checks)

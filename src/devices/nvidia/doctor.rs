@@ -1,56 +1,43 @@
+//! `doctor`'s checks of NVML, GPM and CUPTI.
+
 use std::path::Path;
 
-use super::cupti::{BUILT_IN, worker_for};
+use super::cupti::{BUILT_IN_COUNTERS, worker_for};
 use super::{NvidiaProvider, nvml};
-use crate::model::{AgentFrame, Check, Frame, GapKind, State, Status};
-use crate::sampler::worker::Target;
+use crate::model::{Check, Frame, Gap, GapKind, State, Status};
+use crate::sampler::worker::{CounterWorker, Target};
 
 pub fn examine(root: &Path, survey: &Frame) -> Vec<Check> {
     let mut checks = Vec::new();
     for gpu in NvidiaProvider::new(root.into()).gpus() {
-        let is_it = |agent: &&AgentFrame| agent.agent.identity.pci == gpu.identity.pci;
-        let Some(agent) = survey.gpus().find(is_it).filter(|agent| agent.state != State::Asleep)
-        else {
-            continue;
+        let agent = survey.gpus().find(|agent| agent.agent.identity.pci == gpu.identity.pci);
+        let Some(agent) = agent.filter(|agent| agent.state != State::Asleep) else { continue };
+        let mut add = |name, on_failure, outcome: Result<String, Gap>| {
+            let check = match outcome {
+                Ok(detail) => Check::new(name, Status::Pass, detail),
+                Err(gap) => Check::of_gap(name, on_failure, &gap),
+            };
+            checks.push(check.on(agent.id()));
         };
-        let mut own = vec![match nvml() {
-            Ok(nvml) => Check::new(
-                "NVML",
-                Status::Pass,
-                format!("driver {}", nvml.sys_driver_version().unwrap_or_default()),
-            ),
-            Err(gap) => Check::of_gap("NVML", Status::Fail, &gap),
-        }];
+        let version = nvml().map(|nvml| nvml.sys_driver_version().unwrap_or_default());
+        add("NVML", Status::Fail, version.map(|version| format!("driver {version}")));
         if let Some(worker) = worker_for(&gpu) {
-            own.push(match gpu.check_gpm() {
-                Ok(()) => Check::new("GPM", Status::Pass, "it gives the shares that verdicts need"),
-                Err(gap) => Check::of_gap("GPM", Status::Warning, &gap),
-            });
-            let listed = worker
-                .about(Target::default())
-                .and_then(|about| Ok((about, worker.list(Target::default())?)));
-            own.push(match listed {
-                Ok((about, all)) if all.iter().all(|listed| !BUILT_IN.contains(&&*listed.name)) => {
-                    let gap = GapKind::Unsupported.because(format!(
-                        "{} lists no DRAM byte counters; use CUDA 12.9 or later, and keep any older \
-                         libnvperf_host.so off LD_LIBRARY_PATH",
-                        about.library
-                    ));
-                    Check::of_gap("CUPTI", Status::Warning, &gap)
-                }
-                Ok((about, all)) => Check::new(
-                    "CUPTI",
-                    Status::Pass,
-                    format!(
-                        "{} lists {} metrics; sampling was not tried",
-                        about.library,
-                        all.len()
-                    ),
-                ),
-                Err(gap) => Check::of_gap("CUPTI", Status::Warning, &gap),
-            });
+            let gpm = gpu.check_gpm().map(|()| "it gives the shares that verdicts need".into());
+            add("GPM", Status::Warning, gpm);
+            add("CUPTI", Status::Warning, check_cupti(&worker));
         }
-        checks.extend(own.into_iter().map(|check| check.on(agent.id())));
     }
     checks
+}
+
+fn check_cupti(worker: &CounterWorker) -> Result<String, Gap> {
+    let library = worker.library(Target::default())?;
+    let counters = worker.list(Target::default())?;
+    if !counters.iter().any(|counter| BUILT_IN_COUNTERS.contains(&counter.name.as_str())) {
+        let gap = GapKind::Unsupported.because(format!("{library} lists no DRAM byte counters"));
+        return Err(gap.with_fix(
+            "use CUDA 12.9 or later, and keep any older libnvperf_host.so off LD_LIBRARY_PATH",
+        ));
+    }
+    Ok(format!("{library} lists {} metrics; sampling was not tried", counters.len()))
 }

@@ -1,12 +1,13 @@
 //! The life cycle that all counters share: list, start a set, read, stop.
 //!
-//! A source implements [`Counters`]. The [`planner`] packs a selection into passes that fit the
-//! hardware, and a [`Meter`] rotates those passes and turns totals into rates.
+//! A source implements [`Counters`]. The [planner](crate::model::planner) packs a selection into
+//! passes that fit the hardware, and a [`Meter`] rotates those passes and turns totals into rates.
 
+mod guard;
 mod meter;
 mod on_demand;
+mod pass;
 mod set;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -14,15 +15,16 @@ mod window;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+pub use guard::Guarded;
 pub use meter::Meter;
-pub use on_demand::{Listed, Offer, OnDemand};
+pub use on_demand::{CounterBackend, OnDemand};
 use serde::{Deserialize, Serialize};
-pub use set::{CounterSet, CounterSetBuilder};
+pub use set::{CounterSet, CounterSetBuilder, derived_metric, portable_metric};
 pub use window::checked;
 
-use crate::model::{Gap, MetricIndex, Position, Total};
+use crate::model::{Catalogue, Gap, MetricIndex, Position, Total};
 
-/// One agent's hardware counters. They are named by their place in its [`CounterSet`].
+/// One agent's hardware counters, given by their indices in its [`CounterSet`].
 pub trait Counters: Send {
     /// Starts `set` from zero. Nothing else is running.
     fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap>;
@@ -32,10 +34,10 @@ pub trait Counters: Send {
 
     fn stop(&mut self);
 
-    /// Nothing more will be started for now: let go of whatever burdens the device.
+    /// Nothing more will be started for now, so whatever is held on the device can be freed.
     fn release(&mut self) {}
 
-    /// How many slots other programs leave free in each pool. While nothing runs, all are ours to take.
+    /// How many slots other programs leave free in each pool. Asked while none of ours runs.
     fn free_slots(&mut self) -> Option<usize> {
         None
     }
@@ -61,22 +63,11 @@ pub trait Counters: Send {
     }
 }
 
-/// Counters that exist but cannot be reached, so that selecting one shows why.
-pub struct Unavailable(pub Gap);
-
-impl Counters for Unavailable {
-    fn start(&mut self, _: &[MetricIndex]) -> Result<(), Gap> {
-        Err(self.0.clone())
-    }
-
-    fn read(&mut self) -> Result<PassTotals, Gap> {
-        Err(self.0.clone())
-    }
-
-    fn stop(&mut self) {}
-}
-
 pub type PassTotals = Vec<Result<Totals, Gap>>;
+
+pub fn names(catalogue: &Catalogue, set: &[MetricIndex]) -> Vec<String> {
+    set.iter().map(|&index| catalogue.metrics[index].name.clone()).collect()
+}
 
 /// For counters that start one by one: the pass fails as a whole only if none of them started.
 pub fn any_started<T>(counters: Vec<Result<T, Gap>>) -> Result<Vec<Result<T, Gap>>, Gap> {
@@ -103,22 +94,18 @@ impl Totals {
 /// Bounds on how long one pass runs before it is stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Pacing {
-    pub shortest: Duration,
+    pub min_turn: Duration,
     /// Set where counters fill up, so that even a lone pass is restarted.
-    pub longest: Option<Duration>,
+    pub max_turn: Option<Duration>,
     /// Set where a counter is only meaningful from its start to its first read.
-    pub per_window: bool,
+    pub restarts_each_window: bool,
     /// Set where a running pass must be read at least this often.
-    pub read_every: Option<Duration>,
+    pub read_period: Option<Duration>,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self {
-            shortest: Duration::from_millis(2),
-            longest: None,
-            per_window: false,
-            read_every: None,
-        }
+        let min_turn = Duration::from_millis(2);
+        Self { min_turn, max_turn: None, restarts_each_window: false, read_period: None }
     }
 }

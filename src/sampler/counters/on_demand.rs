@@ -1,78 +1,74 @@
-//! Counters whose whole list takes a vendor's library to fetch, and so waits until it is wanted.
+//! Counters whose full list takes a vendor's library to fetch, and so waits until it is wanted.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{CounterSet, Counters, Meter};
+use super::{CounterSet, Guarded, Meter};
 use crate::model::{AgentId, Catalogue, Gap, NoteKind};
 use crate::sampler::{Report, Request, Source};
 
-/// A chip's counters, and why the vendor's list is missing from them if it is.
-pub type Listed = (Arc<CounterSet>, Option<Gap>);
+pub trait CounterBackend: Send {
+    /// The counters that the portable metrics need, which are known without the library.
+    fn built_in_set(&self) -> Arc<CounterSet>;
 
-pub trait Offer: Send {
-    type Counters: Counters;
-    const START_TIMEOUT: Duration;
+    fn full_set(&mut self) -> Result<Arc<CounterSet>, Gap>;
 
-    /// The counters that our own metrics need.
-    fn built_in(&self) -> Arc<CounterSet>;
-
-    fn full(&mut self) -> Listed;
-
-    fn counters(&self, catalogue: Arc<Catalogue>) -> Self::Counters;
+    fn counters(&self, catalogue: Arc<Catalogue>) -> Guarded;
 
     /// Called before the meter sees a request that may start something.
     fn prepare(&mut self, _request: &Request) {}
 }
 
-pub struct OnDemand<O: Offer> {
+pub struct OnDemand<B> {
     agent: AgentId,
-    meter: Meter<O::Counters>,
-    offer: O,
-    /// Set once the whole list has been asked for, to the reason if it could not be had.
-    listing: Option<Option<Gap>>,
+    meter: Meter<Guarded>,
+    backend: B,
+    /// The outcome of fetching the full list, once that has been tried.
+    listing: Option<Result<(), Gap>>,
 }
 
-impl<O: Offer> OnDemand<O> {
-    pub fn new(agent: AgentId, offer: O) -> Self {
-        Self { agent, meter: meter(agent, &offer, offer.built_in()), offer, listing: None }
+impl<B: CounterBackend> OnDemand<B> {
+    pub fn new(agent: AgentId, backend: B) -> Self {
+        let set = backend.built_in_set();
+        let meter = Meter::new(agent, set.clone(), backend.counters(set.catalogue.clone()));
+        Self { agent, meter, backend, listing: None }
     }
 
-    fn meter_for(&mut self, request: &Request) -> &mut Meter<O::Counters> {
+    fn prepare(&mut self, request: &Request) {
         if self.listing.is_none() && request.selection.needs_full_catalogue() {
-            let (set, gap) = self.offer.full();
-            (self.meter, self.listing) = (meter(self.agent, &self.offer, set), Some(gap));
+            let full_set = self.backend.full_set();
+            let counters = full_set.as_ref().map(|set| set.catalogue.metrics.len());
+            tracing::info!(agent = %self.agent, ?counters, "listed the counters");
+            let set = full_set.clone().unwrap_or_else(|_| self.backend.built_in_set());
+            let counters = self.backend.counters(set.catalogue.clone());
+            self.meter = Meter::new(self.agent, set, counters);
+            self.listing = Some(full_set.map(drop));
         }
         if self.listing.is_some() && request.next_tick.is_some() {
-            self.offer.prepare(request);
+            self.backend.prepare(request);
         }
-        &mut self.meter
     }
 }
 
-fn meter<O: Offer>(agent: AgentId, offer: &O, set: Arc<CounterSet>) -> Meter<O::Counters> {
-    let counters = offer.counters(set.catalogue.clone());
-    Meter::new(agent, set, counters)
-}
-
-impl<O: Offer> Source for OnDemand<O> {
+impl<B: CounterBackend> Source for OnDemand<B> {
     fn catalogue(&self, agent: AgentId) -> Option<Arc<Catalogue>> {
         self.meter.catalogue(agent)
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
-        let mut reports = self.meter_for(request).sample(request);
-        let is_of_interest = request.selection.is_listing || !reports[0].readings.is_empty();
-        if let (Some(Some(gap)), true) = (&self.listing, is_of_interest) {
-            reports[0]
-                .notes
-                .push(NoteKind::Counters.note(format!("no hardware counters: {}", gap.reason())));
+        self.prepare(request);
+        let mut reports = self.meter.sample(request);
+        let are_counters_wanted = request.selection.is_listing || !reports[0].readings.is_empty();
+        if are_counters_wanted && let Some(Err(gap)) = &self.listing {
+            let text = format!("no hardware counters: {}", gap.reason());
+            reports[0].notes.push(NoteKind::Counters.note(text));
         }
         reports
     }
 
     fn adjust(&mut self, request: &Request) {
-        self.meter_for(request).adjust(request);
+        self.prepare(request);
+        self.meter.adjust(request);
     }
 
     fn next_turn(&self) -> Option<Duration> {
@@ -80,6 +76,6 @@ impl<O: Offer> Source for OnDemand<O> {
     }
 
     fn start_timeout(&self) -> Duration {
-        O::START_TIMEOUT
+        self.meter.start_timeout()
     }
 }

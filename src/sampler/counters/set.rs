@@ -1,43 +1,46 @@
-use std::collections::HashMap;
+//! An agent's counters, and the metrics derived from them.
+
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::model::formula::{Compiler, Expression, Formula, FormulaError, Symbol};
-use crate::model::{Catalogue, Claim, Metric, MetricIndex, Origin, SlotPool};
+use crate::model::{Catalogue, Claim, Metric, MetricIndex, Origin, SlotPool, Unit, portable};
 
-/// An agent's counters and the metrics derived from them.
 #[derive(Debug, Default)]
 pub struct CounterSet {
     pub catalogue: Arc<Catalogue>,
     pub formulas: HashMap<MetricIndex, Formula>,
 }
 
+/// A metric for [`CounterSetBuilder::derive`], which fills in its inputs.
+pub fn derived_metric(name: &str, unit: Unit, block: &str, about: &str, formula: &str) -> Metric {
+    let origin = Origin::Derived { inputs: Vec::new(), is_coupled: false };
+    Metric { expression: Some(formula.into()), ..Metric::new(name, unit, block, about, origin) }
+}
+
+/// The same for a portable metric. A vendor gives a `description` only where its own differs.
+pub fn portable_metric(name: &str, description: Option<&str>, formula: &str) -> Metric {
+    let declared = portable::metric(name);
+    let description = description.unwrap_or(&declared.description);
+    derived_metric(name, declared.unit, &declared.block, description, formula)
+}
+
 /// Counters keep the order in which they were added, ahead of all derived metrics.
+#[derive(Default)]
 pub struct CounterSetBuilder {
-    /// All of it but the metrics.
-    catalogue: Catalogue,
+    /// Its metrics are filled in last.
+    pub catalogue: Catalogue,
     counters: Vec<Metric>,
-    /// Each with whether its unit is to be inferred.
-    derived: Vec<(Metric, bool)>,
+    derived: Vec<Metric>,
+    /// The names of the derived metrics whose unit follows from their expression.
+    inferred: HashSet<String>,
     symbols: HashMap<String, Symbol>,
 }
 
 impl CounterSetBuilder {
     pub fn new(arch: Option<&str>) -> Self {
-        Self {
-            catalogue: Catalogue { arch: arch.map(String::from), ..Catalogue::default() },
-            counters: Vec::new(),
-            derived: Vec::new(),
-            symbols: HashMap::new(),
-        }
-    }
-
-    pub fn cost_note(&mut self, cost: &'static str) {
-        self.catalogue.cost_note = Some(cost.into());
-    }
-
-    /// For counters of which only the vendor's library knows what fits one pass.
-    pub fn hide_limits(&mut self) {
-        self.catalogue.has_hidden_limits = true;
+        let catalogue = Catalogue { arch: arch.map(String::from), ..Catalogue::default() };
+        Self { catalogue, ..Self::default() }
     }
 
     /// A claim on one of the `slots` of the pool `name`.
@@ -72,18 +75,17 @@ impl CounterSetBuilder {
     /// The metric's origin and dimensions follow from the expression.
     pub fn derive(&mut self, metric: Metric, expression: Expression) {
         self.symbols.insert(metric.name.clone(), Symbol::Defined(expression));
-        self.derived.push((metric, false));
+        self.derived.push(metric);
     }
 
-    /// Like `derive`, for a definition that states no unit. That too follows from the expression.
-    pub fn derive_with_unit(&mut self, metric: Metric, expression: Expression) {
-        self.symbols.insert(metric.name.clone(), Symbol::Defined(expression));
-        self.derived.push((metric, true));
+    /// Like `derive`, but the metric's unit and fold follow from the expression too.
+    pub fn derive_inferring_unit(&mut self, metric: Metric, expression: Expression) {
+        self.inferred.insert(metric.name.clone());
+        self.derive(metric, expression);
     }
 
     pub fn collect_by_default(&mut self, names: &[&str]) {
-        let derived = self.derived.iter_mut().map(|(metric, _)| metric);
-        for metric in self.counters.iter_mut().chain(derived) {
+        for metric in self.counters.iter_mut().chain(&mut self.derived) {
             metric.default |= names.contains(&metric.name.as_str());
         }
     }
@@ -93,7 +95,7 @@ impl CounterSetBuilder {
         self.compile(false).0
     }
 
-    /// Also gives those that were left out, and why.
+    /// Also gives those that were left out, each with an error that suggests the nearest name.
     pub fn build_with_refusals(self) -> (CounterSet, Vec<(String, FormulaError)>) {
         self.compile(true)
     }
@@ -104,14 +106,14 @@ impl CounterSetBuilder {
         let mut metrics = self.counters;
         let mut formulas = HashMap::new();
         let mut refused = Vec::new();
-        for (mut metric, infers_unit) in self.derived {
+        for mut metric in self.derived {
             match compiler.compile(&metric.name) {
                 Ok(formula) => {
-                    if infers_unit {
+                    if self.inferred.contains(&metric.name) {
                         (metric.unit, metric.fold) = formula.unit();
                     }
-                    let (inputs, is_coupled) = (formula.inputs.clone(), formula.is_coupled);
-                    metric.origin = Origin::Derived { inputs, is_coupled };
+                    let inputs = formula.inputs.clone();
+                    metric.origin = Origin::Derived { inputs, is_coupled: formula.is_coupled };
                     metric.dimensions.clone_from(&formula.dimensions);
                     formulas.insert(metrics.len(), formula);
                     metrics.push(metric);
@@ -120,9 +122,7 @@ impl CounterSetBuilder {
             }
         }
         let metrics = metrics.into_iter().map(Arc::new).collect();
-        (
-            CounterSet { catalogue: Arc::new(Catalogue { metrics, ..self.catalogue }), formulas },
-            refused,
-        )
+        let catalogue = Arc::new(Catalogue { metrics, ..self.catalogue });
+        (CounterSet { catalogue, formulas }, refused)
     }
 }

@@ -1,11 +1,13 @@
 //! The meter, against counters that run on a scripted clock.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::*;
 use crate::model::formula::parse;
-use crate::model::{GapKind, Metric, Origin, Pattern, Reading, Selection, Unit};
+use crate::model::{GapKind, Metric, Pattern, Reading, Selection, Unit};
 use crate::sampler::{Request, Source};
 use crate::testing::gpu;
 
@@ -26,7 +28,7 @@ struct Scripted(Arc<Mutex<Hardware>>);
 
 impl Scripted {
     fn with<T>(&self, change: impl FnOnce(&mut Hardware) -> T) -> T {
-        change(&mut self.0.lock().unwrap())
+        change(&mut self.0.lock())
     }
 }
 
@@ -35,7 +37,9 @@ impl Counters for Scripted {
         self.with(|hardware| {
             assert!(hardware.running.is_empty(), "started twice");
             assert!(set.len() <= hardware.free_slots.unwrap_or(2), "more counters than slots");
-            hardware.refusal.clone().map_or(Ok(()), Err)?;
+            if let Some(gap) = &hardware.refusal {
+                return Err(gap.clone());
+            }
             hardware.running = set.iter().map(|&counter| (counter, Total::default())).collect();
             hardware.starts += 1;
             Ok(())
@@ -88,19 +92,14 @@ impl Rig {
         let formulas =
             [("half", "100 * C0 / C1"), ("third", "100 * C0 / C2"), ("thrice", "100 * C2 / C0")];
         for (name, text) in formulas {
-            let metric = Metric::new(name, Unit::Percent, "", "", Origin::Sensor);
-            builder.derive(metric, parse(text).unwrap());
+            builder.derive(derived_metric(name, Unit::Percent, "", "", text), parse(text).unwrap());
         }
         let hardware =
             Scripted(Arc::new(Mutex::new(Hardware { load: 1.0, ..Hardware::default() })));
         hardware.with(prepare);
         let meter = Meter::new(gpu(0), Arc::new(builder.build()), hardware.clone());
-        let request = Request {
-            at: Duration::ZERO,
-            next_tick: Some(Duration::ZERO),
-            selection: named(names),
-            totals: None,
-        };
+        let next_tick = Some(Duration::ZERO);
+        let request = Request { next_tick, selection: named(names), ..Request::default() };
         let mut rig = Self { meter, hardware, request };
         assert!(rig.tick().iter().all(|reading| reading.value.is_err()));
         rig
@@ -201,14 +200,14 @@ fn a_refused_start_is_retried_at_each_tick() {
 
 #[test]
 fn slow_pacing_spans_ticks_and_shows_no_old_value() {
-    let mut rig = Rig::new("C0,C1,C2", |h| h.pacing.shortest = Duration::from_secs(3));
+    let mut rig = Rig::new("C0,C1,C2", |h| h.pacing.min_turn = Duration::from_secs(3));
     let counted: Vec<_> = (0..6).map(|_| rig.values()[0].is_ok()).collect();
     assert_eq!(counted, [false, false, false, true, true, true]);
 }
 
 #[test]
 fn short_pacing_restarts_a_lone_pass_and_adds_up_its_windows() {
-    let mut rig = Rig::new("C0", |h| h.pacing.longest = Some(Duration::from_millis(40)));
+    let mut rig = Rig::new("C0", |h| h.pacing.max_turn = Some(Duration::from_millis(40)));
     assert_eq!(rig.values(), [Ok((1000.0, 1.0))]);
     assert_eq!(rig.hardware.with(|hardware| hardware.starts), 26);
 }
@@ -219,4 +218,17 @@ fn dropping_the_meter_stops_the_counters() {
     assert_eq!(hardware.with(|hardware| hardware.running.len()), 1);
     drop(meter);
     assert_eq!(hardware.with(|hardware| hardware.running.len()), 0);
+}
+
+#[test]
+fn a_guard_ends_the_pass_and_keeps_the_next_from_starting() {
+    let hardware = Scripted(Arc::default());
+    let mut checks = [Ok(())].into_iter();
+    let check = move || checks.next().unwrap_or(Err(GapKind::Asleep.into()));
+    let mut guarded = Guarded::new(hardware.clone(), check);
+    assert_eq!(guarded.start(&[0]), Ok(()));
+    assert_eq!(guarded.read(), Err(GapKind::Asleep.into()));
+    guarded.stop();
+    assert_eq!(guarded.start(&[0]), Err(GapKind::Asleep.into()));
+    assert!(hardware.with(|hardware| hardware.starts == 1 && hardware.running.is_empty()));
 }

@@ -1,27 +1,52 @@
-//! Turns the rates of one finished window into readings.
+//! Turns what all passes counted in one finished window, or in a whole run, into readings.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::CounterSet;
-use super::tally::Rates;
 use crate::model::formula::{Formula, Values};
-use crate::model::{Gap, GapKind, Metric, MetricIndex, Reading, Unit};
+use crate::model::{Gap, GapKind, Metric, MetricIndex, Position, Reading, Unit};
 
 /// How far past 100 a percentage may go because its inputs were latched a moment apart.
 const PERCENT_SLACK: f64 = 5.0;
 
-pub type PassRates = BTreeMap<MetricIndex, Result<Rates, Gap>>;
+/// One counter's value for each instance: a rate for a window, and a total for a run.
+#[derive(Clone)]
+pub struct Estimate {
+    pub positions: Arc<[Position]>,
+    pub values: Vec<f64>,
+    /// The share of the time for which it really counted.
+    pub coverage: f64,
+}
+
+impl Estimate {
+    fn values(&self) -> Values<'_> {
+        match (&*self.positions, &*self.values) {
+            ([], &[only]) => Values::One(only),
+            (positions, values) => Values::Many(positions.into(), values.into()),
+        }
+    }
+
+    /// Averages in the same counter from another pass, weighted by coverage.
+    fn merge(&mut self, other: &Self) {
+        let coverage = self.coverage + other.coverage;
+        for (value, other_value) in self.values.iter_mut().zip(&other.values) {
+            *value = (*value * self.coverage + other_value * other.coverage) / coverage;
+        }
+        self.coverage = coverage;
+    }
+}
+
+pub type PassEstimates = BTreeMap<MetricIndex, Result<Estimate, Gap>>;
 
 pub struct Window {
-    pub passes: Vec<PassRates>,
-    pub seconds: f64,
+    pub passes: Vec<PassEstimates>,
     /// The gap of a counter that is in none of the passes.
     pub uncounted: Gap,
 }
 
-type Input<'a> = Result<Cow<'a, Rates>, &'a Gap>;
+type Input<'a> = Result<Cow<'a, Estimate>, &'a Gap>;
 
 impl Window {
     pub fn reading(&self, set: &CounterSet, index: MetricIndex) -> Reading {
@@ -29,60 +54,54 @@ impl Window {
         if let Some(formula) = set.formulas.get(&index) {
             return self.derived(metric, formula);
         }
-        match self.rates(&self.passes, index) {
-            Ok(rates) => self.folded(metric, &rates.values(), rates.seconds, None),
+        match self.merged(&self.passes, index) {
+            Ok(estimate) => finish(estimate.values().reading(metric, None), estimate.coverage),
             Err(gap) => Reading::new(metric, Err(gap.clone())),
         }
     }
 
     fn derived(&self, metric: &Arc<Metric>, formula: &Formula) -> Reading {
-        let holds_all = |pass: &PassRates| formula.inputs.iter().all(|c| pass.contains_key(c));
-        let passes = match self.passes.iter().position(holds_all) {
-            Some(home) if formula.is_coupled => &self.passes[home..=home],
+        // The inputs of a ratio must be from the same time, so they come from one pass if possible.
+        let has_all = |pass: &&PassEstimates| formula.inputs.iter().all(|c| pass.contains_key(c));
+        let passes = match self.passes.iter().find(has_all) {
+            Some(pass) if formula.is_coupled => std::slice::from_ref(pass),
             _ => &self.passes,
         };
-        let inputs: Vec<Input> = formula.inputs.iter().map(|&c| self.rates(passes, c)).collect();
+        let inputs: Vec<Input> = formula.inputs.iter().map(|&c| self.merged(passes, c)).collect();
         let counter = |index| match formula.inputs.binary_search(&index).map(|at| &inputs[at]) {
-            Ok(Ok(rates)) => rates.values(),
+            Ok(Ok(estimate)) => estimate.values(),
             _ => Values::One(f64::NAN),
         };
         let missing = inputs.iter().find_map(|input| input.as_ref().err().copied());
-        let seconds =
-            inputs.iter().flatten().map(|rates| rates.seconds).fold(self.seconds, f64::min);
+        let coverage = inputs.iter().flatten().map(|input| input.coverage).fold(1.0, f64::min);
         match formula.evaluate(1.0, &counter) {
-            Ok(values) => self.folded(metric, &values, seconds, missing),
+            Ok(values) => finish(values.reading(metric, missing), coverage),
             Err(gap) => Reading::new(metric, Err(missing.cloned().unwrap_or(gap))),
         }
     }
 
     /// One counter over all of `passes` that ran it.
-    fn rates<'a>(&'a self, passes: &'a [PassRates], counter: MetricIndex) -> Input<'a> {
-        let mut turns = passes.iter().filter_map(|pass| pass.get(&counter));
-        let mut rates = Cow::Borrowed(turns.next().ok_or(&self.uncounted)?.as_ref()?);
-        for turn in turns {
-            rates.to_mut().merge(turn.as_ref()?);
+    fn merged<'a>(&'a self, passes: &'a [PassEstimates], counter: MetricIndex) -> Input<'a> {
+        let mut estimates = passes.iter().filter_map(|pass| pass.get(&counter));
+        let mut merged = Cow::Borrowed(estimates.next().ok_or(&self.uncounted)?.as_ref()?);
+        for estimate in estimates {
+            merged.to_mut().merge(estimate.as_ref()?);
         }
-        Ok(rates)
-    }
-
-    fn folded(
-        &self,
-        metric: &Arc<Metric>,
-        values: &Values,
-        seconds: f64,
-        missing: Option<&Gap>,
-    ) -> Reading {
-        let mut reading = checked(values.reading(metric, missing));
-        if reading.value.is_ok() {
-            reading.coverage = Some(((seconds / self.seconds).min(1.0) * 1e3).ceil() / 1e3);
-        }
-        reading
+        Ok(merged)
     }
 }
 
-/// Flags a percentage that counters cannot really have given.
+fn finish(reading: Reading, coverage: f64) -> Reading {
+    let mut reading = checked(reading);
+    if reading.value.is_ok() {
+        reading.coverage = Some((coverage.min(1.0) * 1e3).ceil() / 1e3);
+    }
+    reading
+}
+
+/// Makes a gap of a percentage that counters cannot really have given.
 pub fn checked(mut reading: Reading) -> Reading {
-    if let (Unit::Percent, Ok(value)) = (reading.metric.unit, reading.value.clone()) {
+    if let (Unit::Percent, &Ok(value)) = (reading.metric.unit, &reading.value) {
         reading.value = if (-PERCENT_SLACK..=100.0 + PERCENT_SLACK).contains(&value) {
             Ok(value.clamp(0.0, 100.0))
         } else {

@@ -1,48 +1,172 @@
+//! The counters service: a [`CounterLibrary`] in the child is [`Counters`] to the parent.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::protocol::{Call, Reply, Target};
-use super::supervisor::{Worker, out_of_turn};
-use crate::model::{Catalogue, Gap, MetricIndex};
-use crate::sampler::counters::{Counters, PassTotals};
+use serde::{Deserialize, Serialize};
+
+use super::{Protocol, Reply, ReplyTo, Service, Target, Worker, serve};
+use crate::model::{Catalogue, Dimension, Gap, GapKind, MetricIndex};
+use crate::sampler::counters::{Counters, Pacing, PassTotals, names};
+
+/// One counter as its vendor defines it for one architecture.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    /// Empty for a derived counter.
+    pub block: String,
+    /// Empty for a raw counter.
+    pub expression: String,
+    pub dimensions: Vec<(Dimension, usize)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    List(ReplyTo<Vec<Definition>>),
+    LogId(ReplyTo<u64>),
+    FreeSlots(ReplyTo<usize>),
+    Fits(Vec<String>, ReplyTo<bool>),
+    Start(Vec<String>, ReplyTo<()>),
+    Read(ReplyTo<PassTotals>),
+    Stop(ReplyTo<()>),
+}
+
+impl Protocol for Request {
+    fn starts_worker(&self) -> bool {
+        !matches!(self, Self::Read(_) | Self::Stop(_))
+    }
+}
+
+/// A vendor's library: [`Counters`] for each of its GPUs, with counters given by name.
+pub trait CounterLibrary {
+    /// Its file, with the version if that is known.
+    fn describe(&self) -> String;
+
+    /// Nothing is running on `target`.
+    fn start(&mut self, target: Target, counters: &[String]) -> Result<(), Gap>;
+
+    /// The totals since the start, in the order of the counters.
+    fn read(&mut self, target: Target) -> Result<PassTotals, Gap>;
+
+    fn stop(&mut self, target: Target);
+
+    fn list(&mut self, _target: Target) -> Result<Vec<Definition>, Gap> {
+        Err(GapKind::Unsupported.into())
+    }
+
+    /// The number by which the library's own messages name `target`.
+    fn log_id(&mut self, _target: Target) -> Result<u64, Gap> {
+        Err(GapKind::Unsupported.into())
+    }
+
+    fn free_slots(&mut self, _target: Target) -> Result<usize, Gap> {
+        Err(GapKind::Unsupported.into())
+    }
+
+    /// Whether the counters can run at the same time.
+    fn fits(&mut self, _target: Target, _counters: &[String]) -> Result<bool, Gap> {
+        Ok(true)
+    }
+}
+
+pub fn serve_counters<L: CounterLibrary>(load: impl FnOnce() -> Result<L, Gap>) -> io::Result<()> {
+    serve(|| Ok(CounterService { library: load()?, running: BTreeSet::new() }))
+}
+
+struct CounterService<L: CounterLibrary> {
+    library: L,
+    running: BTreeSet<Target>,
+}
+
+impl<L: CounterLibrary> Service for CounterService<L> {
+    type Request = Request;
+
+    fn library(&self) -> String {
+        self.library.describe()
+    }
+
+    fn handle(&mut self, target: Target, request: Request) -> Reply {
+        let library = &mut self.library;
+        let ends_pass = matches!(request, Request::Start(..) | Request::Stop(_));
+        if ends_pass && self.running.remove(&target) {
+            library.stop(target);
+        }
+        match request {
+            Request::List(reply) => reply.with(library.list(target)),
+            Request::LogId(reply) => reply.with(library.log_id(target)),
+            Request::FreeSlots(reply) => reply.with(library.free_slots(target)),
+            Request::Fits(counters, reply) => reply.with(library.fits(target, &counters)),
+            Request::Start(counters, reply) => {
+                let started = library.start(target, &counters);
+                if started.is_ok() {
+                    self.running.insert(target);
+                }
+                reply.with(started)
+            }
+            Request::Read(reply) if self.running.contains(&target) => {
+                reply.with(library.read(target))
+            }
+            Request::Read(reply) => {
+                let cause = "the counters were lost when their process ended";
+                reply.with(Err(GapKind::Reset.because(cause)))
+            }
+            Request::Stop(reply) => reply.with(Ok(())),
+        }
+    }
+}
+
+impl<L: CounterLibrary> Drop for CounterService<L> {
+    fn drop(&mut self) {
+        for &target in &self.running {
+            self.library.stop(target);
+        }
+    }
+}
+
+pub type CounterWorker = Arc<Worker<Request>>;
+
+impl Worker<Request> {
+    pub fn list(&self, target: Target) -> Result<Vec<Definition>, Gap> {
+        self.call(target, Request::List)
+    }
+
+    pub fn log_id(&self, target: Target) -> Option<u64> {
+        self.call(target, Request::LogId).ok()
+    }
+}
 
 /// One GPU's counters, run by a worker.
 pub struct WorkerCounters {
-    pub worker: Worker,
-    pub target: Target,
+    pub worker: CounterWorker,
     /// Gives the names by which the worker knows the counters.
     pub catalogue: Arc<Catalogue>,
-    pub start_timeout: Duration,
+    pub pacing: Pacing,
+    target: Target,
+    /// The library's answers to [`Counters::fits`], which do not change.
+    known_fits: HashMap<Vec<MetricIndex>, bool>,
 }
 
 impl WorkerCounters {
-    fn names(&self, set: &[MetricIndex]) -> Vec<String> {
-        set.iter().map(|&index| self.catalogue.metrics[index].name.clone()).collect()
+    pub fn new(worker: CounterWorker, target: Target, catalogue: Arc<Catalogue>) -> Self {
+        Self { worker, catalogue, pacing: Pacing::default(), target, known_fits: HashMap::new() }
     }
 }
 
 impl Counters for WorkerCounters {
     fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap> {
-        self.worker.call(self.target, &Call::Start(self.names(set))).map(drop)
-    }
-
-    fn fits(&mut self, set: &[MetricIndex]) -> bool {
-        !matches!(
-            self.worker.call(self.target, &Call::Fits(self.names(set))),
-            Ok(Reply::Fits(false))
-        )
+        self.worker.call(self.target, |reply| Request::Start(names(&self.catalogue, set), reply))
     }
 
     fn read(&mut self) -> Result<PassTotals, Gap> {
-        match self.worker.call(self.target, &Call::Read)? {
-            Reply::Totals(totals) => Ok(totals),
-            _ => Err(out_of_turn()),
-        }
+        self.worker.call(self.target, Request::Read)
     }
 
     fn stop(&mut self) {
-        // A worker that cannot be told has been killed, which ends its counters too.
-        let _ = self.worker.call(self.target, &Call::Stop);
+        // A worker that does not answer is killed, which ends its counters too.
+        let _ = self.worker.call(self.target, Request::Stop);
     }
 
     fn release(&mut self) {
@@ -50,13 +174,24 @@ impl Counters for WorkerCounters {
     }
 
     fn free_slots(&mut self) -> Option<usize> {
-        match self.worker.call(self.target, &Call::FreeSlots) {
-            Ok(Reply::FreeSlots(free)) => Some(free),
-            _ => None,
+        self.worker.call(self.target, Request::FreeSlots).ok()
+    }
+
+    /// If the library cannot be asked, the set is tried, so that its start gives the reason.
+    fn fits(&mut self, set: &[MetricIndex]) -> bool {
+        if !self.catalogue.has_hidden_limits {
+            return true;
         }
+        let request = |reply| Request::Fits(names(&self.catalogue, set), reply);
+        let ask = || self.worker.call(self.target, request).unwrap_or(true);
+        *self.known_fits.entry(set.to_vec()).or_insert_with(ask)
+    }
+
+    fn pacing(&self, _: &[MetricIndex]) -> Pacing {
+        self.pacing
     }
 
     fn start_timeout(&self) -> Duration {
-        self.start_timeout
+        self.worker.start_timeout
     }
 }

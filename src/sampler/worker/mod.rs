@@ -1,7 +1,8 @@
 //! Keeps vendor libraries in a child process, where they may abort, hang or print.
 //!
-//! The child is this same program. It serves one [`Vendor`] over a socket, and ends when the socket
-//! closes. The parent gives every call a deadline and restarts the child a bounded number of times.
+//! The child is this same program. It runs one [`Service`] over a socket, and ends when the socket
+//! closes. The parent's [`Worker`] gives every call a deadline, and restarts the child a bounded
+//! number of times.
 
 mod child;
 mod counters;
@@ -10,12 +11,14 @@ mod protocol;
 mod supervisor;
 mod usage;
 
-pub use child::{Vendor, serve};
-pub use counters::WorkerCounters;
+pub use child::{Service, serve};
+pub use counters::{CounterLibrary, CounterWorker, Definition, WorkerCounters, serve_counters};
 pub use process::{Launch, serve_from_this_program};
-pub use protocol::{About, Definition, Target};
+pub use protocol::{Protocol, Reply, ReplyTo, Target};
 pub use supervisor::Worker;
 pub use usage::{is_own_process, own_cpu_time};
 
 /// The hidden command that makes this program a worker.
 pub const COMMAND: &str = "__worker";
+/// A worker's name in `ps`.
+pub const PROCESS_NAME: &std::ffi::CStr = c"rocount-worker";

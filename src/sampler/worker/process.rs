@@ -13,19 +13,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tracing::{info, warn};
 
-use super::protocol::{Answer, Call, Target, receive, send};
+use super::protocol::{VERSION, VERSION_VARIABLE, receive, send};
 use super::usage::Usage;
-use crate::model::display::printable;
+use crate::model::Gap;
 use crate::os::privilege::chosen_path;
 
-/// How much of what a library prints is kept.
-const LOG_BYTES: usize = 32 << 10;
-const EXIT_LIMIT: Duration = Duration::from_millis(1500);
-
-/// The protocol may change with any version, so both ends must be the same.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub const VERSION_VARIABLE: &str = "ROCOUNT_TOP_CALLER";
+const MAX_PRINTED_BYTES: usize = 32 << 10;
+const EXIT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 static IS_OUR_BINARY: AtomicBool = AtomicBool::new(false);
 
@@ -47,115 +45,125 @@ fn program() -> PathBuf {
 pub struct Launch {
     /// The library's name in messages.
     pub title: &'static str,
-    /// What follows the worker command.
+    /// The service's name, then its arguments.
     pub arguments: Vec<String>,
     /// Variables to set, or with `None` to remove.
     pub environment: Vec<(&'static str, Option<OsString>)>,
-    /// For the first call, which includes loading the library.
-    pub start_limit: Duration,
-    pub call_limit: Duration,
+    /// For loading the library and answering the first call.
+    pub start_timeout: Duration,
+    pub call_timeout: Duration,
 }
 
+/// The outer error means that the child is of no more use. The inner one is its own answer.
+pub type Exchange<T> = io::Result<Result<T, Gap>>;
+
 pub struct Process {
-    child: Child,
+    pub child: Child,
     socket: UnixStream,
     /// Its standard output and error, which must never reach ours.
     output: Option<PipeReader>,
-    log: Vec<u8>,
+    printed: Vec<u8>,
+    /// Its first message, once that has come.
+    library: Option<Result<String, Gap>>,
+    pub started: Instant,
     pub usage: Usage,
 }
 
 impl Process {
     pub fn spawn(launch: &Launch) -> io::Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
+        let (socket, child_socket) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(launch.call_timeout))?;
+        socket.set_write_timeout(Some(launch.call_timeout))?;
         let (output, writer) = io::pipe()?;
         let mut command = Command::new(program());
-        command.env(VERSION_VARIABLE, VERSION);
         command.arg0("rocount-top").arg(super::COMMAND).args(&launch.arguments);
-        command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer);
+        command.stdin(OwnedFd::from(child_socket)).stdout(writer.try_clone()?).stderr(writer);
         // Ctrl-C and Ctrl-Z must not reach it in the middle of a call.
         command.process_group(0);
+        command.env(VERSION_VARIABLE, VERSION);
         for (name, value) in &launch.environment {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
             };
         }
-        socket.set_read_timeout(Some(launch.call_limit))?;
-        socket.set_write_timeout(Some(launch.call_limit))?;
         let child = command.spawn()?;
+        info!(pid = child.id(), ?launch, "started a worker");
         Ok(Self {
             usage: Usage::of(child.id()),
+            started: Instant::now(),
             child,
             socket,
             output: Some(output),
-            log: Vec::new(),
+            printed: Vec::new(),
+            library: None,
         })
     }
 
-    /// An error says how the child failed, after which it is of no more use.
-    pub fn call(&mut self, target: Target, call: &Call, limit: Duration) -> Result<Answer, String> {
-        let answer = send(&self.socket, &(target, call))
-            .and_then(|()| self.await_answer(Instant::now() + limit))
-            .and_then(|()| receive(&self.socket));
-        answer.map_err(|error| {
-            let how = match error.kind() {
-                io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => {
-                    let _ = self.child.kill();
-                    format!("did not answer within {}s", limit.as_secs())
-                }
-                _ => self
-                    .await_exit()
-                    .map_or("broke off".into(), |status| format!("ended ({status})")),
-            };
-            match self.printed().lines().rfind(|line| !line.trim().is_empty()) {
-                Some(line) => format!("{how}, saying: {:.200}", printable(line.trim())),
-                None => how,
-            }
-        })
+    /// Waits until the child has loaded its library.
+    pub fn library(&mut self, deadline: Instant) -> Exchange<String> {
+        if let Some(library) = &self.library {
+            return Ok(library.clone());
+        }
+        let library = self.receive(deadline)?;
+        let pid = self.child.id();
+        match &library {
+            Ok(library) => info!(pid, library, "a worker has loaded its library"),
+            Err(gap) => warn!(pid, ?gap, printed = self.printed(), "a worker has no library"),
+        }
+        Ok(self.library.insert(library).clone())
+    }
+
+    pub fn call<T: DeserializeOwned>(&mut self, call: impl Serialize, by: Instant) -> Exchange<T> {
+        if let Err(gap) = self.library(by)? {
+            return Ok(Err(gap));
+        }
+        send(&self.socket, &call)?;
+        self.receive(by)
     }
 
     /// The end of what it has printed.
     pub fn printed(&self) -> String {
-        String::from_utf8_lossy(&self.log).into_owned()
+        String::from_utf8_lossy(&self.printed).into_owned()
     }
 
     /// Collects the child's output meanwhile, so that it cannot block on a full pipe.
-    fn await_answer(&mut self, deadline: Instant) -> io::Result<()> {
+    fn receive<T: DeserializeOwned>(&mut self, deadline: Instant) -> Exchange<T> {
         loop {
-            let left = deadline.saturating_duration_since(Instant::now());
-            let timeout = Timespec::try_from(left).map_err(io::Error::other)?;
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let timeout = Timespec::try_from(time_left).map_err(io::Error::other)?;
             let mut watched = vec![PollFd::new(&self.socket, PollFlags::IN)];
             watched.extend(self.output.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
             match poll(&mut watched, Some(&timeout)) {
                 Err(rustix::io::Errno::INTR) => continue,
                 other => other?,
             };
-            let is_ready = |at: usize| watched.get(at).is_some_and(|fd| !fd.revents().is_empty());
-            let (has_answered, has_printed) = (is_ready(0), is_ready(1));
-            if has_printed {
-                self.take_output();
+            let is_ready = |fd: &PollFd| !fd.revents().is_empty();
+            let has_answered = is_ready(&watched[0]);
+            if watched.get(1).is_some_and(is_ready) {
+                self.read_output();
             }
             if has_answered {
-                return Ok(());
+                return receive(&self.socket);
             }
-            if left.is_zero() {
+            if time_left.is_zero() {
                 return Err(io::ErrorKind::TimedOut.into());
             }
         }
     }
 
-    fn take_output(&mut self) {
+    fn read_output(&mut self) {
         let mut chunk = vec![0; 1 << 16];
         match self.output.as_mut().map(|pipe| pipe.read(&mut chunk)) {
-            Some(Ok(length @ 1..)) => self.log.extend(&chunk[..length]),
+            Some(Ok(length @ 1..)) => self.printed.extend(&chunk[..length]),
             _ => self.output = None,
         }
-        self.log.drain(..self.log.len().saturating_sub(LOG_BYTES));
+        self.printed.drain(..self.printed.len().saturating_sub(MAX_PRINTED_BYTES));
     }
 
-    fn await_exit(&mut self) -> Option<ExitStatus> {
-        let deadline = Instant::now() + EXIT_LIMIT;
+    /// `None` if it does not end soon.
+    pub fn await_exit(&mut self) -> Option<ExitStatus> {
+        let deadline = Instant::now() + EXIT_TIMEOUT;
         loop {
             match self.child.try_wait() {
                 Ok(None) if Instant::now() < deadline => thread::sleep(Duration::from_millis(1)),

@@ -1,16 +1,23 @@
-//! Messages between parent and child: a length, then that many bytes of postcard.
+//! Messages between parent and child, in postcard.
+//!
+//! The child first says which library it has loaded, or why it could not. After that it answers
+//! each `(Target, request)` with a `Result<T, Gap>`.
 
 use std::io::{self, Read, Write};
+use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Dimension, Event, Gap, PciAddress};
-use crate::sampler::counters::PassTotals;
+use crate::model::{Gap, PciAddress};
+use crate::os::framing;
 
-const MAX_MESSAGE: usize = 64 << 20;
+/// The protocol may change with any version, so both ends must be the same.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION_VARIABLE: &str = "ROCOUNT_TOP_CALLER";
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
-/// A GPU or one of its partitions, in terms that every library knows.
+/// The GPU or partition that a request is about.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Target {
     pub pci: PciAddress,
@@ -18,73 +25,42 @@ pub struct Target {
 }
 
 impl Target {
-    /// The address by which KFD, and so ROCm, knows it.
-    pub fn kfd_address(self) -> PciAddress {
-        PciAddress { location: self.pci.location | u16::from(self.partition), ..self.pci }
+    pub fn whole(pci: PciAddress) -> Self {
+        Self { pci, partition: 0 }
     }
 }
 
-/// One counter as its vendor defines it for one architecture.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Definition {
-    pub name: String,
-    pub description: String,
-    /// Empty for a derived counter.
-    pub block: String,
-    /// Empty for a raw counter.
-    pub expression: String,
-    pub dimensions: Vec<(Dimension, usize)>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct About {
-    /// The library's file, and its version where it tells.
-    pub library: String,
-    /// The number by which the library's own messages name the target.
-    pub log_id: Option<u64>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Call {
-    About,
-    List,
-    FreeSlots,
-    Fits(Vec<String>),
-    Start(Vec<String>),
-    Read,
-    Stop,
-    Perform(String),
-    Events { gpu_id: u32 },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Reply {
-    Done,
-    About(About),
-    List(Vec<Definition>),
-    FreeSlots(usize),
-    Fits(bool),
-    Totals(PassTotals),
-    Events(Vec<Event>),
-}
-
-pub type Answer = Result<Reply, Gap>;
-
-pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
-    let length = (bytes.len() - 4) as u32;
-    bytes[..4].copy_from_slice(&length.to_le_bytes());
-    to.write_all(&bytes)
-}
-
-pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
-    let mut length = [0; 4];
-    from.read_exact(&mut length)?;
-    let length = u32::from_le_bytes(length) as usize;
-    if length > MAX_MESSAGE {
-        return Err(io::Error::other("an oversized message"));
+/// The requests of one service. Each has a [`ReplyTo`].
+pub trait Protocol: Serialize + DeserializeOwned {
+    /// False for a request about something that a new child would not have.
+    fn starts_worker(&self) -> bool {
+        true
     }
-    let mut bytes = vec![0; length];
-    from.read_exact(&mut bytes)?;
-    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
+
+/// Fixes the type of a request's reply on both sides of the socket.
+#[derive(Serialize, Deserialize)]
+pub struct ReplyTo<T>(pub(super) PhantomData<T>);
+
+/// An encoded reply. Only a request's [`ReplyTo`] can make one.
+pub struct Reply(postcard::Result<Vec<u8>>);
+
+impl<T: Serialize> ReplyTo<T> {
+    pub fn with(self, result: Result<T, Gap>) -> Reply {
+        Reply(postcard::to_stdvec(&result))
+    }
+}
+
+impl Reply {
+    pub(super) fn send(self, to: impl Write) -> io::Result<()> {
+        framing::send(to, &self.0.map_err(io::Error::other)?)
+    }
+}
+
+pub fn send(to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    framing::send(to, &postcard::to_stdvec(message).map_err(io::Error::other)?)
+}
+
+pub fn receive<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
+    postcard::from_bytes(&framing::receive(from, MAX_MESSAGE_BYTES)?).map_err(io::Error::other)
 }

@@ -1,146 +1,157 @@
 //! Starts a worker when it is needed, and restarts it within bounds.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::ErrorKind;
+use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::process::{Launch, Process};
-use super::protocol::{About, Answer, Call, Definition, Reply, Target};
-use crate::model::{Event, Gap, GapKind};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::process::{Exchange, Launch, Process};
+use super::protocol::{Protocol, ReplyTo, Target};
+use crate::model::display::printable;
+use crate::model::{Gap, GapKind};
 
 const MAX_RESTARTS: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// Bytes by which a child may grow once it has started.
-const MAX_GROWTH: u64 = 512 << 20;
-/// A child that lasts this long has earned back all restarts.
-const PROVEN_AFTER: Duration = Duration::from_secs(600);
+/// Doubles with each further failure.
+const FIRST_RESTART_DELAY: Duration = Duration::from_millis(500);
+/// Once a child has run for this long, earlier failures are forgotten.
+const MIN_HEALTHY_UPTIME: Duration = Duration::from_secs(600);
+/// How much a child may grow after its first call.
+const MAX_GROWTH_BYTES: u64 = 512 << 20;
 
-/// One vendor's child process, shared by all the GPUs that it serves.
-#[derive(Clone)]
-pub struct Worker(Arc<Mutex<Supervisor>>);
-
-struct Supervisor {
-    launch: Launch,
-    running: Option<(Process, Instant)>,
-    /// The GPUs that want it to stay.
-    users: BTreeSet<Target>,
-    failures: u32,
-    last_failure: Option<(Gap, Instant)>,
+/// A child process, shared by all the GPUs that it serves.
+pub struct Worker<P> {
+    supervisor: Mutex<Supervisor>,
+    /// Kept outside the lock, which a call may hold for this long.
+    pub(super) start_timeout: Duration,
+    protocol: PhantomData<fn(P)>,
 }
 
-impl Worker {
-    pub fn new(launch: Launch) -> Self {
-        let users = BTreeSet::new();
-        let supervisor =
-            Supervisor { launch, running: None, users, failures: 0, last_failure: None };
-        Self(Arc::new(Mutex::new(supervisor)))
+impl<P: Protocol> Worker<P> {
+    pub fn new(launch: Launch) -> Arc<Self> {
+        let start_timeout = launch.start_timeout;
+        let supervisor = Mutex::new(Supervisor::new(launch));
+        Arc::new(Self { supervisor, start_timeout, protocol: PhantomData })
     }
 
-    pub fn call(&self, target: Target, call: &Call) -> Answer {
-        self.lock().call(target, call)
-    }
-
-    pub fn about(&self, target: Target) -> Result<About, Gap> {
-        match self.call(target, &Call::About)? {
-            Reply::About(about) => Ok(about),
-            _ => Err(out_of_turn()),
+    /// Starts the child if need be. It then stays until `target` is released.
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        target: Target,
+        request: impl FnOnce(ReplyTo<T>) -> P,
+    ) -> Result<T, Gap> {
+        let request = request(ReplyTo(PhantomData));
+        let mut supervisor = self.supervisor.lock();
+        if supervisor.process.is_none() && !request.starts_worker() {
+            let failure = supervisor.last_failure.as_ref().map(|(gap, _)| gap.clone());
+            return Err(failure.unwrap_or(GapKind::Reset.because("the counters were restarted")));
         }
+        supervisor.exchange(target, |process, deadline| process.call((target, request), deadline))
     }
 
-    pub fn perform(&self, target: Target, task: &str) -> Result<(), Gap> {
-        self.call(target, &Call::Perform(task.into())).map(drop)
-    }
-
-    pub fn list(&self, target: Target) -> Result<Vec<Definition>, Gap> {
-        match self.call(target, &Call::List)? {
-            Reply::List(definitions) => Ok(definitions),
-            _ => Err(out_of_turn()),
-        }
-    }
-
-    pub fn events(&self, target: Target, gpu_id: u32) -> Result<Vec<Event>, Gap> {
-        match self.call(target, &Call::Events { gpu_id })? {
-            Reply::Events(events) => Ok(events),
-            _ => Err(out_of_turn()),
-        }
+    /// The file that the child has loaded, with the version if that is known.
+    pub fn library(&self, target: Target) -> Result<String, Gap> {
+        self.supervisor.lock().exchange(target, Process::library)
     }
 
     /// If `launch` differs from that of the running child, the next call gets a new child.
     pub fn relaunch_as(&self, launch: Launch) {
-        let mut supervisor = self.lock();
+        let mut supervisor = self.supervisor.lock();
         if supervisor.launch != launch {
-            (supervisor.launch, supervisor.running) = (launch, None);
+            supervisor.launch = launch;
+            supervisor.process = None;
         }
     }
 
     /// The end of what the running child has printed.
     pub fn printed(&self) -> String {
-        self.lock().running.as_ref().map(|(process, _)| process.printed()).unwrap_or_default()
+        self.supervisor.lock().process.as_ref().map(Process::printed).unwrap_or_default()
     }
 
-    /// The child ends when its last user lets go, and the next user starts with a clean record.
+    /// Releasing the last target ends the child, and forgets its failures.
     pub fn release(&self, target: Target) {
-        let mut supervisor = self.lock();
+        let mut supervisor = self.supervisor.lock();
         if supervisor.users.remove(&target) && supervisor.users.is_empty() {
-            (supervisor.running, supervisor.failures, supervisor.last_failure) = (None, 0, None);
+            *supervisor = Supervisor::new(supervisor.launch.clone());
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Supervisor> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub fn out_of_turn() -> Gap {
-    GapKind::Error.because("the worker answered out of turn")
+struct Supervisor {
+    launch: Launch,
+    process: Option<Process>,
+    users: BTreeSet<Target>,
+    failures: u32,
+    last_failure: Option<(Gap, Instant)>,
 }
 
 impl Supervisor {
-    fn call(&mut self, target: Target, call: &Call) -> Answer {
-        self.users.insert(target);
-        let (limit, (mut process, started)) = match self.running.take() {
-            Some(running) => (self.launch.call_limit, running),
-            None => (self.launch.start_limit, (self.spawn(call)?, Instant::now())),
-        };
-        let answer = process.call(target, call, limit).and_then(|answer| {
-            let leak = || format!("leaked more than {} MiB", MAX_GROWTH >> 20);
-            if process.usage.growth() > MAX_GROWTH { Err(leak()) } else { Ok(answer) }
-        });
-        match answer {
-            Ok(answer) => {
-                self.running = Some((process, started));
-                answer
-            }
-            Err(how) => {
-                if started.elapsed() > PROVEN_AFTER {
-                    self.failures = 0;
-                }
-                Err(self.fail(&how))
-            }
-        }
+    fn new(launch: Launch) -> Self {
+        Self { launch, process: None, users: BTreeSet::new(), failures: 0, last_failure: None }
     }
 
-    fn spawn(&mut self, call: &Call) -> Result<Process, Gap> {
-        if matches!(call, Call::Read | Call::Stop) {
-            let restarted = || GapKind::Reset.because("the counters were restarted");
-            return Err(self.last_failure.as_ref().map_or_else(restarted, |(gap, _)| gap.clone()));
+    /// Gives `talk` the child and a deadline, and discards a child that fails.
+    fn exchange<T>(
+        &mut self,
+        user: Target,
+        talk: impl FnOnce(&mut Process, Instant) -> Exchange<T>,
+    ) -> Result<T, Gap> {
+        self.users.insert(user);
+        let (mut process, timeout) = match self.process.take() {
+            Some(process) => (process, self.launch.call_timeout),
+            None => (self.spawn()?, self.launch.start_timeout),
+        };
+        let how = match talk(&mut process, Instant::now() + timeout) {
+            Ok(answer) if process.usage.growth() <= MAX_GROWTH_BYTES => {
+                self.process = Some(process);
+                return answer;
+            }
+            Ok(_) => format!("leaked more than {} MiB", MAX_GROWTH_BYTES >> 20),
+            Err(error) => describe_failure(&mut process, error.kind(), timeout),
+        };
+        if process.started.elapsed() > MIN_HEALTHY_UPTIME {
+            self.failures = 0;
         }
-        if let Some((gap, when)) = &self.last_failure {
-            let is_pausing = when.elapsed() < FIRST_PAUSE * 2_u32.pow(self.failures.max(1) - 1);
-            if is_pausing || self.failures > MAX_RESTARTS {
+        Err(self.fail(&how, &process.printed()))
+    }
+
+    fn spawn(&mut self) -> Result<Process, Gap> {
+        if let Some((gap, failed_at)) = &self.last_failure {
+            let delay = FIRST_RESTART_DELAY * 2_u32.pow(self.failures.saturating_sub(1));
+            if self.failures > MAX_RESTARTS || failed_at.elapsed() < delay {
                 return Err(gap.clone());
             }
         }
         Process::spawn(&self.launch).map_err(|error| {
-            self.fail(&format!("needs the program rocount-top, which did not start: {error}"))
+            self.fail(&format!("needs the program rocount-top, which did not start: {error}"), "")
         })
     }
 
-    fn fail(&mut self, how: &str) -> Gap {
+    fn fail(&mut self, how: &str, printed: &str) -> Gap {
         self.failures += 1;
+        // What happens next is part of the cause. It is no fix, since the user need do nothing.
         let next = if self.failures > MAX_RESTARTS { "given up" } else { "restarting" };
-        let gap = GapKind::Error.because(format!("{} {how}; {next}", self.launch.title));
+        let cause = format!("{} {how}; {next}", self.launch.title);
+        tracing::warn!(cause, failures = self.failures, printed, "a worker failed");
+        let gap = GapKind::Error.because(cause);
         self.last_failure = Some((gap.clone(), Instant::now()));
         gap
+    }
+}
+
+/// Kills a child that has hung.
+fn describe_failure(process: &mut Process, error: ErrorKind, timeout: Duration) -> String {
+    let how = if matches!(error, ErrorKind::TimedOut | ErrorKind::WouldBlock) {
+        let _ = process.child.kill();
+        format!("did not answer within {}s", timeout.as_secs())
+    } else {
+        process.await_exit().map_or("broke off".into(), |status| format!("ended ({status})"))
+    };
+    match process.printed().lines().rfind(|line| !line.trim().is_empty()) {
+        Some(line) => format!("{how}, saying: {:.200}", printable(line.trim())),
+        None => how,
     }
 }

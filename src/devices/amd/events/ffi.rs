@@ -11,7 +11,7 @@ const GET_VERSION: u32 = 0x8008_4b01;
 const SMI_EVENTS: u32 = 0xc008_4b1f;
 
 /// Both requests take two 32-bit words.
-fn exchange(kfd: &File, request: u32, mut words: [u32; 2]) -> io::Result<[u32; 2]> {
+fn ioctl(kfd: &File, request: u32, mut words: [u32; 2]) -> io::Result<[u32; 2]> {
     // SAFETY: the kernel reads and writes eight bytes, which `words` has and which outlive the call.
     match unsafe { libc::ioctl(kfd.as_raw_fd(), request as _, &raw mut words) } {
         0 => Ok(words),
@@ -21,13 +21,13 @@ fn exchange(kfd: &File, request: u32, mut words: [u32; 2]) -> io::Result<[u32; 2
 
 /// The major and minor version of KFD's interface.
 pub fn version(kfd: &File) -> io::Result<[u32; 2]> {
-    exchange(kfd, GET_VERSION, [0; 2])
+    ioctl(kfd, GET_VERSION, [0; 2])
 }
 
 pub fn open_queue(kfd: &File, gpu_id: u32) -> io::Result<File> {
-    let [_, descriptor] = exchange(kfd, SMI_EVENTS, [gpu_id, u32::MAX])?;
+    let [_, descriptor] = ioctl(kfd, SMI_EVENTS, [gpu_id, u32::MAX])?;
     let descriptor =
-        i32::try_from(descriptor).map_err(|_| io::Error::other("no descriptor came"))?;
+        i32::try_from(descriptor).map_err(|_| io::Error::other("it returned no descriptor"))?;
     // SAFETY: the kernel has just made this descriptor for us, and nothing else owns it.
     let queue = unsafe { File::from_raw_fd(descriptor) };
     fcntl_setfd(&queue, FdFlags::CLOEXEC)?;

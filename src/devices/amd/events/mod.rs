@@ -5,91 +5,76 @@
 
 mod ffi;
 mod parse;
-mod stream;
+mod service;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(any(test, feature = "internals"))]
-pub use self::parse::Lines as EventLines;
-pub use self::stream::load;
+pub use self::parse::EventLines;
+use self::service::TakeEvents;
+pub use self::service::load;
 use super::Gpu;
-use crate::model::{Agent, AgentId, Catalogue, Event, EventKind, NoteKind};
+use crate::model::{Agent, AgentId, Catalogue, EventKind, NoteKind};
 use crate::sampler::worker::{Launch, Target, Worker};
 use crate::sampler::{Report, Request, Source};
 
-/// The worker's argument for this job.
-pub const WORKER: &str = "kfd-events";
+pub const SERVICE: &str = "kfd-events";
 
-const CALL_LIMIT: Duration = Duration::from_secs(2);
+pub type EventWorker = Arc<Worker<TakeEvents>>;
 
-/// One worker, for all GPUs.
-#[derive(Clone)]
-pub struct Listener(Worker);
+/// One worker serves all GPUs.
+pub fn worker(root: &Path) -> EventWorker {
+    Worker::new(Launch {
+        title: "the driver's event stream",
+        arguments: vec![SERVICE.into(), root.join("dev/kfd").to_string_lossy().into()],
+        environment: Vec::new(),
+        start_timeout: Duration::from_secs(2),
+        call_timeout: Duration::from_secs(2),
+    })
+}
 
-impl Listener {
-    pub fn new(root: &Path) -> Self {
-        Self(Worker::new(Launch {
-            title: "the driver's event stream",
-            arguments: vec![WORKER.into(), root.join("dev/kfd").to_string_lossy().into()],
-            environment: Vec::new(),
-            start_limit: CALL_LIMIT,
-            call_limit: CALL_LIMIT,
-        }))
-    }
+pub struct DriverEvents {
+    worker: EventWorker,
+    target: Target,
+    /// Each agent, with KFD's id for it.
+    gpu_ids: Vec<(AgentId, u32)>,
+    is_listening: bool,
+}
 
+impl DriverEvents {
     /// `None` for a GPU that KFD does not know.
-    pub fn source(self, gpu: &Gpu, watched: &[Arc<Agent>]) -> Option<DriverEvents> {
-        let queue = |agent: &Arc<Agent>| {
+    pub fn new(worker: EventWorker, gpu: &Gpu, watched: &[Arc<Agent>]) -> Option<Self> {
+        let with_gpu_id = |agent: &Arc<Agent>| {
             let node = match agent.identity.partition {
                 None => gpu.whole()?,
                 Some(index) => &gpu.parts.iter().find(|part| part.index == index)?.node,
             };
             Some((agent.id, u32::try_from(node.gpu_id?).ok()?))
         };
-        let queues: Vec<_> = watched.iter().filter_map(queue).collect();
-        let target = Target { pci: gpu.pci, partition: 0 };
-        (!queues.is_empty()).then(|| DriverEvents {
-            worker: self.0,
-            target,
-            queues,
-            wants_driver_events: false,
-        })
+        let gpu_ids: Vec<_> = watched.iter().filter_map(with_gpu_id).collect();
+        let target = Target::whole(gpu.pci);
+        (!gpu_ids.is_empty()).then_some(Self { worker, target, gpu_ids, is_listening: false })
     }
-}
 
-pub struct DriverEvents {
-    worker: Worker,
-    target: Target,
-    /// Each agent, with KFD's name for it.
-    queues: Vec<(AgentId, u32)>,
-    wants_driver_events: bool,
-}
-
-impl DriverEvents {
     fn report(&self, agent: AgentId, gpu_id: u32) -> Report {
         let mut report = Report::new(agent, Vec::new());
-        match self.worker.events(self.target, gpu_id) {
-            Ok(events) => {
-                let placed = |event: Event| Event {
-                    agent: (event.kind != EventKind::Listening).then_some(agent),
-                    ..event
-                };
-                report.events.extend(events.into_iter().map(placed));
-            }
+        match self.worker.call(self.target, |reply| TakeEvents { gpu_id, reply }) {
+            Ok(events) => report.events = events,
             Err(gap) => {
-                let cause = gap.reason();
-                report
-                    .notes
-                    .push(NoteKind::DriverEvents.note(format!("no driver events: {cause}")));
+                let text = format!("no driver events: {}", gap.reason());
+                report.notes.push(NoteKind::DriverEvents.note(text));
             }
+        }
+        for event in report.events.iter_mut().filter(|event| event.kind != EventKind::Listening) {
+            event.agent = Some(agent);
         }
         report
     }
 
     fn release(&mut self) {
-        if std::mem::take(&mut self.wants_driver_events) {
+        if std::mem::take(&mut self.is_listening) {
             self.worker.release(self.target);
         }
     }
@@ -102,10 +87,11 @@ impl Source for DriverEvents {
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
         self.adjust(request);
-        self.wants_driver_events |=
-            request.selection.wants_driver_events && request.next_tick.is_some();
-        let queues = self.queues.iter().filter(|_| self.wants_driver_events);
-        queues.map(|&(agent, gpu_id)| self.report(agent, gpu_id)).collect()
+        self.is_listening |= request.selection.wants_driver_events && request.next_tick.is_some();
+        if !self.is_listening {
+            return Vec::new();
+        }
+        self.gpu_ids.iter().map(|&(agent, gpu_id)| self.report(agent, gpu_id)).collect()
     }
 
     fn adjust(&mut self, request: &Request) {

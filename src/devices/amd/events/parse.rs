@@ -4,8 +4,8 @@ use crate::model::display::{printable, quantity};
 use crate::model::{Event, EventKind, Unit};
 
 /// The driver's own limit is 96.
-const MAX_LINE: usize = 256;
-const PAGE: f64 = 4096.0;
+const MAX_LINE_BYTES: usize = 256;
+const PAGE_BYTES: f64 = 4096.0;
 
 const MIGRATION_CAUSES: [&str; 4] = ["a prefetch", "a GPU fault", "a CPU fault", "memory eviction"];
 const EVICTION_CAUSES: [&str; 6] = [
@@ -20,27 +20,25 @@ const UNMAP_CAUSES: [&str; 3] = ["an MMU notifier", "a migration", "a CPU unmap"
 const THROTTLE_CLASSES: [(u64, &str); 3] =
     [(0xff, "power"), (0xff << 16, "current"), (0xffff << 32, "temperature")];
 
-/// Cuts a stream into lines.
+/// Cuts a stream into lines, and makes an event of each.
 #[derive(Default)]
-pub struct Lines {
+pub struct EventLines {
     partial: Vec<u8>,
 }
 
-impl Lines {
+impl EventLines {
     pub fn feed(&mut self, bytes: &[u8], mut deliver: impl FnMut(Event)) {
         for &byte in bytes {
             match byte {
                 b'\n' => {
                     let line = String::from_utf8_lossy(&self.partial);
-                    Some(line.trim())
-                        .filter(|line| !line.is_empty())
-                        .map(event)
-                        .into_iter()
-                        .for_each(&mut deliver);
+                    if !line.trim().is_empty() {
+                        deliver(parse_line(line.trim()));
+                    }
                     self.partial.clear();
                 }
                 0 => {}
-                _ if self.partial.len() < MAX_LINE => self.partial.push(byte),
+                _ if self.partial.len() < MAX_LINE_BYTES => self.partial.push(byte),
                 _ => {}
             }
         }
@@ -48,74 +46,72 @@ impl Lines {
 }
 
 /// A line that is not understood is kept as it is.
-fn event(line: &str) -> Event {
-    let (id, payload) = line.split_once(' ').unwrap_or((line, ""));
-    let known = hex(id).and_then(|id| understand(id, payload.trim()));
-    let (kind, pid, message) =
-        known.unwrap_or((EventKind::Driver, None, format!("unknown event: {line}")));
-    Event { pid, ..Event::new(None, kind, printable(&message).into()) }
+fn parse_line(line: &str) -> Event {
+    let (id, payload) = first_word(line);
+    let known = hex(id).and_then(|id| parse_payload(id, payload.trim()));
+    known.unwrap_or_else(|| event(EventKind::Driver, None, &format!("unknown event: {line}")))
 }
 
-fn understand(id: u64, payload: &str) -> Option<(EventKind, Option<u32>, String)> {
-    let named = |(pid, name): (&str, &str), kind, what: &str| {
-        let pid = u32::try_from(hex(pid)?).ok()?;
-        Some((kind, Some(pid), format!("{} ({pid}) {what}", name.trim()).trim_start().into()))
-    };
-    let words = payload.split_once(' ').unwrap_or((payload, ""));
+fn event(kind: EventKind, pid: Option<u32>, message: &str) -> Event {
+    Event { pid, ..Event::new(None, kind, printable(message).into()) }
+}
+
+/// `id` is a value of KFD's `enum kfd_smi_event`.
+fn parse_payload(id: u64, payload: &str) -> Option<Event> {
+    use EventKind::{ProcessEnd, ProcessStart, ResetBegin, ResetEnd, VmFault};
     match id {
-        1 => named(payload.split_once(':')?, EventKind::VmFault, "touched unmapped GPU memory"),
-        2 => {
-            let (bits, count) = payload.split_once(':').and_then(|(b, n)| hex(b).zip(hex(n)))?;
-            let classes = THROTTLE_CLASSES.iter().filter(|(mask, _)| bits & mask != 0);
-            let causes: String = classes.map(|(_, class)| format!(", {class}")).collect();
-            let message =
-                format!("the firmware throttled: interrupt {count}, flags {bits:#x}{causes}");
-            Some((EventKind::ThermalThrottle, None, message))
-        }
-        3 | 4 => {
-            let (kind, what) = if id == 3 {
-                (EventKind::ResetBegin, "began")
-            } else {
-                (EventKind::ResetEnd, "ended")
-            };
-            let colon = if words.1.is_empty() { "" } else { ": " };
-            Some((kind, None, format!("reset {} {what}{colon}{}", hex(words.0)?, words.1)))
-        }
-        5..=11 => {
-            words.0.parse::<i64>().ok()?;
-            let mut fields = words.1.split_whitespace();
-            let pid = fields.next()?.strip_prefix('-')?.parse().ok()?;
-            let (kind, message) = of_memory(id, &Vec::from_iter(fields))?;
-            Some((kind, Some(pid), format!("pid {pid}: {message}")))
-        }
-        12 => named(words, EventKind::ProcessStart, "opened the compute driver"),
-        13 => named(words, EventKind::ProcessEnd, "left the compute driver"),
+        1 => process_event(VmFault, payload.split_once(':')?, "touched unmapped GPU memory"),
+        2 => throttle_event(payload),
+        3 => reset_event(ResetBegin, payload, "began"),
+        4 => reset_event(ResetEnd, payload, "ended"),
+        5..=11 => memory_event(id, payload),
+        12 => process_event(ProcessStart, first_word(payload), "opened the compute driver"),
+        13 => process_event(ProcessEnd, first_word(payload), "left the compute driver"),
         _ => None,
     }
 }
 
-/// The events that begin with a time and a pid, given the fields after those.
-fn of_memory(id: u64, fields: &[&str]) -> Option<(EventKind, String)> {
-    Some(match (id, fields) {
+fn process_event(kind: EventKind, (pid, name): (&str, &str), what: &str) -> Option<Event> {
+    let pid = u32::try_from(hex(pid)?).ok()?;
+    Some(event(kind, Some(pid), format!("{} ({pid}) {what}", name.trim()).trim_start()))
+}
+
+fn throttle_event(payload: &str) -> Option<Event> {
+    let (flags, count) = payload.split_once(':')?;
+    let flags = hex(flags)?;
+    let classes = THROTTLE_CLASSES.iter().filter(|(mask, _)| flags & mask != 0);
+    let causes: String = classes.map(|(_, class)| format!(", {class}")).collect();
+    let message =
+        format!("the firmware throttled: interrupt {}, flags {flags:#x}{causes}", hex(count)?);
+    Some(event(EventKind::ThermalThrottle, None, &message))
+}
+
+fn reset_event(kind: EventKind, payload: &str, what: &str) -> Option<Event> {
+    let (number, cause) = first_word(payload);
+    let colon = if cause.is_empty() { "" } else { ": " };
+    Some(event(kind, None, &format!("reset {} {what}{colon}{cause}", hex(number)?)))
+}
+
+/// These begin with a time and a pid.
+fn memory_event(id: u64, payload: &str) -> Option<Event> {
+    use EventKind::{Migration, PageFault, QueueEviction, QueueRestore, Unmap};
+    let (time, rest) = first_word(payload);
+    time.parse::<i64>().ok()?;
+    let mut fields = rest.split_whitespace();
+    let pid = fields.next()?.strip_prefix('-')?.parse().ok()?;
+    let (kind, what) = match (id, Vec::from_iter(fields).as_slice()) {
         (5, [range, route, _, why]) => {
-            let cause = cause(why, &MIGRATION_CAUSES)?;
-            (
-                EventKind::Migration,
-                format!("began to move {} {} for {cause}", pages(range)?, way(route)?),
-            )
+            (Migration, format!("began to move {}", migration(range, route, why)?))
         }
-        (6, [range, route, why, error @ ..]) => {
-            let (what, cause) =
-                (format!("{} {}", pages(range)?, way(route)?), cause(why, &MIGRATION_CAUSES)?);
-            match error.first().map_or(Some(0), |error| error.parse::<i64>().ok())? {
-                0 => (EventKind::Migration, format!("moved {what} for {cause}")),
-                error => (
-                    EventKind::Migration,
-                    format!("failed to move {what} for {cause}: error {error}"),
-                ),
+        (6, [range, route, why, rest @ ..]) => {
+            let migration = migration(range, route, why)?;
+            // Older drivers give no error code.
+            match rest.first().unwrap_or(&"0").parse::<i64>().ok()? {
+                0 => (Migration, format!("moved {migration}")),
+                error => (Migration, format!("failed to move {migration}: error {error}")),
             }
         }
-        (7 | 8, [place, how]) => {
+        (7 | 8, [page, how]) => {
             let what = match *how {
                 "R" => "a read faulted",
                 "W" => "a write faulted",
@@ -123,27 +119,25 @@ fn of_memory(id: u64, fields: &[&str]) -> Option<(EventKind, String)> {
                 "U" => "a fault was served by mapping",
                 _ => return None,
             };
-            (EventKind::PageFault, format!("{what} at {:#x}", address(place)?.0))
+            (PageFault, format!("{what} at {:#x}", address(page)?.0))
         }
-        (9, [gpu, why]) => {
-            hex(gpu)?;
-            (
-                EventKind::QueueEviction,
-                format!("queues evicted for {}", cause(why, &EVICTION_CAUSES)?),
-            )
+        (9, [gpu, why]) if hex(gpu).is_some() => {
+            (QueueEviction, format!("queues evicted for {}", cause(why, &EVICTION_CAUSES)?))
         }
-        (10, [gpu, how @ ..]) => {
-            hex(gpu)?;
-            let what =
-                if how == ["R"] { "the restore of queues was put off" } else { "queues restored" };
-            (EventKind::QueueRestore, what.into())
+        (10, [gpu, "R"]) if hex(gpu).is_some() => {
+            (QueueRestore, "the restore of queues was put off".into())
         }
-        (11, [range, _, why]) => (
-            EventKind::Unmap,
-            format!("unmapped {} for {}", pages(range)?, cause(why, &UNMAP_CAUSES)?),
-        ),
+        (10, [gpu, ..]) if hex(gpu).is_some() => (QueueRestore, "queues restored".into()),
+        (11, [range, _, why]) => {
+            (Unmap, format!("unmapped {} for {}", pages(range)?, cause(why, &UNMAP_CAUSES)?))
+        }
         _ => return None,
-    })
+    };
+    Some(event(kind, Some(pid), &format!("pid {pid}: {what}")))
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(' ').unwrap_or((text, ""))
 }
 
 /// Reads `@PAGE(NUMBER)`, and gives the address in bytes.
@@ -154,16 +148,17 @@ fn address(field: &str) -> Option<(u128, u64)> {
 
 fn pages(field: &str) -> Option<String> {
     let (start, count) = address(field)?;
-    Some(format!("{} at {start:#x}", quantity(count as f64 * PAGE, Unit::Bytes)))
+    Some(format!("{} at {start:#x}", quantity(count as f64 * PAGE_BYTES, Unit::Bytes)))
 }
 
-fn way(route: &str) -> Option<&'static str> {
+fn migration(range: &str, route: &str, why: &str) -> Option<String> {
     let (from, to) = route.split_once("->")?;
-    Some(match (hex(from)?, hex(to)?) {
+    let direction = match (hex(from)?, hex(to)?) {
         (0, _) => "to the GPU",
         (_, 0) => "to system memory",
         _ => "between GPUs",
-    })
+    };
+    Some(format!("{} {direction} for {}", pages(range)?, cause(why, &MIGRATION_CAUSES)?))
 }
 
 fn cause(number: &str, causes: &[&str]) -> Option<String> {
@@ -200,7 +195,7 @@ mod tests {
         ("d 1005 job", "process_end", "job (4101) left the compute driver"),
         ("6 913 -4101 @7f00(1) 1->2 0", "migration", "pid 4101: moved 4.00 KiB at 0x7f00000 between GPUs for a prefetch"),
         ("a 920 -4101 3c7d", "queue_restore", "pid 4101: queues restored"),
-        // Field case 23.
+        // A driver may write a NUL before the newline.
         ("a 921 -4101 3c7d \0", "queue_restore", "pid 4101: queues restored"),
         ("2f something new", "driver", "unknown event: 2f something new"),
         ("9 916 -4101", "driver", "unknown event: 9 916 -4101"),
@@ -208,7 +203,8 @@ mod tests {
     ];
 
     fn events<'a>(reads: impl IntoIterator<Item = &'a [u8]>) -> Vec<(&'static str, String)> {
-        let (mut lines, mut events) = (Lines::default(), Vec::new());
+        let mut lines = EventLines::default();
+        let mut events = Vec::new();
         for read in reads {
             lines.feed(read, |event| events.push((event.kind.name(), event.message)));
         }
@@ -229,8 +225,8 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn a_damaged_line_is_still_one_printable_event(nth in 0..STREAM.len(), at: usize, byte in 11..=255_u8) {
-            let mut line = STREAM[nth].0.as_bytes().to_vec();
+        fn a_damaged_line_is_still_one_printable_event(index in 0..STREAM.len(), at: usize, byte in 11..=255_u8) {
+            let mut line = STREAM[index].0.as_bytes().to_vec();
             line.insert(at % line.len(), byte);
             let found = events([&line[..], b"\n"]);
             prop_assert!(found.len() == 1 && !found[0].1.contains(char::is_control));

@@ -4,6 +4,9 @@
 
 use std::ffi::{c_char, c_void};
 
+use crate::model::Gap;
+use crate::os::library::Library;
+
 pub type Status = u32;
 pub type Pointer = *mut c_void;
 pub type Visitor = unsafe extern "C" fn(u64, Pointer) -> Status;
@@ -34,7 +37,7 @@ pub const QUEUE_SINGLE_PRODUCER: u32 = 1;
 pub const CONDITION_LESS: u32 = 2;
 pub const WAIT_BLOCKED: u32 = 0;
 
-/// A kernel dispatch with a barrier and system-wide fences, and then one dimension.
+/// The header of a kernel dispatch with a barrier and system-wide fences, and a grid of one dimension.
 pub const HEADER_AND_SETUP: u32 = 2 | 1 << 8 | 2 << 9 | 2 << 11 | 1 << 16;
 
 #[repr(C)]
@@ -68,7 +71,7 @@ pub struct PacketBody {
 
 const _: () = assert!(size_of::<Packet>() == 64);
 
-/// Declares `Functions`, with a field for each symbol, and its `resolve`.
+/// Declares `Functions`, with a field for each symbol less its `hsa_`, and its `resolve`.
 macro_rules! functions {
     ($($name:ident($($parameter:ty),*) -> $result:ty;)*) => {
         pub struct Functions {
@@ -77,40 +80,40 @@ macro_rules! functions {
 
         impl Functions {
             #[allow(unsafe_code)]
-            pub fn resolve(library: &crate::os::library::Loaded) -> Result<Self, crate::model::Gap> {
+            pub fn resolve(library: &Library) -> Result<Self, Gap> {
                 // SAFETY: each type follows `hsa.h` or `hsa_ext_amd.h`.
-                unsafe { Ok(Self { $($name: library.function(stringify!($name))?,)* }) }
+                unsafe { Ok(Self { $($name: library.function(concat!("hsa_", stringify!($name)))?,)* }) }
             }
         }
     };
 }
 
 functions! {
-    hsa_init() -> Status;
-    hsa_shut_down() -> Status;
-    hsa_status_string(Status, *mut *const c_char) -> Status;
-    hsa_iterate_agents(Visitor, Pointer) -> Status;
-    hsa_agent_get_info(u64, u32, Pointer) -> Status;
-    hsa_amd_agent_iterate_memory_pools(u64, Visitor, Pointer) -> Status;
-    hsa_amd_memory_pool_get_info(u64, u32, Pointer) -> Status;
-    hsa_amd_memory_pool_allocate(u64, usize, u32, *mut Pointer) -> Status;
-    hsa_amd_memory_pool_free(Pointer) -> Status;
-    hsa_amd_agents_allow_access(u32, *const u64, *const u32, Pointer) -> Status;
-    hsa_amd_memory_fill(Pointer, u32, usize) -> Status;
-    hsa_memory_copy(Pointer, Pointer, usize) -> Status;
-    hsa_code_object_reader_create_from_memory(*const u8, usize, *mut u64) -> Status;
-    hsa_code_object_reader_destroy(u64) -> Status;
-    hsa_executable_create_alt(u32, u32, *const c_char, *mut u64) -> Status;
-    hsa_executable_load_agent_code_object(u64, u64, u64, *const c_char, *mut u64) -> Status;
-    hsa_executable_freeze(u64, *const c_char) -> Status;
-    hsa_executable_get_symbol_by_name(u64, *const c_char, *const u64, *mut u64) -> Status;
-    hsa_executable_symbol_get_info(u64, u32, Pointer) -> Status;
-    hsa_executable_destroy(u64) -> Status;
-    hsa_queue_create(u64, u32, u32, Pointer, Pointer, u32, u32, *mut *mut Queue) -> Status;
-    hsa_queue_destroy(*mut Queue) -> Status;
-    hsa_queue_add_write_index_relaxed(*const Queue, u64) -> u64;
-    hsa_signal_create(i64, u32, *const u64, *mut u64) -> Status;
-    hsa_signal_destroy(u64) -> Status;
-    hsa_signal_store_screlease(u64, i64) -> ();
-    hsa_signal_wait_scacquire(u64, u32, i64, u64, u32) -> i64;
+    init() -> Status;
+    shut_down() -> Status;
+    status_string(Status, *mut *const c_char) -> Status;
+    iterate_agents(Visitor, Pointer) -> Status;
+    agent_get_info(u64, u32, Pointer) -> Status;
+    amd_agent_iterate_memory_pools(u64, Visitor, Pointer) -> Status;
+    amd_memory_pool_get_info(u64, u32, Pointer) -> Status;
+    amd_memory_pool_allocate(u64, usize, u32, *mut Pointer) -> Status;
+    amd_memory_pool_free(Pointer) -> Status;
+    amd_agents_allow_access(u32, *const u64, *const u32, Pointer) -> Status;
+    amd_memory_fill(Pointer, u32, usize) -> Status;
+    memory_copy(Pointer, Pointer, usize) -> Status;
+    code_object_reader_create_from_memory(*const u8, usize, *mut u64) -> Status;
+    code_object_reader_destroy(u64) -> Status;
+    executable_create_alt(u32, u32, *const c_char, *mut u64) -> Status;
+    executable_load_agent_code_object(u64, u64, u64, *const c_char, *mut u64) -> Status;
+    executable_freeze(u64, *const c_char) -> Status;
+    executable_get_symbol_by_name(u64, *const c_char, *const u64, *mut u64) -> Status;
+    executable_symbol_get_info(u64, u32, Pointer) -> Status;
+    executable_destroy(u64) -> Status;
+    queue_create(u64, u32, u32, Pointer, Pointer, u32, u32, *mut *mut Queue) -> Status;
+    queue_destroy(*mut Queue) -> Status;
+    queue_add_write_index_relaxed(*const Queue, u64) -> u64;
+    signal_create(i64, u32, *const u64, *mut u64) -> Status;
+    signal_destroy(u64) -> Status;
+    signal_store_screlease(u64, i64) -> ();
+    signal_wait_scacquire(u64, u32, i64, u64, u32) -> i64;
 }

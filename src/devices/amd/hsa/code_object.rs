@@ -10,10 +10,10 @@ use object::elf::{EM_AMDGPU, ET_DYN, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use serde::Deserialize;
 
-use crate::model::InputError;
 use crate::model::display::printable;
+use crate::model::{Gap, GapKind, InputContext, InputError};
 
-const MAX_FILE: u64 = 256 << 20;
+const MAX_FILE_BYTES: u64 = 256 << 20;
 const METADATA_NOTE: (&[u8], u32) = (b"AMDGPU", 32);
 
 macro_rules! built_in {
@@ -51,9 +51,9 @@ pub struct Kernel {
     #[serde(rename = ".wavefront_size")]
     pub wave_size: u32,
     #[serde(rename = ".max_flat_workgroup_size")]
-    largest_workgroup: u32,
+    max_workgroup_size: u32,
     #[serde(rename = ".reqd_workgroup_size")]
-    required_workgroup: Option<[u32; 3]>,
+    required_workgroup_size: Option<[u32; 3]>,
     #[serde(rename = ".args", default)]
     pub arguments: Vec<Argument>,
 }
@@ -70,59 +70,63 @@ pub struct Argument {
 
 impl Kernel {
     /// The size of the one-dimensional workgroups that we launch it with.
-    pub fn workgroup(&self) -> Result<u32, String> {
-        let size = match self.required_workgroup {
-            None => self.largest_workgroup.min(256),
-            Some([x, 1, 1]) => x,
-            Some(_) => 0,
+    pub fn workgroup_size(&self) -> Result<u32, InputError> {
+        let size = match self.required_workgroup_size {
+            None => Some(self.max_workgroup_size.min(256)),
+            Some([x, 1, 1]) => Some(x),
+            Some(_) => None,
         };
-        let is_usable = size.is_power_of_two()
-            && [32, 64].contains(&self.wave_size)
-            && (self.wave_size..=1024).contains(&size);
-        is_usable.then_some(size).ok_or_else(|| {
-            format!("{} needs a workgroup that is not a row of whole waves", printable(&self.name))
+        let is_usable = |size: &u32| {
+            size.is_power_of_two()
+                && [32, 64].contains(&self.wave_size)
+                && (self.wave_size..=1024).contains(size)
+        };
+        size.filter(is_usable).ok_or_else(|| {
+            let name = printable(&self.name);
+            format!("{name} needs a workgroup that is not a row of whole waves").into()
         })
     }
 }
 
 impl CodeObject {
-    /// The one for `arch`: a file, the first that fits in a directory, or without a `source` our own.
-    pub fn find(source: Option<&Path>, arch: &str) -> Result<Self, String> {
-        let Some(path) = source else {
-            let ours = BUILT_IN.iter().find(|(own, _)| *own == arch);
-            let (_, bytes) = ours.ok_or_else(|| {
-                format!("no kernel is built in for {arch}; give one with --code-object")
-            })?;
-            return Self::parse(Cow::Borrowed(bytes));
+    pub fn built_in(arch: &str) -> Result<Self, Gap> {
+        let Some((_, bytes)) = BUILT_IN.iter().find(|(name, _)| *name == arch) else {
+            let gap = GapKind::Unsupported.because(format!("no kernel is built in for {arch}"));
+            return Err(gap.with_fix("give one with --code-object"));
         };
+        Ok(Self::parse(Cow::Borrowed(bytes)).expect("the built-in code objects are valid"))
+    }
+
+    /// The file at `path`, or the first in that directory, that is for `arch`.
+    pub fn find(path: &Path, arch: &str) -> Result<Self, InputError> {
         if !path.is_dir() {
             let object = Self::read(path)?;
-            let mismatch = format!("{} is for {}, not {arch}", path.display(), object.arch);
-            return if object.arch == arch { Ok(object) } else { Err(mismatch) };
+            if object.arch != arch {
+                return Err(format!("{} is for {}, not {arch}", path.display(), object.arch).into());
+            }
+            return Ok(object);
         }
+        let entries = fs::read_dir(path).into_iter().flatten().flatten();
         let mut files: Vec<_> =
-            fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+            entries.map(|entry| entry.path()).filter(|file| file.is_file()).collect();
         files.sort_unstable();
-        let mut objects =
-            files.iter().filter(|file| file.is_file()).flat_map(|file| Self::read(file));
-        objects
-            .find(|object| object.arch == arch)
-            .ok_or_else(|| format!("{} holds no code object for {arch}", path.display()))
+        let found =
+            files.iter().flat_map(|file| Self::read(file)).find(|object| object.arch == arch);
+        found.ok_or_else(|| format!("{} holds no code object for {arch}", path.display()).into())
     }
 
-    pub fn read(path: &Path) -> Result<Self, String> {
+    pub fn read(path: &Path) -> Result<Self, InputError> {
         let mut bytes = Vec::new();
-        let read =
-            File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
-        read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let parsed = match bytes.len() as u64 {
-            ..=MAX_FILE => Self::parse(bytes.into()),
-            _ => Err("it is larger than 256 MiB".into()),
-        };
-        parsed.map_err(|cause| format!("{} is no AMD GPU code object: {cause}", path.display()))
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|source| InputError::Unreadable { path: path.into(), source })?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(InputError::TooLarge { path: path.into(), limit: MAX_FILE_BYTES });
+        }
+        Self::parse(bytes.into()).at(format_args!("{} is no AMD GPU code object", path.display()))
     }
 
-    fn parse(bytes: Cow<'static, [u8]>) -> Result<Self, String> {
+    fn parse(bytes: Cow<'static, [u8]>) -> Result<Self, InputError> {
         if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") {
             return Err("it is a bundle; build it with --no-gpu-bundle-output".into());
         }
@@ -132,16 +136,14 @@ impl CodeObject {
         Ok(Self { arch: printable(arch).into(), kernels, bytes })
     }
 
-    pub fn kernel(&self, name: &str) -> Result<&Kernel, String> {
+    pub fn kernel(&self, name: &str) -> Result<&Kernel, InputError> {
         let found = self.kernels.iter().find(|kernel| kernel.name == name || kernel.symbol == name);
-        found.ok_or_else(|| {
-            InputError::unknown("kernel", name, self.kernels.iter().map(|kernel| &kernel.name))
-                .into()
-        })
+        let names = self.kernels.iter().map(|kernel| &kernel.name);
+        found.ok_or_else(|| InputError::unknown("kernel", name, names))
     }
 }
 
-fn metadata(bytes: &[u8]) -> Result<Metadata, String> {
+fn metadata(bytes: &[u8]) -> Result<Metadata, InputError> {
     let endian = LittleEndian;
     let header =
         FileHeader64::<LittleEndian>::parse(bytes).map_err(|_| "it is not a 64-bit ELF file")?;
@@ -155,7 +157,7 @@ fn metadata(bytes: &[u8]) -> Result<Metadata, String> {
         while let Some(note) = notes.next().map_err(damaged)? {
             if (note.name(), note.n_type(endian).0) == METADATA_NOTE {
                 return rmp_serde::from_slice(note.desc())
-                    .map_err(|error| format!("its metadata is unusable: {error}"));
+                    .map_err(|error| format!("its metadata is unusable: {error}").into());
             }
         }
     }
@@ -167,7 +169,7 @@ mod tests {
     use std::process::Command;
 
     use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use serde_json::Value;
 
     use super::*;
     use crate::os::yaml::parse_yaml;
@@ -184,32 +186,23 @@ mod tests {
                 return skip("llvm-readelf is not installed");
             };
             let text = String::from_utf8(output.stdout).unwrap();
-            let theirs: Value =
-                parse_yaml(text.split_once("---\n").unwrap().1.split_once("...").unwrap().0)
-                    .unwrap();
-            let ours = CodeObject::find(Some(&kernels), arch).unwrap();
+            let yaml = text.split_once("---\n").unwrap().1.split_once("...").unwrap().0;
+            let theirs: Value = parse_yaml(yaml).unwrap();
+            let ours = CodeObject::find(&kernels, arch).unwrap();
             assert_eq!(theirs["amdhsa.target"], format!("amdgcn-amd-amdhsa--{}", ours.arch));
             assert_eq!(theirs["amdhsa.kernels"].as_array().unwrap().len(), 2);
             for expected in theirs["amdhsa.kernels"].as_array().unwrap() {
                 let kernel = ours.kernel(expected[".name"].as_str().unwrap()).unwrap();
-                let figures = json!([kernel.symbol, kernel.wave_size, kernel.workgroup().unwrap()]);
-                assert_eq!(
-                    figures,
-                    json!([
-                        expected[".symbol"],
-                        expected[".wavefront_size"],
-                        expected[".reqd_workgroup_size"][0]
-                    ])
-                );
-                let arguments = expected[".args"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(|a| json!([a[".offset"], a[".size"], a[".value_kind"]]));
-                assert!(
-                    arguments
-                        .eq(kernel.arguments.iter().map(|a| json!([a.offset, a.size, a.kind])))
-                );
+                assert_eq!(expected[".symbol"], kernel.symbol);
+                assert_eq!(expected[".wavefront_size"], kernel.wave_size);
+                assert_eq!(expected[".reqd_workgroup_size"][0], kernel.workgroup_size().unwrap());
+                let arguments = expected[".args"].as_array().unwrap();
+                assert_eq!(arguments.len(), kernel.arguments.len());
+                for (expected, argument) in arguments.iter().zip(&kernel.arguments) {
+                    assert_eq!(expected[".offset"], argument.offset);
+                    assert_eq!(expected[".size"], argument.size);
+                    assert_eq!(expected[".value_kind"], argument.kind);
+                }
             }
         }
     }
@@ -224,9 +217,11 @@ mod tests {
         ) {
             let mut bytes = BUILT_IN[3].1.to_vec();
             prop_assert!(CodeObject::parse(bytes[..length].to_vec().into()).is_err());
-            damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+            for (at, byte) in damage {
+                bytes[at] = byte;
+            }
             for kernel in CodeObject::parse(bytes.into()).iter().flat_map(|object| &object.kernels) {
-                prop_assert!(kernel.workgroup().is_err() || kernel.workgroup().unwrap() % kernel.wave_size == 0);
+                prop_assert!(kernel.workgroup_size().ok().is_none_or(|size| size % kernel.wave_size == 0));
             }
         }
     }

@@ -2,21 +2,21 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use super::abi;
-use super::abi::{Functions, PacketBody, Pointer, Status};
+use super::abi::{self, Functions, PacketBody, Pointer, Status};
 use crate::devices::amd::rocm::{load_hsa_runtime, rocm_directories};
 use crate::devices::amd::runtime_failure;
 use crate::model::{Gap, GapKind, PciAddress};
+use crate::os::library::c_text;
 
-/// In ticks of the runtime's clock: a tenth of a second at most.
-const WAIT_STEP: u64 = 10_000_000;
+/// On the runtime's clock, this is a tenth of a second at most.
+const WAIT_STEP_TICKS: u64 = 10_000_000;
 
 /// The started runtime. All that was made in it is undone, in reverse, before it shuts down.
 struct Runtime {
@@ -35,11 +35,10 @@ impl Runtime {
         let mut text = null();
         // SAFETY: `text` outlives the call, and is left null or set to a static string.
         let meaning = unsafe {
-            (self.calls.hsa_status_string)(status, &raw mut text);
-            if text.is_null() { c"" } else { CStr::from_ptr(text) }
+            (self.calls.status_string)(status, &raw mut text);
+            c_text(text)
         };
-        Err(GapKind::Error
-            .because(format!("HSA could not {doing}: {} ({status:#x})", meaning.to_string_lossy())))
+        Err(GapKind::Error.because(format!("HSA could not {doing}: {meaning} ({status:#x})")))
     }
 
     /// Calls `make` with an out pointer, and notes how to undo what it made.
@@ -55,11 +54,12 @@ impl Runtime {
         Ok(made)
     }
 
-    /// An attribute of up to eight bytes.
-    fn info(&self, get: GetInfo, of: u64, attribute: u32) -> Result<u64, Gap> {
+    /// # Safety
+    /// `handle` must be of the kind that `get` takes, and `attribute` at most eight bytes long.
+    unsafe fn info(&self, get: GetInfo, handle: u64, attribute: u32) -> Result<u64, Gap> {
         let mut value = 0_u64;
-        // SAFETY: the handle came from the runtime, and every attribute that we ask for fits.
-        let status = unsafe { get(of, attribute, (&raw mut value).cast()) };
+        // SAFETY: the caller vouches for the handle, and that `value` is large enough.
+        let status = unsafe { get(handle, attribute, (&raw mut value).cast()) };
         self.check("answer a query", status).map(|()| value)
     }
 
@@ -68,9 +68,9 @@ impl Runtime {
             "allocate memory",
             null_mut(),
             // SAFETY: the pool came from the runtime.
-            |calls, out| unsafe { (calls.hsa_amd_memory_pool_allocate)(pool, bytes, 0, out) },
+            |calls, out| unsafe { (calls.amd_memory_pool_allocate)(pool, bytes, 0, out) },
             // SAFETY: it was allocated above, and is freed once.
-            |calls, memory| unsafe { (calls.hsa_amd_memory_pool_free)(memory) },
+            |calls, memory| unsafe { (calls.amd_memory_pool_free)(memory) },
         )
     }
 
@@ -78,20 +78,17 @@ impl Runtime {
     fn pool(&self, agent: u64, flag: u64) -> Result<u64, Gap> {
         // SAFETY: the agent came from the runtime, and `handles` pairs the callback with its data.
         let pools = handles(|visit, data| unsafe {
-            (self.calls.hsa_amd_agent_iterate_memory_pools)(agent, visit, data)
+            (self.calls.amd_agent_iterate_memory_pools)(agent, visit, data)
         });
-        let is_fit = |&pool: &u64| {
-            let info = |attribute| {
-                self.info(self.calls.hsa_amd_memory_pool_get_info, pool, attribute).ok()
-            };
-            info(abi::POOL_SEGMENT) == Some(abi::SEGMENT_GLOBAL)
-                && info(abi::POOL_ALLOCATES) == Some(1)
-                && info(abi::POOL_FLAGS).is_some_and(|flags| flags & flag != 0)
+        let get = self.calls.amd_memory_pool_get_info;
+        // SAFETY: the pool came from the runtime, and these attributes have at most four bytes.
+        let is_suitable = |&pool: &u64| unsafe {
+            self.info(get, pool, abi::POOL_SEGMENT) == Ok(abi::SEGMENT_GLOBAL)
+                && self.info(get, pool, abi::POOL_ALLOCATES) == Ok(1)
+                && self.info(get, pool, abi::POOL_FLAGS).is_ok_and(|flags| flags & flag != 0)
         };
-        pools
-            .into_iter()
-            .find(is_fit)
-            .ok_or_else(|| GapKind::Error.because("HSA offers no suitable memory"))
+        let pool = pools.into_iter().find(is_suitable);
+        pool.ok_or_else(|| GapKind::Error.because("HSA offers no suitable memory"))
     }
 }
 
@@ -101,10 +98,11 @@ impl Drop for Runtime {
             undo(&self.calls);
         }
         // SAFETY: it was started once, and nothing that was made in it is left.
-        unsafe { (self.calls.hsa_shut_down)() };
+        unsafe { (self.calls.shut_down)() };
     }
 }
 
+/// Collects the handles that one of the runtime's `iterate` functions visits.
 fn handles(iterate: impl FnOnce(abi::Visitor, Pointer) -> Status) -> Vec<u64> {
     unsafe extern "C" fn push(handle: u64, list: Pointer) -> Status {
         // SAFETY: `list` is the vector below.
@@ -128,16 +126,16 @@ impl Gpu {
         let library = load_hsa_runtime(&rocm_directories())?;
         let calls = Functions::resolve(&library)?;
         // SAFETY: it takes no arguments.
-        let status = unsafe { (calls.hsa_init)() };
+        let status = unsafe { (calls.init)() };
         if status != 0 {
             return Err(runtime_failure(status));
         }
         let runtime = Rc::new(Runtime { calls, undo: RefCell::default() });
         // SAFETY: `handles` pairs the callback with its data.
-        let agents =
-            handles(|visit, data| unsafe { (runtime.calls.hsa_iterate_agents)(visit, data) });
-        let has = |agent, attribute, value: u64| {
-            runtime.info(runtime.calls.hsa_agent_get_info, agent, attribute) == Ok(value)
+        let agents = handles(|visit, data| unsafe { (runtime.calls.iterate_agents)(visit, data) });
+        // SAFETY: the agents came from the runtime, and the attributes below have four bytes.
+        let has = |agent, attribute, value: u64| unsafe {
+            runtime.info(runtime.calls.agent_get_info, agent, attribute) == Ok(value)
         };
         let cpu = agents.iter().find(|&&agent| has(agent, abi::AGENT_DEVICE, abi::DEVICE_CPU));
         let gpu = agents.iter().find(|&&agent| {
@@ -145,29 +143,27 @@ impl Gpu {
                 && has(agent, abi::AGENT_LOCATION, address.location.into())
                 && has(agent, abi::AGENT_DOMAIN, address.domain.into())
         });
-        let unlisted =
-            || GapKind::Unsupported.because(format!("the HSA runtime does not list {address}"));
-        let (&cpu, &agent) = cpu.zip(gpu).ok_or_else(unlisted)?;
-        Ok(Self { runtime, agent, cpu, library: library.file().unwrap_or(library.path) })
+        let (Some(&cpu), Some(&agent)) = (cpu, gpu) else {
+            let cause = format!("the HSA runtime does not list {address}");
+            return Err(GapKind::Unsupported.because(cause));
+        };
+        Ok(Self { runtime, agent, cpu, library: library.file() })
     }
 
     /// Video memory with `word` in every four bytes.
     pub fn buffer(&self, bytes: usize, word: u32) -> Result<Buffer, Gap> {
-        let memory = self
-            .runtime
-            .allocate(self.runtime.pool(self.agent, abi::POOL_COARSE_GRAINED)?, bytes)?;
+        let pool = self.runtime.pool(self.agent, abi::POOL_COARSE_GRAINED)?;
+        let memory = self.runtime.allocate(pool, bytes)?;
         // SAFETY: the allocation holds that many words.
-        let status = unsafe { (self.runtime.calls.hsa_amd_memory_fill)(memory, word, bytes / 4) };
-        self.runtime.check("fill a buffer", status).map(|()| Buffer {
-            runtime: self.runtime.clone(),
-            memory,
-            bytes,
-        })
+        let status = unsafe { (self.runtime.calls.amd_memory_fill)(memory, word, bytes / 4) };
+        self.runtime.check("fill a buffer", status)?;
+        Ok(Buffer { runtime: self.runtime.clone(), memory, bytes })
     }
 
     /// Loads and freezes a code object, and looks up one kernel's descriptor.
-    pub fn load(&self, code_object: &[u8], symbol: &str) -> Result<Launchable, Gap> {
-        let (runtime, calls) = (&self.runtime, &self.runtime.calls);
+    pub fn load(&self, code_object: &[u8], symbol: &str) -> Result<LoadedKernel, Gap> {
+        let runtime = &self.runtime;
+        let calls = &runtime.calls;
         let name = CString::new(symbol)
             .map_err(|_| GapKind::Error.because("the kernel's name holds a NUL"))?;
         let code: &[u8] = code_object.to_vec().leak();
@@ -176,62 +172,50 @@ impl Gpu {
             0,
             // SAFETY: the bytes were leaked, so they outlive the reader.
             |calls, out| unsafe {
-                (calls.hsa_code_object_reader_create_from_memory)(code.as_ptr(), code.len(), out)
+                (calls.code_object_reader_create_from_memory)(code.as_ptr(), code.len(), out)
             },
             // SAFETY: the executable, which was made later, is gone by then.
-            |calls, reader| unsafe { (calls.hsa_code_object_reader_destroy)(reader) },
+            |calls, reader| unsafe { (calls.code_object_reader_destroy)(reader) },
         )?;
         let executable = runtime.make(
             "create an executable",
             0,
             // SAFETY: the options may be null.
             |calls, out| unsafe {
-                (calls.hsa_executable_create_alt)(
-                    abi::PROFILE_FULL,
-                    abi::ROUNDING_DEFAULT,
-                    null(),
-                    out,
-                )
+                let create = calls.executable_create_alt;
+                create(abi::PROFILE_FULL, abi::ROUNDING_DEFAULT, null(), out)
             },
             // SAFETY: the queue, which was made later, is gone by then.
-            |calls, executable| unsafe { (calls.hsa_executable_destroy)(executable) },
+            |calls, executable| unsafe { (calls.executable_destroy)(executable) },
         )?;
         let mut handle = 0;
-        // SAFETY: all handles came from the runtime, and the pointers outlive the calls or may be null.
+        // SAFETY: all handles came from the runtime, and each pointer outlives its call or may be
+        // null. The symbol's attributes have at most eight bytes.
         unsafe {
-            let status = (calls.hsa_executable_load_agent_code_object)(
-                executable,
-                self.agent,
-                reader,
-                null(),
-                null_mut(),
-            );
+            let load = calls.executable_load_agent_code_object;
+            let status = load(executable, self.agent, reader, null(), null_mut());
             runtime.check("load the code object", status)?;
-            runtime.check(
-                "freeze the executable",
-                (calls.hsa_executable_freeze)(executable, null()),
-            )?;
-            let status = (calls.hsa_executable_get_symbol_by_name)(
-                executable,
-                name.as_ptr(),
-                &raw const self.agent,
-                &raw mut handle,
-            );
+            let status = (calls.executable_freeze)(executable, null());
+            runtime.check("freeze the executable", status)?;
+            let find = calls.executable_get_symbol_by_name;
+            let status = find(executable, name.as_ptr(), &raw const self.agent, &raw mut handle);
             runtime.check("find the kernel", status)?;
+
+            let info =
+                |attribute| runtime.info(calls.executable_symbol_get_info, handle, attribute);
+            Ok(LoadedKernel {
+                runtime: runtime.clone(),
+                packet: PacketBody {
+                    kernel_object: info(abi::SYMBOL_KERNEL_OBJECT)?,
+                    group_segment_size: info(abi::SYMBOL_GROUP_SIZE)? as u32,
+                    private_segment_size: info(abi::SYMBOL_PRIVATE_SIZE)? as u32,
+                    ..PacketBody::default()
+                },
+                kernarg_size: info(abi::SYMBOL_KERNARG_SIZE)? as usize,
+                kernarg_alignment: info(abi::SYMBOL_KERNARG_ALIGNMENT)?.max(1) as usize,
+                queue: null_mut(),
+            })
         }
-        let info =
-            |attribute| runtime.info(calls.hsa_executable_symbol_get_info, handle, attribute);
-        let packet = PacketBody {
-            kernel_object: info(abi::SYMBOL_KERNEL_OBJECT)?,
-            group_segment_size: info(abi::SYMBOL_GROUP_SIZE)? as u32,
-            private_segment_size: info(abi::SYMBOL_PRIVATE_SIZE)? as u32,
-            ..PacketBody::default()
-        };
-        let kernarg = (
-            info(abi::SYMBOL_KERNARG_SIZE)? as usize,
-            info(abi::SYMBOL_KERNARG_ALIGNMENT)?.max(1) as usize,
-        );
-        Ok(Launchable { runtime: runtime.clone(), packet, kernarg, queue: null_mut() })
     }
 }
 
@@ -248,30 +232,27 @@ impl Buffer {
 
     pub fn first_and_last_word(&self) -> Result<[u32; 2], Gap> {
         let word_at = |offset| {
-            let (mut word, from) = (0_u32, self.memory.wrapping_byte_add(offset));
+            let mut word = 0_u32;
+            let from = self.memory.wrapping_byte_add(offset);
             // SAFETY: four bytes lie at both ends, and only the runtime touches the GPU's side.
             let status =
-                unsafe { (self.runtime.calls.hsa_memory_copy)((&raw mut word).cast(), from, 4) };
+                unsafe { (self.runtime.calls.memory_copy)((&raw mut word).cast(), from, 4) };
             self.runtime.check("read a buffer", status).map(|()| word)
         };
         Ok([word_at(0)?, word_at(self.bytes - 4)?])
     }
 }
 
-pub struct Launchable {
+pub struct LoadedKernel {
     runtime: Rc<Runtime>,
     packet: PacketBody,
-    /// The size and alignment of its arguments.
-    kernarg: (usize, usize),
+    pub kernarg_size: usize,
+    kernarg_alignment: usize,
     /// Null until it is bound, and again once a dispatch has hung.
     queue: *mut abi::Queue,
 }
 
-impl Launchable {
-    pub fn kernarg_size(&self) -> usize {
-        self.kernarg.0
-    }
-
+impl LoadedKernel {
     /// Gives it its arguments, its shape, a queue and a signal.
     pub fn bind(
         &mut self,
@@ -280,82 +261,70 @@ impl Launchable {
         work_items: u32,
         workgroup: u16,
     ) -> Result<(), Gap> {
-        let (runtime, alignment) = (&self.runtime, self.kernarg.1);
-        let memory = runtime.allocate(
-            runtime.pool(gpu.cpu, abi::POOL_FOR_KERNARGS)?,
-            arguments.len() + alignment,
-        )?;
-        let start = memory.map_addr(|address| address.next_multiple_of(alignment));
+        let runtime = &self.runtime;
+        let calls = &runtime.calls;
+        let pool = runtime.pool(gpu.cpu, abi::POOL_FOR_KERNARGS)?;
+        let memory = runtime.allocate(pool, arguments.len() + self.kernarg_alignment)?;
+        let start = memory.map_addr(|address| address.next_multiple_of(self.kernarg_alignment));
         // SAFETY: this is host memory, with room for the arguments after any alignment.
         let status = unsafe {
             start.cast::<u8>().copy_from(arguments.as_ptr(), arguments.len());
-            (runtime.calls.hsa_amd_agents_allow_access)(1, &raw const gpu.agent, null(), memory)
+            (calls.amd_agents_allow_access)(1, &raw const gpu.agent, null(), memory)
         };
         runtime.check("share the arguments", status)?;
         self.packet.completion_signal = runtime.make(
             "create a signal",
             0,
             // SAFETY: no consumers are listed.
-            |calls, out| unsafe { (calls.hsa_signal_create)(1, 0, null(), out) },
+            |calls, out| unsafe { (calls.signal_create)(1, 0, null(), out) },
             // SAFETY: the queue, which was made later, is gone by then.
-            |calls, signal| unsafe { (calls.hsa_signal_destroy)(signal) },
+            |calls, signal| unsafe { (calls.signal_destroy)(signal) },
         )?;
+        // SAFETY: the agent came from the runtime, and the attribute has four bytes.
         let size =
-            runtime.info(runtime.calls.hsa_agent_get_info, gpu.agent, abi::AGENT_QUEUE_MIN_SIZE)?
+            unsafe { runtime.info(calls.agent_get_info, gpu.agent, abi::AGENT_QUEUE_MIN_SIZE) }?
                 as u32;
-        let (kind, any) = (abi::QUEUE_SINGLE_PRODUCER, u32::MAX);
         self.queue = runtime.make(
             "create a queue",
             null_mut(),
             // SAFETY: the callback and its data may be null.
             |calls, out| unsafe {
-                (calls.hsa_queue_create)(
-                    gpu.agent,
-                    size,
-                    kind,
-                    null_mut(),
-                    null_mut(),
-                    any,
-                    any,
-                    out,
-                )
+                let create = calls.queue_create;
+                let kind = abi::QUEUE_SINGLE_PRODUCER;
+                create(gpu.agent, size, kind, null_mut(), null_mut(), u32::MAX, u32::MAX, out)
             },
             // SAFETY: it was created above, and is destroyed once.
-            |calls, queue| unsafe { (calls.hsa_queue_destroy)(queue) },
+            |calls, queue| unsafe { (calls.queue_destroy)(queue) },
         )?;
-        (self.packet.grid, self.packet.workgroup) = ([work_items, 1, 1], [workgroup, 1, 1]);
+        self.packet.grid = [work_items, 1, 1];
+        self.packet.workgroup = [workgroup, 1, 1];
         self.packet.kernarg_address = start.addr() as u64;
         Ok(())
     }
 
-    pub fn dispatch(&mut self, limit: Duration) -> Result<(), Gap> {
-        let hung = || {
-            GapKind::Error.because(format!("the kernel did not finish within {}s", limit.as_secs()))
-        };
-        let (calls, signal, deadline) =
-            (&self.runtime.calls, self.packet.completion_signal, Instant::now() + limit);
+    pub fn dispatch(&mut self, timeout: Duration) -> Result<(), Gap> {
+        let seconds = timeout.as_secs();
+        let hung =
+            || GapKind::Error.because(format!("the kernel did not finish within {seconds}s"));
+        let calls = &self.runtime.calls;
+        let signal = self.packet.completion_signal;
+        let deadline = Instant::now() + timeout;
         // SAFETY: the queue is live or null. Each dispatch is waited for, so the slot is free, and
         // the GPU reads it only once its header has been stored.
         unsafe {
             let queue = self.queue.as_ref().ok_or_else(hung)?;
-            (calls.hsa_signal_store_screlease)(signal, 1);
-            let index = (calls.hsa_queue_add_write_index_relaxed)(queue, 1);
+            (calls.signal_store_screlease)(signal, 1);
+            let index = (calls.queue_add_write_index_relaxed)(queue, 1);
             let slot = queue.packets.add((index % u64::from(queue.size.max(1))) as usize);
             (*slot).body = self.packet;
             AtomicU32::from_ptr(&raw mut (*slot).header_and_setup)
                 .store(abi::HEADER_AND_SETUP, Ordering::Release);
-            (calls.hsa_signal_store_screlease)(queue.doorbell, index as i64);
+            (calls.signal_store_screlease)(queue.doorbell, index as i64);
         }
+        let wait = calls.signal_wait_scacquire;
         // SAFETY: the signal is live. The wait may end early, hence the loop.
-        while unsafe {
-            (calls.hsa_signal_wait_scacquire)(
-                signal,
-                abi::CONDITION_LESS,
-                1,
-                WAIT_STEP,
-                abi::WAIT_BLOCKED,
-            )
-        } >= 1
+        while unsafe { wait(signal, abi::CONDITION_LESS, 1, WAIT_STEP_TICKS, abi::WAIT_BLOCKED) }
+            >= 1
         {
             if Instant::now() > deadline {
                 self.queue = null_mut();

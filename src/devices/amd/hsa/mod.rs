@@ -3,28 +3,31 @@
 mod abi;
 mod code_object;
 mod ffi;
-mod job;
+mod service;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::code_object::{CodeObject, Kernel};
-pub use self::job::{WORK_ITEMS, load};
+pub use self::code_object::CodeObject;
+use self::service::{DISPATCH_TIMEOUT, Request};
+pub use self::service::{WORK_ITEMS, load};
+use super::rocm::kfd_address;
 use crate::model::Gap;
 use crate::sampler::worker::{Launch, Target, Worker};
 
-/// The worker's argument for this vendor.
-pub const WORKER: &str = "hsa";
-const DISPATCH_LIMIT: Duration = Duration::from_secs(5);
+pub const SERVICE: &str = "hsa";
 
 /// A kernel that is loaded, with its buffers, and ready to be dispatched.
 pub struct Dispatcher {
-    worker: Worker,
+    worker: Arc<Worker<Request>>,
     target: Target,
+    /// How many waves one dispatch runs.
+    pub waves: u32,
 }
 
 impl Dispatcher {
-    /// `source` is the user's file or directory, if the kernel is not one of ours.
+    /// `source` is the user's file or directory, if the kernel is not built in.
     /// Filling buffers runs kernels too, so this comes before any counting.
     pub fn prepare(
         target: Target,
@@ -33,31 +36,31 @@ impl Dispatcher {
         source: Option<&Path>,
         kernel: &str,
     ) -> Result<Self, Gap> {
-        let arguments = [WORKER, &target.kfd_address().to_string(), arch, kernel].map(String::from);
+        let address = kfd_address(target).to_string();
+        let mut arguments = vec![SERVICE.into(), address, arch.into(), kernel.into()];
+        arguments.extend(source.map(|path| path.display().to_string()));
         let worker = Worker::new(Launch {
             title: "the HSA runtime",
-            arguments: arguments
-                .into_iter()
-                .chain(source.map(|path| path.display().to_string()))
-                .collect(),
+            arguments,
             environment: vec![
                 ("ROCR_VISIBLE_DEVICES", Some(hip_index.to_string().into())),
                 ("ROCP_TOOL_LIBRARIES", None),
                 ("HSA_TOOLS_LIB", None),
             ],
-            start_limit: Duration::from_secs(30),
-            call_limit: DISPATCH_LIMIT * 2,
+            start_timeout: Duration::from_secs(30),
+            call_timeout: DISPATCH_TIMEOUT * 2,
         });
-        worker.about(target).map(|_| Self { worker, target })
+        let waves = worker.call(target, Request::Waves)?;
+        Ok(Self { worker, target, waves })
     }
 
     /// Returns when the kernel has finished.
     pub fn dispatch(&self) -> Result<(), Gap> {
-        self.worker.perform(self.target, job::DISPATCH)
+        self.worker.call(self.target, Request::Dispatch)
     }
 
     /// Checks that the copy kernel's second buffer now holds what its first does.
     pub fn verify_copy(&self) -> Result<(), Gap> {
-        self.worker.perform(self.target, job::VERIFY)
+        self.worker.call(self.target, Request::VerifyCopy)
     }
 }

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::devices::amd::is_among;
-use crate::model::Unit;
+use crate::model::{Metric, Unit};
+use crate::sampler::counters::{derived_metric, portable_metric};
 
 const COUNTERS: &str = include_str!("../../../../assets/amd/counters.tsv");
 
@@ -20,16 +21,16 @@ static PEAKS: LazyLock<PeaksFile> = LazyLock::new(|| {
 
 #[derive(Deserialize)]
 struct MetricsFile {
-    metric: Vec<Portable>,
+    metric: Vec<MetricFormula>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Portable {
+pub struct MetricFormula {
     pub name: String,
-    pub unit: Unit,
-    pub block: String,
-    pub description: String,
+    unit: Option<Unit>,
+    block: Option<String>,
+    description: Option<String>,
     pub peak: Option<String>,
     formula: BTreeMap<String, String>,
 }
@@ -47,6 +48,7 @@ pub struct Architecture {
     slots: BTreeMap<String, usize>,
     #[serde(default)]
     pub per_clock: BTreeMap<String, f64>,
+    /// The blocks whose counters have only 32 bits.
     #[serde(default)]
     pub narrow: Vec<String>,
 }
@@ -64,7 +66,7 @@ struct Product {
     peak: f64,
 }
 
-/// The names and descriptions of the counters that our own metrics need on `arch`.
+/// The names and descriptions of the counters that the portable metrics need on `arch`.
 pub fn counters(arch: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     COUNTERS.lines().skip(1).filter_map(move |line| {
         let mut cells = line.split('\t');
@@ -73,12 +75,23 @@ pub fn counters(arch: &str) -> impl Iterator<Item = (&'static str, &'static str)
     })
 }
 
-/// Our metrics that have a formula for `arch`, each with that formula.
-pub fn portable_metrics(arch: &str) -> impl Iterator<Item = (&'static Portable, &'static str)> {
+/// The metrics that have a formula for `arch`, each with that formula.
+pub fn metric_formulas(arch: &str) -> impl Iterator<Item = (&'static MetricFormula, &'static str)> {
     METRICS.metric.iter().filter_map(move |metric| {
         let (_, formula) = metric.formula.iter().find(|(globs, _)| is_among(arch, globs))?;
         Some((metric, formula.as_str()))
     })
+}
+
+impl MetricFormula {
+    pub fn metric(&self, formula: &str) -> Metric {
+        match (self.unit, &self.block, self.description.as_deref()) {
+            (Some(unit), Some(block), Some(about)) => {
+                derived_metric(&self.name, unit, block, about, formula)
+            }
+            (.., description) => portable_metric(&self.name, description, formula),
+        }
+    }
 }
 
 impl Architecture {
@@ -93,8 +106,8 @@ impl Architecture {
 
 /// In bytes per second.
 pub fn memory_peak(device: u64, compute_units: Option<u32>) -> Option<f64> {
-    let is_it = |product: &&Product| {
+    let matches = |product: &&Product| {
         product.device == device && product.compute_units.is_none_or(|n| Some(n) == compute_units)
     };
-    PEAKS.memory.products.iter().find(is_it).map(|product| product.peak * 1e9)
+    PEAKS.memory.products.iter().find(matches).map(|product| product.peak * 1e9)
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::assets;
-use super::assets::Architecture;
+use super::assets::{self, Architecture};
 use crate::model::display::printable;
 use crate::model::formula::parse;
 use crate::model::{Claim, Fold, Metric, Origin, Unit};
-use crate::sampler::counters::CounterSetBuilder;
+use crate::sampler::counters::{CounterSetBuilder, derived_metric};
 use crate::sampler::worker::Definition;
 
 /// The agent's properties that AMD's expressions name.
@@ -29,7 +28,7 @@ pub struct Chip {
 }
 
 impl Chip {
-    /// `property` gives KFD's figure for a key.
+    /// `property` gives KFD's value for a key.
     pub fn new(arch: &str, property: impl Fn(&str) -> Option<u64>) -> Self {
         let keys = CONSTANTS.into_iter().chain(["max_engine_clk_fcompute", "device_id"]);
         Self {
@@ -63,7 +62,7 @@ impl Chip {
     }
 }
 
-/// The counters that our own metrics need, for when AMD's full list is not at hand.
+/// The counters that the portable metrics need, for when AMD's full list is not at hand.
 pub fn built_in_definitions(arch: &str) -> Vec<Definition> {
     let definition = |(name, description): (&str, &str)| Definition {
         name: name.into(),
@@ -79,27 +78,25 @@ pub fn is_accumulated(expression: &str) -> bool {
     expression.contains("accumulate(")
 }
 
+/// Whether `assets/amd/metrics.toml` has a formula for `name`.
 pub fn is_ours(arch: &str, name: &str) -> bool {
-    assets::portable_metrics(arch).any(|(metric, _)| metric.name == name)
+    assets::metric_formulas(arch).any(|(metric, _)| metric.name == name)
 }
 
 /// Our metrics replace AMD's of the same name.
 pub fn counter_set(chip: &Chip, definitions: &[Definition]) -> CounterSetBuilder {
     let mut builder = CounterSetBuilder::new(Some(&chip.arch));
-    // An unknown figure is NaN, so that what needs it is still listed, and evaluates to a gap.
+    // An unknown constant is NaN, so that what needs it is still listed, and evaluates to a gap.
     for name in CONSTANTS {
         builder.constant(name, chip.property(name).unwrap_or(f64::NAN));
     }
     if !definitions.iter().any(|definition| definition.name == "CU_NUM") {
         builder.constant("CU_NUM", chip.compute_units().unwrap_or(f64::NAN));
     }
-    for (ours, formula) in assets::portable_metrics(&chip.arch) {
-        let metric = Metric {
-            expression: Some(formula.into()),
-            peak: ours.peak.as_deref().and_then(|name| chip.peak(name)),
-            ..Metric::new(&ours.name, ours.unit, &ours.block, &ours.description, Origin::Sensor)
-        };
-        builder.derive(metric, parse(formula).expect("the formulas in metrics.toml are valid"));
+    for (entry, formula) in assets::metric_formulas(&chip.arch) {
+        let peak = entry.peak.as_deref().and_then(|name| chip.peak(name));
+        let expression = parse(formula).expect("the formulas in metrics.toml are valid");
+        builder.derive(Metric { peak, ..entry.metric(formula) }, expression);
     }
     for definition in definitions {
         if !builder.has(&definition.name) {
@@ -112,47 +109,39 @@ pub fn counter_set(chip: &Chip, definitions: &[Definition]) -> CounterSetBuilder
 fn add(
     builder: &mut CounterSetBuilder,
     architecture: &Architecture,
-    own: &Definition,
+    definition: &Definition,
     all: &[Definition],
 ) {
-    let (name, block) = (printable(&own.name), printable(&own.block));
-    let description = own.description.split_whitespace().collect::<Vec<_>>().join(" ");
-    let metric =
-        Metric::new(&name, Unit::PerSecond, &block, &printable(&description), Origin::Sensor);
-    if own.expression.is_empty() {
+    let name = printable(&definition.name);
+    let description = Vec::from_iter(definition.description.split_whitespace()).join(" ");
+    let description = printable(&description);
+    if definition.expression.is_empty() {
+        let block = printable(&definition.block);
         let origin = builder.slot_in(&block, architecture.slots(&block));
-        // Every XCC counts the same cycles, so their sum would be several times too high.
-        let fold = if block == "GRBM" { Fold::Max } else { Fold::Sum };
-        return builder.counter(Metric {
-            origin,
-            fold,
-            dimensions: own.dimensions.clone(),
-            ..metric
+        builder.counter(Metric {
+            // Every XCC counts the same cycles, so their sum would be several times too high.
+            fold: if block == "GRBM" { Fold::Max } else { Fold::Sum },
+            dimensions: definition.dimensions.clone(),
+            ..Metric::new(&name, Unit::PerSecond, &block, &description, origin)
         });
+        return;
     }
-    let Ok(expression) = parse(&own.expression) else { return };
-    let metric = Metric {
-        block: "Derived".into(),
-        expression: Some(printable(&own.expression).into()),
-        ..metric
-    };
-    if !is_accumulated(&own.expression) {
-        return builder.derive_with_unit(metric, expression);
+    let Ok(expression) = parse(&definition.expression) else { return };
+    let formula = printable(&definition.expression);
+    let metric = derived_metric(&name, Unit::Count, "Derived", &description, &formula);
+    if !is_accumulated(&formula) {
+        builder.derive_inferring_unit(metric, expression);
+        return;
     }
-    // It takes more SQ slots than the SDK checks for, and must not meet its own level counter.
-    // Giving it the whole block rules out both.
+    // It takes more SQ slots than the SDK checks for, and must not share a pass with the counter
+    // that it accumulates. Giving it the whole block rules out both.
     let sq_slots = architecture.slots("SQ");
     let mut claims = vec![Claim { slots: sq_slots, ..builder.claim("SQ", sq_slots) }];
+    let is_outside_sq = |input: &&Definition| !input.block.is_empty() && input.block != "SQ";
     for name in expression.names() {
-        let input = all.iter().find(|d| d.name == name && !["", "SQ"].contains(&d.block.as_str()));
-        claims.extend(
-            input.map(|input| builder.claim(&input.block, architecture.slots(&input.block))),
-        );
+        if let Some(input) = all.iter().filter(is_outside_sq).find(|input| input.name == name) {
+            claims.push(builder.claim(&input.block, architecture.slots(&input.block)));
+        }
     }
-    builder.counter(Metric {
-        origin: Origin::Counter(claims),
-        unit: Unit::Count,
-        fold: Fold::Mean,
-        ..metric
-    });
+    builder.counter(Metric { origin: Origin::Counter(claims), fold: Fold::Mean, ..metric });
 }

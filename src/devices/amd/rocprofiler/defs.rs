@@ -1,114 +1,88 @@
 //! AMD's file of counter definitions, in the list schema of ROCm 7 or the map schema of 6.x.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::built_in_definitions;
-use crate::model::InputError;
 use crate::model::formula::parse;
+use crate::model::{InputContext, InputError};
 use crate::os::text_file::read_file;
 use crate::os::yaml::parse_yaml;
 use crate::sampler::worker::Definition;
 
-const MAX_FILE: u64 = 8 << 20;
+const MAX_FILE_BYTES: u64 = 8 << 20;
+/// One of each family that has built-in definitions.
+pub const ARCHITECTURES: [&str; 7] =
+    ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
 
-/// Every definition in a file, each with the architectures that it is for.
-pub struct Definitions(Vec<(Vec<String>, Definition)>);
+/// By architecture, whose name must match exactly: `gfx11` is no fallback for `gfx1103`.
+pub type Definitions = BTreeMap<String, Vec<Definition>>;
 
-/// Those of `file`; or without one, the counters that our own metrics need.
-pub fn definitions_for(arch: &str, file: Option<&Path>) -> Result<Vec<Definition>, String> {
-    const KNOWN: [&str; 7] =
-        ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
-    match file {
-        Some(path) => read_definitions(path)?.of(arch),
-        None => Some(built_in_definitions(arch))
-            .filter(|all| !all.is_empty())
-            .ok_or_else(|| InputError::unknown("architecture", arch, KNOWN).into()),
+/// Those of `file`; or without one, the counters that the portable metrics need.
+pub fn definitions_for(arch: &str, file: Option<&Path>) -> Result<Vec<Definition>, InputError> {
+    if let Some(path) = file {
+        let mut all = read_definitions(path)?;
+        return all
+            .remove(arch)
+            .ok_or_else(|| InputError::unknown("architecture", arch, all.keys()));
+    }
+    let built_in = built_in_definitions(arch);
+    if built_in.is_empty() {
+        return Err(InputError::unknown("architecture", arch, ARCHITECTURES));
+    }
+    Ok(built_in)
+}
+
+pub fn read_definitions(path: &Path) -> Result<Definitions, InputError> {
+    let document = parse_yaml(&read_file(path, MAX_FILE_BYTES)?).at(path.display())?;
+    parse_document(&document).at(path.display())
+}
+
+fn parse_document(document: &Value) -> Result<Definitions, InputError> {
+    let mut all = Definitions::new();
+    if let Some(counters) = document["rocprofiler-sdk"]["counters"].as_array() {
+        for counter in counters {
+            for variant in counter["definitions"].as_array().into_iter().flatten() {
+                let definition = parse_variant(&text(&counter["name"]), counter, variant)?;
+                let architectures = variant["architectures"].as_array().into_iter().flatten();
+                add(&mut all, architectures.filter_map(Value::as_str), &definition);
+            }
+        }
+    } else {
+        for (name, counter) in document.as_object().into_iter().flatten() {
+            let variants = counter["architectures"].as_object();
+            for (architectures, variant) in variants.into_iter().flatten() {
+                add(&mut all, architectures.split('/'), &parse_variant(name, counter, variant)?);
+            }
+        }
+    }
+    if all.is_empty() {
+        return Err("it defines no counters in either of AMD's schemas".into());
+    }
+    Ok(all)
+}
+
+fn add<'a>(all: &mut Definitions, names: impl Iterator<Item = &'a str>, definition: &Definition) {
+    for arch in names {
+        all.entry(arch.trim().to_lowercase()).or_default().push(definition.clone());
     }
 }
 
-pub fn read_definitions(path: &Path) -> Result<Definitions, String> {
-    let in_file = |cause: String| format!("{}: {cause}", path.display());
-    let document = parse_yaml(&read_file(path, MAX_FILE)?).map_err(in_file)?;
-    Definitions::from_document(&document).map_err(in_file)
-}
-
-impl Definitions {
-    fn from_document(document: &Value) -> Result<Self, String> {
-        let mut all = Vec::new();
-        let mut add = |name: &str, counter: &Value, architectures: Vec<&str>, own: &Value| {
-            let definition = Definition {
-                name: name.trim().into(),
-                description: text(&counter["description"]),
-                block: text(&own["block"]),
-                expression: text(&own["expression"]),
-                dimensions: Vec::new(),
-            };
-            if name.trim().is_empty()
-                || (definition.block.is_empty() && definition.expression.is_empty())
-            {
-                return Err(format!(
-                    "the counter '{name}' needs a name, and a block or an expression"
-                ));
-            }
-            if !definition.expression.is_empty() {
-                parse(&definition.expression)
-                    .map_err(|error| error.shown_in(name, &definition.expression))?;
-            }
-            all.push((
-                architectures.iter().map(|arch| arch.trim().to_lowercase()).collect(),
-                definition,
-            ));
-            Ok(())
-        };
-        if let Some(counters) = document["rocprofiler-sdk"]["counters"].as_array() {
-            for counter in counters {
-                for own in counter["definitions"].as_array().into_iter().flatten() {
-                    let architectures = own["architectures"].as_array().into_iter().flatten();
-                    add(
-                        &text(&counter["name"]),
-                        counter,
-                        architectures.filter_map(Value::as_str).collect(),
-                        own,
-                    )?;
-                }
-            }
-        } else {
-            for (name, counter) in document.as_object().into_iter().flatten() {
-                for (architectures, own) in
-                    counter["architectures"].as_object().into_iter().flatten()
-                {
-                    add(name, counter, architectures.split('/').collect(), own)?;
-                }
-            }
-        }
-        if all.is_empty() {
-            Err("it defines no counters in either of AMD's schemas".into())
-        } else {
-            Ok(Self(all))
-        }
+/// `variant` is the part of `counter` that holds for some architectures.
+fn parse_variant(name: &str, counter: &Value, variant: &Value) -> Result<Definition, InputError> {
+    let block = text(&variant["block"]);
+    let expression = text(&variant["expression"]);
+    if name.trim().is_empty() || (block.is_empty() && expression.is_empty()) {
+        let message = format!("the counter '{name}' needs a name, and a block or an expression");
+        return Err(message.into());
     }
-
-    pub fn architectures(&self) -> Vec<&String> {
-        let mut names: Vec<_> =
-            self.0.iter().flat_map(|(architectures, _)| architectures).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
+    if !expression.is_empty() {
+        parse(&expression).map_err(|error| error.shown_in(name, &expression))?;
     }
-
-    /// The name must match exactly: `gfx11` is no fallback for `gfx1103`.
-    pub fn of(&self, arch: &str) -> Result<Vec<Definition>, String> {
-        let own =
-            self.0.iter().filter(|(architectures, _)| architectures.iter().any(|a| a == arch));
-        let definitions: Vec<_> = own.map(|(_, definition)| definition.clone()).collect();
-        if definitions.is_empty() {
-            Err(InputError::unknown("architecture", arch, self.architectures()).into())
-        } else {
-            Ok(definitions)
-        }
-    }
+    let description = text(&counter["description"]);
+    Ok(Definition { name: name.trim().into(), description, block, expression, dimensions: vec![] })
 }
 
 /// YAML reads an expression such as `64` as a number.

@@ -2,19 +2,20 @@
 //!
 //! Nothing here touches a GPU until a counter is selected on it.
 
+mod access;
 mod assets;
+mod backend;
 mod catalogue;
 mod counters;
 mod defs;
-mod offer;
+mod false_zeros;
 mod sdk;
 mod shared_worker;
 #[cfg(test)]
 mod tests;
-mod visibility;
 
+pub use access::{has_perfmon, level_fix, needs_stable_level};
 pub use catalogue::{Chip, built_in_definitions, counter_set, is_ours};
 pub use defs::definitions_for;
-pub use sdk::load as load_sdk;
-pub use shared_worker::{Fleet, WORKER, listing_worker};
-pub use visibility::{has_perfmon, level_fix, needs_stable_level};
+pub use sdk::load;
+pub use shared_worker::{SERVICE, SharedWorker, listing_worker};

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use super::assets::portable_metrics;
+use super::assets::metric_formulas;
+use super::defs::ARCHITECTURES;
 use super::*;
 use crate::cli::config::Presets;
 use crate::model::formula::parse;
@@ -14,12 +15,20 @@ use crate::sampler::counters::CounterSet;
 use crate::sampler::worker::Definition;
 use crate::testing::{gpu, shared};
 
-const ARCHITECTURES: [&str; 7] =
-    ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
 const FILES: [&str; 2] = ["counter_defs-list-schema.yaml", "counter_defs-map-schema.yaml"];
 
 fn set_of(arch: &str, definitions: &[Definition]) -> CounterSet {
     counter_set(&Chip::new(arch, |_| None), definitions).build()
+}
+
+fn index_of(catalogue: &Catalogue, name: &str) -> usize {
+    let index = catalogue.metrics.iter().position(|metric| metric.name == name);
+    index.unwrap_or_else(|| panic!("{:?} lacks {name}", catalogue.arch))
+}
+
+fn named(catalogue: &Catalogue, names: &[&str]) -> Choice {
+    let metrics = names.iter().map(|name| index_of(catalogue, name)).collect();
+    Choice { metrics, couplings: Vec::new() }
 }
 
 /// Checks that the plan is within every limit and holds every counter, and returns its length.
@@ -63,10 +72,8 @@ fn peaks_match_the_published_figures() {
         _ => None,
     });
     let catalogue = counter_set(&mi300x, &built_in_definitions("gfx942")).build().catalogue;
-    let tera = |name| {
-        (catalogue.metrics.iter().find(|m| m.name == name).unwrap().peak.unwrap() / 1e11).round()
-            / 10.0
-    };
+    let peak = |name| catalogue.metrics[index_of(&catalogue, name)].peak.unwrap();
+    let tera = |name| (peak(name) / 1e11).round() / 10.0;
     assert_eq!(["flops.vector.f64", "flops.matrix.f16", "mem.read"].map(tera), [81.7, 1307.4, 5.3]);
 }
 
@@ -75,16 +82,12 @@ fn all_of_amds_expressions_parse_compile_and_get_a_valid_plan() {
     let mut planned = 0;
     for file in FILES {
         let Some(all) = amds_definitions(file) else { return };
-        for arch in all.architectures() {
-            let definitions = all.of(arch).unwrap();
-            let catalogue = set_of(arch, &definitions).catalogue;
-            for Definition { name, expression, .. } in
-                definitions.iter().filter(|d| !d.expression.is_empty())
-            {
+        for (arch, definitions) in &all {
+            let catalogue = set_of(arch, definitions).catalogue;
+            let derived = definitions.iter().filter(|definition| !definition.expression.is_empty());
+            for Definition { name, expression, .. } in derived {
                 parse(expression).unwrap_or_else(|error| panic!("{name}: {error}"));
-                let at = catalogue.metrics.iter().position(|metric| metric.name == *name);
-                assert!(at.is_some(), "{file} {arch} {name}");
-                passes(&catalogue, &Choice { metrics: Vec::from_iter(at), couplings: Vec::new() });
+                passes(&catalogue, &named(&catalogue, &[name]));
                 planned += 1;
             }
             for name in Presets::under(None).names() {
@@ -99,38 +102,29 @@ fn all_of_amds_expressions_parse_compile_and_get_a_valid_plan() {
 fn our_counters_are_amds_and_our_metrics_are_offered_where_they_should_be() {
     let Some(all) = amds_definitions(FILES[0]) else { return };
     for arch in ARCHITECTURES {
-        let theirs = all.of(arch).unwrap();
+        let theirs = &all[arch];
         for ours in built_in_definitions(arch) {
-            assert!(
-                theirs.iter().any(|d| d.name == ours.name && d.block == ours.block),
-                "{arch} {}",
-                ours.name
-            );
+            let is_same = |amds: &Definition| amds.name == ours.name && amds.block == ours.block;
+            assert!(theirs.iter().any(is_same), "{arch} {}", ours.name);
         }
-        let (full, short) = (set_of(arch, &theirs), set_of(arch, &built_in_definitions(arch)));
-        for (metric, _) in portable_metrics(arch) {
+        let full = set_of(arch, theirs);
+        let short = set_of(arch, &built_in_definitions(arch));
+        for (metric, _) in metric_formulas(arch) {
             let has =
                 |set: &CounterSet| set.catalogue.metrics.iter().any(|m| m.name == metric.name);
             assert_eq!(has(&full), has(&short), "{arch} {}", metric.name);
         }
         assert_eq!(passes(&full.catalogue, &preset(&full.catalogue, "overview")), 1);
     }
-    let catalogue = set_of("gfx942", &all.of("gfx942").unwrap()).catalogue;
-    let named = |name| catalogue.metrics.iter().position(|metric| metric.name == name).unwrap();
-    let units =
-        ["VALUBusy", "TCC_HIT_sum", "VFetchInsts"].map(|name| catalogue.metrics[named(name)].unit);
+    let catalogue = set_of("gfx942", &all["gfx942"]).catalogue;
+    let metric = |name| &catalogue.metrics[index_of(&catalogue, name)];
+    let units = ["VALUBusy", "TCC_HIT_sum", "VFetchInsts"].map(|name| metric(name).unit);
     assert_eq!(units, [Unit::Percent, Unit::PerSecond, Unit::Count]);
-    assert!(matches!(catalogue.metrics[named("VmemLatency")].origin, Origin::Counter(_)));
-    let count = |names: &[_]| {
-        passes(
-            &catalogue,
-            &Choice { metrics: names.iter().copied().map(named).collect(), couplings: vec![] },
-        )
-    };
-    assert_eq!(
-        [count(&["flops"]), count(&["mem.total"]), count(&["VmemLatency", "SQ_INST_LEVEL_VMEM"])],
-        [3, 2, 2]
-    );
+    assert!(matches!(metric("VmemLatency").origin, Origin::Counter(_)));
+    let count = |names: &[&str]| passes(&catalogue, &named(&catalogue, names));
+    assert_eq!(count(&["flops"]), 3);
+    assert_eq!(count(&["mem.total"]), 2);
+    assert_eq!(count(&["VmemLatency", "SQ_INST_LEVEL_VMEM"]), 2);
 }
 
 proptest! {

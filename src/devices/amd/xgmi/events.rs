@@ -1,21 +1,27 @@
 //! The events of both groups, and the metrics made from them.
 
+use strum::IntoStaticStr;
+
 use crate::model::formula::{Expression, parse};
-use crate::model::{Dimension, Metric, Origin, Unit};
-use crate::sampler::counters::{CounterSet, CounterSetBuilder};
+use crate::model::portable::XGMI_TX;
+use crate::model::{Dimension, Metric, Unit};
+use crate::sampler::counters::{CounterSet, CounterSetBuilder, derived_metric, portable_metric};
 
 /// Both groups draw on one pool of fabric counters, shared with every other process.
 const SLOTS: usize = 4;
 pub const BYTES_PER_BEAT: u32 = 32;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Numbered as in both libraries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr)]
 pub enum Group {
+    #[strum(serialize = "XGMI")]
     Xgmi = 0,
+    #[strum(serialize = "XGMI_DATA_OUT")]
     DataOut = 10,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Event {
+pub struct LinkEvent {
     pub name: &'static str,
     /// Its number in both libraries.
     pub id: u32,
@@ -23,11 +29,11 @@ pub struct Event {
     pub kernel_name: &'static str,
 }
 
-const fn event(id: u32, name: &'static str, kernel_name: &'static str) -> Event {
-    Event { name, id, kernel_name }
+const fn event(id: u32, name: &'static str, kernel_name: &'static str) -> LinkEvent {
+    LinkEvent { name, id, kernel_name }
 }
 
-pub static EVENTS: [Event; 14] = [
+pub static EVENTS: [LinkEvent; 14] = [
     event(0, "XGMI_0_NOP_TX", "cake0_pcsout_txmeta"),
     event(1, "XGMI_0_REQUEST_TX", "cake0_ftiinstat_reqalloc"),
     event(2, "XGMI_0_RESPONSE_TX", "cake0_ftiinstat_rspalloc"),
@@ -44,16 +50,7 @@ pub static EVENTS: [Event; 14] = [
     event(15, "XGMI_DATA_OUT_5", "xgmi_link5_data_outbound"),
 ];
 
-impl Group {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Xgmi => "XGMI",
-            Self::DataOut => "XGMI_DATA_OUT",
-        }
-    }
-}
-
-impl Event {
+impl LinkEvent {
     pub fn group(&self) -> Group {
         if self.id < Group::DataOut as u32 { Group::Xgmi } else { Group::DataOut }
     }
@@ -96,10 +93,11 @@ impl Event {
 }
 
 /// `events` as counters, each beat count again in bytes, and `xgmi.tx` over all links.
-pub fn counter_set(events: &[&Event]) -> CounterSet {
+pub fn counter_set(events: &[&LinkEvent]) -> CounterSet {
     let mut builder = CounterSetBuilder::new(None);
     for event in events {
-        let (block, origin) = (event.group().name(), builder.slot_in("XGMI", SLOTS));
+        let origin = builder.slot_in("XGMI", SLOTS);
+        let block = event.group().into();
         builder.counter(Metric::new(
             event.name,
             Unit::PerSecond,
@@ -109,28 +107,26 @@ pub fn counter_set(events: &[&Event]) -> CounterSet {
         ));
     }
 
-    let bytes = |name: &str, block: &str, description: &str, expression: String| Metric {
-        expression: Some(expression),
-        ..Metric::new(name, Unit::BytesPerSecond, block, description, Origin::Sensor)
-    };
-    // Old kernels give Vega 20 only the first group.
-    let widest = events.last().map(|event| event.group());
-    let (mut links, mut names) = (Vec::new(), Vec::new());
+    // The total is from the second group, except on Vega 20 under old kernels, which lack it.
+    let total_group = events.last().map(|event| event.group());
+    let mut links = Vec::new();
+    let mut names = Vec::new();
     for event in events.iter().filter(|event| event.counts_beats()) {
-        let text = format!("{BYTES_PER_BEAT} * {}", event.name);
-        let expression = parse(&text).expect("a product of a number and a name");
-        if Some(event.group()) == widest {
+        let formula = format!("{BYTES_PER_BEAT} * {}", event.name);
+        let expression = parse(&formula).expect("a product of a number and a name");
+        if Some(event.group()) == total_group {
             links.push((event.link(), expression.clone()));
             names.push(event.name);
         }
         let kind = if event.group() == Group::Xgmi { "neighbour" } else { "link" };
         let name = format!("xgmi.{kind}{}.tx", event.link());
+        let block = event.group().into();
         let description = format!("Data sent {}.", event.destination());
-        let metric = bytes(&name, event.group().name(), &description, text);
+        let metric = derived_metric(&name, Unit::BytesPerSecond, block, &description, &formula);
         builder.derive(Metric { companion_of: Some(event.name.into()), ..metric }, expression);
     }
-    let text = format!("{BYTES_PER_BEAT} * ({})", names.join(" + "));
-    let total = bytes("xgmi.tx", "Links", "Data sent over XGMI, by link.", text);
+    let formula = format!("{BYTES_PER_BEAT} * ({})", names.join(" + "));
+    let total = portable_metric(XGMI_TX, Some("Data sent over XGMI, by link."), &formula);
     builder.derive(Metric { default: true, ..total }, Expression::stack(Dimension::Link, links));
     builder.build()
 }

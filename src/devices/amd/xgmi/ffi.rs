@@ -4,9 +4,10 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use super::events::{Group, LinkEvent};
 use crate::devices::amd::rocm::rocm_directories;
-use crate::model::{Gap, GapKind, PciAddress};
-use crate::os::library::{Loaded, Visibility, load_first};
+use crate::model::{Gap, GapKind, PciAddress, Total};
+use crate::os::library::{Library, Symbols, candidates};
 
 /// Sonames come from git tags, so they say nothing about the ABI.
 const LIBRARIES: [(&str, &[u32]); 2] =
@@ -24,19 +25,10 @@ type Handle = usize;
 /// One read of a counter.
 #[repr(C)]
 #[derive(Default)]
-pub struct Value {
-    /// Events since the previous read.
-    pub events: u64,
-    pub total_enabled_ns: u64,
-    pub total_running_ns: u64,
-}
-
-/// The calls that name a device, by handle in AMD SMI and by index in ROCm SMI.
-struct DeviceCalls<D> {
-    address: unsafe extern "C" fn(D, *mut u64) -> Status,
-    supported: unsafe extern "C" fn(D, u32) -> Status,
-    available: unsafe extern "C" fn(D, u32, *mut u32) -> Status,
-    create: unsafe extern "C" fn(D, u32, *mut Handle) -> Status,
+struct Value {
+    events_since_last_read: u64,
+    _total_enabled_ns: u64,
+    total_running_ns: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +55,8 @@ impl Flavour {
             0 => return Ok(()),
             2 => GapKind::Unsupported.because(format!("{library} does not support this here")),
             _ if status == no_permission => GapKind::Denied
-                .because(format!("{library} needs root; `--smi kernel` needs only CAP_PERFMON")),
+                .because(format!("{library} needs root"))
+                .with_fix("`--smi kernel` needs only CAP_PERFMON"),
             _ if status == no_driver => {
                 GapKind::Unsupported.because(format!("{library} finds no amdgpu driver"))
             }
@@ -75,15 +68,17 @@ impl Flavour {
 /// A GPU as either library sees it.
 pub trait SmiDevice {
     fn address(&self) -> Result<PciAddress, Gap>;
-    fn check_supported(&self, group: u32) -> Result<(), Gap>;
-    fn free_slots(&self, group: u32) -> Result<u32, Gap>;
-    /// `event` must be one that the library lists: it asserts on others.
-    fn start(&self, event: u32) -> Result<SmiCounter, Gap>;
+    fn free_slots(&self, group: Group) -> Result<usize, Gap>;
+    fn start(&self, event: &LinkEvent) -> Result<SmiCounter, Gap>;
 }
 
-struct Device<D: 'static> {
+/// `D` is a handle in AMD SMI, and an index in ROCm SMI.
+struct Device<D> {
     id: D,
-    calls: &'static DeviceCalls<D>,
+    address: unsafe extern "C" fn(D, *mut u64) -> Status,
+    supported: unsafe extern "C" fn(D, u32) -> Status,
+    available: unsafe extern "C" fn(D, u32, *mut u32) -> Status,
+    create: unsafe extern "C" fn(D, u32, *mut Handle) -> Status,
     counters: CounterCalls,
 }
 
@@ -91,31 +86,30 @@ impl<D: Copy> SmiDevice for Device<D> {
     fn address(&self) -> Result<PciAddress, Gap> {
         let mut packed = 0;
         // SAFETY: the device came from this library, and `packed` outlives the call.
-        let status = unsafe { (self.calls.address)(self.id, &raw mut packed) };
+        let status = unsafe { (self.address)(self.id, &raw mut packed) };
         self.counters.flavour.check("give a PCI address", status)?;
         let domain_shift = if self.counters.flavour == Flavour::Amd { 16 } else { 32 };
         Ok(PciAddress { domain: (packed >> domain_shift) as u32, location: packed as u16 })
     }
 
-    fn check_supported(&self, group: u32) -> Result<(), Gap> {
-        // SAFETY: the device came from this library.
-        let status = unsafe { (self.calls.supported)(self.id, group) };
-        self.counters.flavour.check("look for a group", status)
-    }
-
-    fn free_slots(&self, group: u32) -> Result<u32, Gap> {
+    fn free_slots(&self, group: Group) -> Result<usize, Gap> {
         let mut free = 0;
         // SAFETY: the device came from this library, and `free` outlives the call.
-        let status = unsafe { (self.calls.available)(self.id, group, &raw mut free) };
-        self.counters.flavour.check("count free slots", status).map(|()| free)
+        let status = unsafe { (self.available)(self.id, group as u32, &raw mut free) };
+        self.counters.flavour.check("count free slots", status).map(|()| free as usize)
     }
 
-    fn start(&self, event: u32) -> Result<SmiCounter, Gap> {
-        let (calls, mut handle) = (self.counters, 0);
-        // SAFETY: the device came from this library, and `handle` outlives the call.
-        let status = unsafe { (self.calls.create)(self.id, event, &raw mut handle) };
+    fn start(&self, event: &LinkEvent) -> Result<SmiCounter, Gap> {
+        let calls = self.counters;
+        // SAFETY: the device came from this library.
+        let status = unsafe { (self.supported)(self.id, event.group() as u32) };
+        calls.flavour.check("look for a group", status)?;
+        let mut handle = 0;
+        // SAFETY: the device came from this library, which knows every `LinkEvent` and asserts on
+        // other numbers. `handle` outlives the call.
+        let status = unsafe { (self.create)(self.id, event.id, &raw mut handle) };
         calls.flavour.check("create a counter", status)?;
-        let counter = SmiCounter { handle, calls };
+        let counter = SmiCounter { handle, calls, events: 0 };
         // SAFETY: the handle is live, and this command takes no argument.
         let status = unsafe { (calls.control)(handle, START, ptr::null_mut()) };
         calls.flavour.check("start a counter", status).map(|()| counter)
@@ -126,14 +120,17 @@ impl<D: Copy> SmiDevice for Device<D> {
 pub struct SmiCounter {
     handle: Handle,
     calls: CounterCalls,
+    events: u64,
 }
 
 impl SmiCounter {
-    pub fn read(&mut self) -> Result<Value, Gap> {
+    pub fn read(&mut self) -> Result<Total, Gap> {
         let mut value = Value::default();
         // SAFETY: the handle is live, and `value` has the library's 24-byte layout.
         let status = unsafe { (self.calls.read)(self.handle, &raw mut value) };
-        self.calls.flavour.check("read a counter", status).map(|()| value)
+        self.calls.flavour.check("read a counter", status)?;
+        self.events = self.events.wrapping_add(value.events_since_last_read);
+        Ok(Total { count: self.events as f64, nanoseconds: value.total_running_ns })
     }
 }
 
@@ -144,55 +141,57 @@ impl Drop for SmiCounter {
     }
 }
 
-/// Loads one of the two libraries. They must not meet, since one embeds the other.
-pub fn find_library() -> Result<Loaded, Gap> {
-    let sonames = LIBRARIES.iter().flat_map(|(stem, numbers)| {
-        [(*stem).to_owned()].into_iter().chain(numbers.iter().map(move |n| format!("{stem}.{n}")))
-    });
-    load_first(&rocm_directories(), &Vec::from_iter(sonames), Visibility::Local).map_err(
-        |complaint| {
-            let cause =
-                complaint.unwrap_or("neither libamd_smi nor librocm_smi64 was found".into());
-            GapKind::Unsupported.because(format!("{cause}; set ROCM_PATH or use `--smi kernel`"))
-        },
-    )
+/// Loads one of the two libraries. One embeds the other, so they must not share a process.
+pub fn find_library() -> Result<Library, Gap> {
+    let mut names = Vec::new();
+    for (stem, versions) in LIBRARIES {
+        names.push(stem.to_owned());
+        names.extend(versions.iter().map(|version| format!("{stem}.{version}")));
+    }
+    let not_found = GapKind::Unsupported
+        .because("neither libamd_smi nor librocm_smi64 was found")
+        .with_fix("set ROCM_PATH or use `--smi kernel`");
+    Library::load_first(candidates(&rocm_directories(), &names), Symbols::Local, not_found)
 }
 
 /// Starts the library and lists its GPUs.
-pub fn devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
+pub fn devices(library: &Library) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
     let name = library.path.file_name().unwrap_or_default().as_encoded_bytes();
     if name.starts_with(b"libamd") { amd_smi_devices(library) } else { rocm_smi_devices(library) }
 }
 
-/// Resolves the calls, given their names in the order of the two structs' fields.
-fn bind<D: Copy + 'static>(
-    library: &Loaded,
+/// Resolves the calls for one device, given their names.
+fn device<D: Copy + 'static>(
+    library: &Library,
     flavour: Flavour,
     [address, supported, available, create, control, read, destroy]: [&str; 7],
-    ids: Vec<D>,
-) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
+    id: D,
+) -> Result<Box<dyn SmiDevice>, Gap> {
     // SAFETY: each field's type follows `amdsmi.h` or `rocm_smi.h`, with `D` as its device type.
-    let (calls, counters) = unsafe {
-        let calls = DeviceCalls {
+    unsafe {
+        Ok(Box::new(Device {
+            id,
             address: library.function(address)?,
             supported: library.function(supported)?,
             available: library.function(available)?,
             create: library.function(create)?,
-        };
-        let (control, read) = (library.function(control)?, library.function(read)?);
-        (calls, CounterCalls { flavour, control, read, destroy: library.function(destroy)? })
-    };
-    let calls = &*Box::leak(Box::new(calls));
-    Ok(ids.into_iter().map(|id| Box::new(Device { id, calls, counters }) as _).collect())
+            counters: CounterCalls {
+                flavour,
+                control: library.function(control)?,
+                read: library.function(read)?,
+                destroy: library.function(destroy)?,
+            },
+        }))
+    }
 }
 
-fn initialise(library: &Loaded, flavour: Flavour, name: &str, flags: u64) -> Result<(), Gap> {
+fn initialise(library: &Library, flavour: Flavour, name: &str, flags: u64) -> Result<(), Gap> {
     // SAFETY: both libraries' init functions take 64 bits of flags.
     let status = unsafe { library.function::<unsafe extern "C" fn(u64) -> Status>(name)?(flags) };
     flavour.check("start", status)
 }
 
-fn rocm_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
+fn rocm_smi_devices(library: &Library) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
     type Count = unsafe extern "C" fn(*mut u32) -> Status;
     initialise(library, Flavour::Rocm, "rsmi_init", 0)?;
     let mut count = 0;
@@ -208,10 +207,10 @@ fn rocm_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
         "rsmi_counter_read",
         "rsmi_dev_counter_destroy",
     ];
-    bind(library, Flavour::Rocm, names, (0..count.min(MAX_DEVICES)).collect::<Vec<u32>>())
+    (0..count.min(MAX_DEVICES)).map(|index| device(library, Flavour::Rocm, names, index)).collect()
 }
 
-fn amd_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
+fn amd_smi_devices(library: &Library) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
     type Sockets = unsafe extern "C" fn(*mut u32, *mut Pointer) -> Status;
     type Processors = unsafe extern "C" fn(Pointer, *mut u32, *mut Pointer) -> Status;
     type Kind = unsafe extern "C" fn(Pointer, *mut u32) -> Status;
@@ -232,7 +231,9 @@ fn amd_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
             let mut kind = 0;
             // SAFETY: the processor came from this library, and `kind` outlives the call.
             let status = unsafe { kind_of(processor, &raw mut kind) };
-            gpus.extend((status == 0 && kind == PROCESSOR_IS_AMD_GPU).then_some(processor));
+            if status == 0 && kind == PROCESSOR_IS_AMD_GPU {
+                gpus.push(processor);
+            }
         }
     }
     let names = [
@@ -244,7 +245,7 @@ fn amd_smi_devices(library: &Loaded) -> Result<Vec<Box<dyn SmiDevice>>, Gap> {
         "amdsmi_gpu_read_counter",
         "amdsmi_gpu_destroy_counter",
     ];
-    bind(library, Flavour::Amd, names, gpus)
+    gpus.into_iter().map(|handle| device(library, Flavour::Amd, names, handle)).collect()
 }
 
 /// AMD SMI's way of listing: once for the count, then again for the handles.

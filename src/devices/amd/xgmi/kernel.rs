@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::events::{EVENTS, Event, Group};
+use super::events::{EVENTS, Group, LinkEvent};
 use crate::devices::amd::Gpu;
 use crate::model::{Gap, GapKind, MetricIndex};
-use crate::os::perf;
-use crate::os::perf::RunningEvent;
+use crate::os::perf::{self, RunningEvent};
 use crate::os::sysfs::{Attribute, hex, text};
 use crate::sampler::counters::{Counters, PassTotals, Totals, any_started};
 
@@ -30,68 +29,79 @@ impl Pmus {
         }
     }
 
-    pub fn offered(&self) -> Vec<&'static Event> {
+    pub fn events(&self) -> Vec<&'static LinkEvent> {
         if !self.xgmi.exists() && !self.data_out.exists() {
             return Vec::new();
         }
         EVENTS.iter().filter(|event| self.terms_file(event).exists()).collect()
     }
 
-    fn directory(&self, event: &Event) -> &Path {
+    fn directory(&self, event: &LinkEvent) -> &Path {
         match event.group() {
             Group::Xgmi => &self.xgmi,
             Group::DataOut => &self.data_out,
         }
     }
 
-    fn terms_file(&self, event: &Event) -> PathBuf {
+    fn terms_file(&self, event: &LinkEvent) -> PathBuf {
         self.directory(event).join("events").join(event.kernel_name)
     }
 
-    fn perf_event(&self, event: &Event) -> Result<perf::Event, Gap> {
+    fn perf_event(&self, event: &LinkEvent) -> Result<perf::Event, Gap> {
         let directory = self.directory(event);
         let terms = text(self.terms_file(event))
             .ok_or_else(|| GapKind::Unsupported.because("the kernel has no PMU for this event"))?;
         let config = encode(&terms, |term| text(directory.join("format").join(term)));
         let pmu = text(directory.join("type")).and_then(|number| number.parse().ok());
-        let (pmu, config) = pmu.zip(config).ok_or_else(|| {
-            GapKind::Error
-                .because(format!("the PMU's description of {} is malformed", event.kernel_name))
-        })?;
-        // The driver loses its count whenever the kernel rotates an event, so that is left to us.
+        let (Some(pmu), Some(config)) = (pmu, config) else {
+            let cause = format!("the PMU's description of {} is malformed", event.kernel_name);
+            return Err(GapKind::Error.because(cause));
+        };
+        // The driver loses its count whenever the kernel rotates an event, so it is pinned.
         Ok(perf::Event { pmu, config, pinned: true })
     }
 }
 
 /// Packs terms like `event=0x7,umask=0x2` by formats like `config:16-23`.
 fn encode(terms: &str, format_of: impl Fn(&str) -> Option<String>) -> Option<u64> {
-    terms.split(',').try_fold(0, |config, term| {
-        let (name, value) = term.trim().split_once('=').unwrap_or((term.trim(), "1"));
+    let mut config = 0;
+    for term in terms.split(',').map(str::trim) {
+        let (name, value) = term.split_once('=').unwrap_or((term, "1"));
         let value = if value.starts_with("0x") { hex(value)? } else { value.parse().ok()? };
-        let format = format_of(Some(name).filter(|name| !name.contains('/'))?)?;
+        // The name becomes that of a file.
+        if name.contains('/') {
+            return None;
+        }
+        let format = format_of(name)?;
         let bits = format.strip_prefix("config:")?;
         let (low, high) = bits.split_once('-').unwrap_or((bits, bits));
         let (low, high): (u32, u32) = (low.parse().ok()?, high.parse().ok()?);
-        let width = high.checked_sub(low).filter(|_| high < u64::BITS)? + 1;
-        (u64::BITS - value.leading_zeros() <= width).then(|| config | value << low)
-    })
+        if low > high || high >= u64::BITS || u64::BITS - value.leading_zeros() > high - low + 1 {
+            return None;
+        }
+        config |= value << low;
+    }
+    Some(config)
 }
 
 pub struct KernelCounters {
     pmus: Pmus,
     /// In the order of the catalogue, each with its perf event once that has been looked up.
-    events: Vec<(&'static Event, Option<perf::Event>)>,
+    events: Vec<(&'static LinkEvent, Option<perf::Event>)>,
     running: Vec<Result<RunningEvent, Gap>>,
 }
 
 impl KernelCounters {
-    pub fn new(pmus: Pmus, events: Vec<&'static Event>) -> Self {
+    pub fn new(pmus: Pmus, events: Vec<&'static LinkEvent>) -> Self {
         Self { pmus, events: events.into_iter().map(|e| (e, None)).collect(), running: Vec::new() }
     }
 
     fn start_one(&mut self, index: MetricIndex) -> Result<RunningEvent, Gap> {
         let (event, known) = &mut self.events[index];
-        known.insert(known.map_or_else(|| self.pmus.perf_event(event), Ok)?).start(CPU)
+        match known {
+            Some(perf_event) => perf_event.start(CPU),
+            None => known.insert(self.pmus.perf_event(event)?).start(CPU),
+        }
     }
 }
 

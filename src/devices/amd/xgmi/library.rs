@@ -4,61 +4,47 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::events::{EVENTS, Group};
-use super::ffi;
-use super::ffi::{SmiCounter, SmiDevice};
-use crate::model::{Gap, GapKind, PciAddress, Total};
+use super::ffi::{self, SmiCounter, SmiDevice};
+use crate::model::{Gap, GapKind, PciAddress};
 use crate::sampler::counters::{PassTotals, Totals, any_started};
-use crate::sampler::worker::{About, Target, Vendor};
+use crate::sampler::worker::{CounterLibrary, Target};
 
-struct Library {
+struct SmiLibrary {
     file: PathBuf,
     devices: BTreeMap<PciAddress, Box<dyn SmiDevice>>,
-    running: BTreeMap<Target, Vec<Result<SamplerHandle, Gap>>>,
+    running: BTreeMap<Target, Vec<Result<SmiCounter, Gap>>>,
 }
 
-struct SamplerHandle {
-    counter: SmiCounter,
-    /// The library gives each read's change, but its time as a total.
-    count: u64,
-}
-
-pub fn load() -> Result<Box<dyn Vendor>, Gap> {
-    let by_address = |device: Box<dyn SmiDevice>| Some((device.address().ok()?, device));
+pub fn load() -> Result<impl CounterLibrary, Gap> {
     let library = ffi::find_library()?;
-    let devices = ffi::devices(&library)?.into_iter().filter_map(by_address).collect();
-    Ok(Box::new(Library {
-        file: library.file().unwrap_or(library.path),
-        devices,
-        running: BTreeMap::new(),
-    }))
+    let with_address = |device: Box<dyn SmiDevice>| Some((device.address().ok()?, device));
+    let devices = ffi::devices(&library)?.into_iter().filter_map(with_address).collect();
+    Ok(SmiLibrary { file: library.file(), devices, running: BTreeMap::new() })
 }
 
-impl Library {
+impl SmiLibrary {
     fn device(&self, Target { pci, .. }: Target) -> Result<&dyn SmiDevice, Gap> {
         let unlisted =
             || GapKind::Unsupported.because(format!("the SMI library does not list {pci}"));
-        self.devices.get(&pci).map(|device| &**device).ok_or_else(unlisted)
+        self.devices.get(&pci).map(Box::as_ref).ok_or_else(unlisted)
     }
 }
 
-impl Vendor for Library {
-    fn about(&mut self, _: Target) -> About {
-        About { library: self.file.display().to_string(), log_id: None }
+impl CounterLibrary for SmiLibrary {
+    fn describe(&self) -> String {
+        self.file.display().to_string()
     }
 
     fn free_slots(&mut self, target: Target) -> Result<usize, Gap> {
         let device = self.device(target)?;
-        let free = device.free_slots(Group::DataOut as u32);
-        Ok(free.or_else(|_| device.free_slots(Group::Xgmi as u32))? as usize)
+        device.free_slots(Group::DataOut).or_else(|_| device.free_slots(Group::Xgmi))
     }
 
     fn start(&mut self, target: Target, counters: &[String]) -> Result<(), Gap> {
         let device = self.device(target)?;
         let start = |name: &String| {
-            let event =
-                EVENTS.iter().find(|event| event.name == name).ok_or(GapKind::Unsupported)?;
-            device.check_supported(event.group() as u32)?;
-            Ok(SamplerHandle { counter: device.start(event.id)?, count: 0 })
+            let event = EVENTS.iter().find(|event| event.name == name);
+            device.start(event.ok_or(GapKind::Unsupported)?)
         };
         let running = any_started(counters.iter().map(start).collect())?;
         self.running.insert(target, running);
@@ -66,14 +52,8 @@ impl Vendor for Library {
     }
 
     fn read(&mut self, target: Target) -> Result<PassTotals, Gap> {
-        let read = |running: &mut Result<SamplerHandle, Gap>| match running {
-            Ok(SamplerHandle { counter, count }) => counter.read().map(|value| {
-                *count = count.wrapping_add(value.events);
-                Ok(Totals::single(Total {
-                    count: *count as f64,
-                    nanoseconds: value.total_running_ns,
-                }))
-            }),
+        let read = |counter: &mut Result<SmiCounter, Gap>| match counter {
+            Ok(counter) => counter.read().map(|total| Ok(Totals::single(total))),
             Err(gap) => Ok(Err(gap.clone())),
         };
         self.running.get_mut(&target).into_iter().flatten().map(read).collect()

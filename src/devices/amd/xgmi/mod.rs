@@ -12,22 +12,17 @@ use std::time::Duration;
 
 use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
-use self::events::EVENTS;
-pub use self::events::{BYTES_PER_BEAT, Event};
+use self::events::{EVENTS, LinkEvent};
 use self::kernel::{KernelCounters, Pmus};
-pub use self::library::load as load_library;
+pub use self::library::load;
 use super::Gpu;
 use crate::devices::sleep::RuntimeStatus;
-use crate::model::{AgentId, Gap, MetricIndex};
+use crate::model::AgentId;
 use crate::sampler::Source;
-use crate::sampler::counters::{CounterSet, Counters, Meter, PassTotals};
-use crate::sampler::worker::{Launch, Target, Worker, WorkerCounters};
+use crate::sampler::counters::{CounterSet, Guarded, Meter};
+use crate::sampler::worker::{CounterWorker, Launch, Target, Worker, WorkerCounters};
 
-/// The worker's argument for this vendor.
-pub const WORKER: &str = "smi";
-
-/// Longer than the 5 s for which the library waits on its own lock.
-const START_LIMIT: Duration = Duration::from_secs(8);
+pub const SERVICE: &str = "smi";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[derive(EnumMessage, EnumString, IntoStaticStr, VariantArray)]
@@ -44,58 +39,53 @@ pub enum SmiRoute {
 
 pub struct Smi {
     route: SmiRoute,
-    pub worker: Worker,
+    pub worker: CounterWorker,
 }
 
 /// The event groups of one GPU, not yet started.
 pub struct Links {
-    pub events: Vec<&'static Event>,
-    way: Way,
+    events: Vec<&'static LinkEvent>,
+    access: Access,
     status: RuntimeStatus,
 }
 
-enum Way {
+enum Access {
     Kernel(Pmus),
-    Library(Worker, Target),
+    Library(CounterWorker, Target),
 }
 
 impl Smi {
     pub fn new(route: SmiRoute) -> Self {
         let worker = Worker::new(Launch {
             title: "the SMI library",
-            arguments: vec![WORKER.into()],
+            arguments: vec![SERVICE.into()],
             // Otherwise it takes a lock that every SMI program on the machine shares.
             environment: vec![
                 ("RSMI_MUTEX_THREAD_ONLY", Some("1".into())),
                 ("AMDSMI_MUTEX_CROSS_PROCESS", None),
             ],
-            start_limit: START_LIMIT,
-            call_limit: Duration::from_secs(2),
+            // Longer than the 5 s for which the library waits on its own lock.
+            start_timeout: Duration::from_secs(8),
+            call_timeout: Duration::from_secs(2),
         });
         Self { route, worker }
     }
 
     /// `None` for a chip without event groups, on which no library is ever loaded.
     pub fn links_of(&self, root: &Path, gpu: &Gpu) -> Option<Links> {
-        let arch = gpu.arch().unwrap_or_default();
         let pmus = Pmus::of(root, gpu);
-        let offered = pmus.offered();
-        let use_kernel = match self.route {
-            SmiRoute::Auto => !offered.is_empty(),
-            route => route == SmiRoute::Kernel,
+        let mut events = pmus.events();
+        let access = match self.route {
+            SmiRoute::Kernel => Access::Kernel(pmus),
+            SmiRoute::Auto if !events.is_empty() => Access::Kernel(pmus),
+            _ => Access::Library(self.worker.clone(), Target::whole(gpu.pci)),
         };
-        let events = if offered.is_empty() {
-            EVENTS.iter().filter(|event| event.exists_on(&arch)).collect()
-        } else {
-            offered
-        };
-        let way = if use_kernel {
-            Way::Kernel(pmus)
-        } else {
-            Way::Library(self.worker.clone(), Target { pci: gpu.pci, partition: 0 })
-        };
+        if events.is_empty() {
+            let arch = gpu.arch()?;
+            events.extend(EVENTS.iter().filter(|event| event.exists_on(&arch)));
+        }
         let status = RuntimeStatus::of(&gpu.directory);
-        (!events.is_empty()).then_some(Links { events, way, status })
+        (!events.is_empty()).then_some(Links { events, access, status })
     }
 }
 
@@ -106,50 +96,18 @@ impl Links {
     }
 
     /// The events are the first metrics of the set.
-    pub fn into_counters(self) -> (Arc<CounterSet>, impl Counters) {
+    fn into_counters(mut self) -> (Arc<CounterSet>, Guarded) {
         let set = Arc::new(events::counter_set(&self.events));
-        let counters: Box<dyn Counters> = match self.way {
-            Way::Kernel(pmus) => Box::new(KernelCounters::new(pmus, self.events)),
-            Way::Library(worker, target) => {
-                let catalogue = set.catalogue.clone();
-                Box::new(WorkerCounters { worker, target, catalogue, start_timeout: START_LIMIT })
+        let check_awake = move || self.status.check_awake();
+        let counters = match self.access {
+            Access::Kernel(pmus) => {
+                Guarded::new(KernelCounters::new(pmus, self.events), check_awake)
+            }
+            Access::Library(worker, target) => {
+                let counters = WorkerCounters::new(worker, target, set.catalogue.clone());
+                Guarded::new(counters, check_awake)
             }
         };
-        (set, WhileAwake { counters, status: self.status })
-    }
-}
-
-/// Keeps counters, and the library that would wake it, away from a sleeping GPU.
-struct WhileAwake {
-    counters: Box<dyn Counters>,
-    status: RuntimeStatus,
-}
-
-impl Counters for WhileAwake {
-    fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap> {
-        self.status.check_awake()?;
-        self.counters.start(set)
-    }
-
-    fn read(&mut self) -> Result<PassTotals, Gap> {
-        self.status.check_awake()?;
-        self.counters.read()
-    }
-
-    fn stop(&mut self) {
-        self.counters.stop();
-    }
-
-    fn release(&mut self) {
-        self.counters.release();
-    }
-
-    fn free_slots(&mut self) -> Option<usize> {
-        self.status.check_awake().ok()?;
-        self.counters.free_slots()
-    }
-
-    fn start_timeout(&self) -> Duration {
-        self.counters.start_timeout()
+        (set, counters)
     }
 }

@@ -1,10 +1,6 @@
 //! CUPTI's parameter structs, from the headers of CUDA 13.0.
-#![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_void};
-
-use crate::model::Gap;
-use crate::os::library::Loaded;
 
 pub type Object = *mut c_void;
 pub type Text = *const c_char;
@@ -19,15 +15,6 @@ pub trait Parameters: Default {
 
     /// Fills in the size, which CUPTI wants up to the end of the last field, without padding.
     fn sized(self) -> Self;
-}
-
-/// Calls the function that `P` is for, and returns its status.
-///
-/// # Safety
-/// Every pointer in `parameters` must be what that function's header asks for.
-pub unsafe fn call<P: Parameters>(library: &Loaded, parameters: &mut P) -> Result<u32, Gap> {
-    // SAFETY: each of these functions takes a pointer to its own struct and returns a status.
-    Ok(unsafe { library.function::<unsafe extern "C" fn(*mut P) -> u32>(P::FUNCTION)?(parameters) })
 }
 
 macro_rules! parameters {

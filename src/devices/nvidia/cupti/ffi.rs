@@ -6,18 +6,25 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::abi;
-use super::abi::{Object, Parameters, Text};
+use super::abi::{self, Object, Parameters, Text};
 use crate::model::{Gap, GapKind};
-use crate::os::library::{Loaded, Visibility, c_text, load_first};
+use crate::os::library::{Library, Symbols, c_text, candidates};
 use crate::os::privilege::chosen_path;
+use crate::sampler::worker::Definition;
 
-const HARDWARE_BUFFER: usize = 64 << 20;
+const HARDWARE_BUFFER_BYTES: usize = 64 << 20;
 /// Room for more than the time between reads, because CUPTI drops samples when the image fills.
 const SAMPLES_PER_DECODE: u32 = 512;
 
+/// [`Cupti::call`] with these parameters, and zero for all others.
+macro_rules! call {
+    ($cupti:expr, $name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+        $cupti.call(abi::$name { $($field $(: $value)?,)* ..Default::default() })
+    };
+}
+
 pub struct Cupti {
-    pub library: Loaded,
+    pub library: Library,
     chip: CString,
     /// Which counters this GPU has.
     availability: Vec<u8>,
@@ -26,67 +33,87 @@ pub struct Cupti {
 impl Cupti {
     /// It creates no CUDA context.
     pub fn start() -> Result<Rc<Self>, Gap> {
-        let missing = |what: &'static str| {
-            move |complaint: Option<String>| {
-                GapKind::Unsupported.because(complaint.unwrap_or(what.into()))
-            }
-        };
-        let driver = load_first(&[PathBuf::new()], &["libcuda.so.1"], Visibility::Global)
-            .map_err(missing("libcuda.so.1 was not found; install NVIDIA's driver"))?;
-        let toolkits = ["CUDA_HOME", "CUDA_PATH"]
-            .into_iter()
-            .filter_map(chosen_path)
-            .chain(["/usr/local/cuda".into()]);
-        let mut directories = vec![PathBuf::new()];
-        directories.extend(
-            toolkits
-                .flat_map(|root| ["lib64", "extras/CUPTI/lib64", "lib"].map(|lib| root.join(lib))),
-        );
-        let library = load_first(&directories, &["libcupti.so.13", "libcupti.so.12"], Visibility::Local)
-            .map_err(missing("libcupti was not found; install CUDA 12.6 or later and set CUDA_HOME, or put it on LD_LIBRARY_PATH"))?;
+        let driver = load_driver()?;
+        let library = load_cupti()?;
         // SAFETY: `cuInit` takes flags, which must be 0, and returns a status.
         let status = unsafe { driver.function::<unsafe extern "C" fn(u32) -> u32>("cuInit")?(0) };
         if status != 0 {
-            return Err(
-                GapKind::Error.because(format!("the CUDA driver did not start: status {status}"))
-            );
+            let cause = format!("the CUDA driver did not start: status {status}");
+            return Err(GapKind::Error.because(cause));
         }
         let mut cupti = Self { library, chip: CString::default(), availability: Vec::new() };
         // SAFETY: the only pointer that goes in is to an image of the size that CUPTI asked for.
         unsafe {
-            cupti.call(abi::Initialize::default())?;
-            cupti.chip = CString::new(c_text(cupti.call(abi::ChipName::default())?.name))
-                .unwrap_or_default();
-            let mut image = vec![0; cupti.call(abi::Availability::default())?.bytes];
-            cupti.call(abi::Availability {
-                bytes: image.len(),
-                image: image.as_mut_ptr(),
-                ..Default::default()
-            })?;
+            call!(cupti, Initialize {})?;
+            cupti.chip = CString::new(c_text(call!(cupti, ChipName {})?.name)).unwrap_or_default();
+            let mut image = vec![0; call!(cupti, Availability {})?.bytes];
+            call!(cupti, Availability { bytes: image.len(), image: image.as_mut_ptr() })?;
             cupti.availability = image;
         }
         Ok(Rc::new(cupti))
     }
 
+    /// Calls the function that `P` is for, and gives the parameters as it has filled them in.
+    ///
     /// # Safety
-    /// As for [`abi::call`].
+    /// Every pointer in `parameters` must be what that function's header asks for.
     unsafe fn call<P: Parameters>(&self, parameters: P) -> Result<P, Gap> {
+        type Function<P> = unsafe extern "C" fn(*mut P) -> u32;
         let mut parameters = parameters.sized();
-        // SAFETY: the caller vouches for the pointers.
-        Err(match unsafe { abi::call(&self.library, &mut parameters) }? {
-            0 => return Ok(parameters),
-            35 | 40 => GapKind::Denied.because(
-                "the driver keeps counters for administrators; run as root, or set the nvidia module's \
-                 NVreg_RestrictProfilingToAdminUsers=0",
-            ),
-            26 | 39 => GapKind::NotVisible.because("another profiler holds this GPU's counters; stop it, or pause DCGM"),
-            27 | 33 | 41 | 43 => GapKind::Unsupported.because("PM sampling needs a Turing GPU or later, without MIG, vGPU or confidential computing"),
-            status => GapKind::Error.because(format!("{} failed with status {status}", P::FUNCTION)),
-        })
+        // SAFETY: each function takes a pointer to its own struct, which the caller vouches for.
+        match unsafe { self.library.function::<Function<P>>(P::FUNCTION)?(&raw mut parameters) } {
+            0 => Ok(parameters),
+            status => Err(gap_for(P::FUNCTION, status)),
+        }
     }
 }
 
-/// CUPTI's knowledge of one chip's metrics, and a set of them that is being put together.
+fn load_driver() -> Result<Library, Gap> {
+    let not_found = GapKind::Unsupported.because("libcuda.so.1 was not found");
+    let not_found = not_found.with_fix("install NVIDIA's driver");
+    Library::load_first(["libcuda.so.1".into()], Symbols::Global, not_found)
+}
+
+fn load_cupti() -> Result<Library, Gap> {
+    let toolkits =
+        [chosen_path("CUDA_HOME"), chosen_path("CUDA_PATH"), Some("/usr/local/cuda".into())];
+    let mut directories = vec![PathBuf::new()];
+    for toolkit in toolkits.iter().flatten() {
+        directories.extend(["lib64", "extras/CUPTI/lib64", "lib"].map(|lib| toolkit.join(lib)));
+    }
+    let paths = candidates(&directories, &["libcupti.so.13", "libcupti.so.12"]);
+    let not_found = GapKind::Unsupported
+        .because("libcupti was not found")
+        .with_fix("install CUDA 12.6 or later and set CUDA_HOME, or put it on LD_LIBRARY_PATH");
+    Library::load_first(paths, Symbols::Local, not_found)
+}
+
+/// `status` is a `CUptiResult`.
+fn gap_for(function: &str, status: u32) -> Gap {
+    match status {
+        35 | 40 => {
+            GapKind::Denied.because("the driver keeps counters for administrators").with_fix(
+                "run as root, or set the nvidia module's NVreg_RestrictProfilingToAdminUsers=0",
+            )
+        }
+        26 | 39 => GapKind::NotVisible
+            .because("another profiler holds this GPU's counters")
+            .with_fix("stop it, or pause DCGM"),
+        27 | 33 | 41 | 43 => GapKind::Unsupported.because(
+            "PM sampling needs a Turing GPU or later, without MIG, vGPU or confidential computing",
+        ),
+        _ => GapKind::Error.because(format!("{function} failed with status {status}")),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum MetricKind {
+    Counter = 0,
+    Ratio = 1,
+    Throughput = 2,
+}
+
+/// CUPTI's host object: it knows one chip's metrics, and holds one set of them.
 pub struct Host {
     cupti: Rc<Cupti>,
     host: Object,
@@ -95,67 +122,45 @@ pub struct Host {
 
 impl Host {
     pub fn new(cupti: &Rc<Cupti>, metrics: &[String]) -> Result<Self, Gap> {
-        let (chip, availability) = (cupti.chip.as_ptr(), cupti.availability.as_ptr());
+        let chip = cupti.chip.as_ptr();
+        let availability = cupti.availability.as_ptr();
         // SAFETY: both pointers are to what CUPTI gave, and `cupti` keeps them alive.
-        let made = unsafe {
-            cupti.call(abi::HostInitialize {
-                kind: abi::PM_SAMPLING,
-                chip,
-                availability,
-                ..Default::default()
-            })
-        }?;
+        let made =
+            unsafe { call!(cupti, HostInitialize { kind: abi::PM_SAMPLING, chip, availability }) }?;
         let names =
             metrics.iter().map(|name| CString::new(name.as_str()).unwrap_or_default()).collect();
         Ok(Self { cupti: cupti.clone(), host: made.host, names })
     }
 
-    /// The names and descriptions of counters (0), ratios (1) or throughputs (2).
-    pub fn base_metrics(&self, kind: u32) -> Result<Vec<(String, String)>, Gap> {
+    /// Their names lack the suffix that says how instances are combined.
+    pub fn base_metrics(&self, kind: MetricKind) -> Result<Vec<Definition>, Gap> {
         let host = self.host;
         // SAFETY: the host is live, and owns the array and the strings that come back.
         unsafe {
-            let found = self.cupti.call(abi::BaseMetrics { host, kind, ..Default::default() })?;
-            let names = if found.names.is_null() {
-                Vec::new()
-            } else {
-                std::slice::from_raw_parts(found.names, found.count).to_vec()
+            let found = call!(self.cupti, BaseMetrics { host, kind: kind as u32 })?;
+            if found.names.is_null() {
+                return Ok(Vec::new());
+            }
+            let define = |&name: &Text| {
+                let properties = call!(self.cupti, Properties { host, name }).unwrap_or_default();
+                let description = c_text(properties.description);
+                Definition { name: c_text(name), description, ..Definition::default() }
             };
-            let describe = |name: Text| {
-                let properties =
-                    self.cupti.call(abi::Properties { host, name, ..Default::default() });
-                (
-                    c_text(name),
-                    properties.map(|properties| c_text(properties.description)).unwrap_or_default(),
-                )
-            };
-            Ok(names.into_iter().map(describe).collect())
+            Ok(std::slice::from_raw_parts(found.names, found.count).iter().map(define).collect())
         }
     }
 
-    /// The hardware's set-up for the metrics, and how many passes that takes.
+    /// The configuration image for its metrics, and how many passes they take.
     pub fn configure(&self) -> Result<(Vec<u8>, usize), Gap> {
-        let (host, names) = (self.host, self.name_pointers());
+        let host = self.host;
+        let names = self.name_pointers();
         // SAFETY: the host is live, and each array is as long as the count beside it.
         unsafe {
-            self.cupti.call(abi::AddMetrics {
-                host,
-                names: names.as_ptr(),
-                count: names.len(),
-                ..Default::default()
-            })?;
-            let bytes = self.cupti.call(abi::ConfigSize { host, ..Default::default() })?.bytes;
+            call!(self.cupti, AddMetrics { host, names: names.as_ptr(), count: names.len() })?;
+            let bytes = call!(self.cupti, ConfigSize { host })?.bytes;
             let mut image = vec![0; bytes];
-            self.cupti.call(abi::ConfigImage {
-                host,
-                bytes,
-                image: image.as_mut_ptr(),
-                ..Default::default()
-            })?;
-            let passes = self
-                .cupti
-                .call(abi::PassCount { bytes, image: image.as_ptr(), ..Default::default() })?
-                .passes;
+            call!(self.cupti, ConfigImage { host, bytes, image: image.as_mut_ptr() })?;
+            let passes = call!(self.cupti, PassCount { bytes, image: image.as_ptr() })?.passes;
             Ok((image, passes))
         }
     }
@@ -168,9 +173,7 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         // SAFETY: the host is live, and is not used again.
-        let _ = unsafe {
-            self.cupti.call(abi::HostDeinitialize { host: self.host, ..Default::default() })
-        };
+        let _ = unsafe { call!(self.cupti, HostDeinitialize { host: self.host }) };
     }
 }
 
@@ -178,6 +181,7 @@ impl Drop for Host {
 pub struct Sampler {
     cupti: Rc<Cupti>,
     sampler: Object,
+    /// The image that samples are decoded into.
     data: Vec<u8>,
     is_running: bool,
 }
@@ -185,34 +189,30 @@ pub struct Sampler {
 impl Sampler {
     pub fn enable(cupti: &Rc<Cupti>) -> Result<Self, Gap> {
         // SAFETY: no pointer goes in.
-        let sampler = unsafe { cupti.call(abi::Enable::default()) }?.sampler;
+        let sampler = unsafe { call!(cupti, Enable {}) }?.sampler;
         Ok(Self { cupti: cupti.clone(), sampler, data: Vec::new(), is_running: false })
     }
 
     pub fn start(&mut self, host: &Host, config: &[u8], interval: Duration) -> Result<(), Gap> {
-        let (sampler, names) = (self.sampler, host.name_pointers());
+        let sampler = self.sampler;
+        let name_pointers = host.name_pointers();
+        let (names, count) = (name_pointers.as_ptr(), name_pointers.len());
         // SAFETY: the sampler is live, and each array is as long as the count beside it.
         unsafe {
             self.cupti.call(abi::SetConfig {
                 sampler,
                 bytes: config.len(),
                 image: config.as_ptr(),
-                buffer_bytes: HARDWARE_BUFFER,
+                buffer_bytes: HARDWARE_BUFFER_BYTES,
                 interval: interval.as_nanos() as u64,
                 trigger: abi::TRIGGER_BY_TIME,
                 ..Default::default()
             })?;
-            let (count, samples) = (names.len(), SAMPLES_PER_DECODE);
-            let size = self.cupti.call(abi::DataSize {
-                sampler,
-                names: names.as_ptr(),
-                count,
-                samples,
-                ..Default::default()
-            })?;
+            let size =
+                call!(self.cupti, DataSize { sampler, names, count, samples: SAMPLES_PER_DECODE })?;
             self.data = vec![0; size.bytes];
             self.clear_data()?;
-            self.cupti.call(abi::Start { sampler, ..Default::default() })?;
+            call!(self.cupti, Start { sampler })?;
         }
         self.is_running = true;
         Ok(())
@@ -224,63 +224,46 @@ impl Sampler {
         host: &Host,
         mut take: impl FnMut(Duration, &[f64]),
     ) -> Result<bool, Gap> {
-        let (sampler, names, bytes) = (self.sampler, host.name_pointers(), self.data.len());
-        let (mut values, mut has_lost) = (vec![0.0; names.len()], false);
+        let sampler = self.sampler;
+        let name_pointers = host.name_pointers();
+        let (names, count) = (name_pointers.as_ptr(), name_pointers.len());
+        let host = host.host;
+        let mut results = vec![0.0; count];
+        let mut has_overflowed = false;
         loop {
-            let data = self.data.as_mut_ptr();
-            // SAFETY: the sampler and host are live, `data` has `bytes` bytes, and `values` a place for each name.
-            let (decoded, completed) = unsafe {
-                let decoded =
-                    self.cupti.call(abi::Decode { sampler, data, bytes, ..Default::default() })?;
-                let completed =
-                    self.cupti.call(abi::DataInfo { data, bytes, ..Default::default() })?.completed;
+            let cupti = &self.cupti;
+            let (data, bytes) = (self.data.as_mut_ptr(), self.data.len());
+            // SAFETY: the sampler and the host are live, `data` has `bytes` bytes, and `results`
+            // has room for `count` values.
+            unsafe {
+                let decoded = call!(cupti, Decode { sampler, data, bytes })?;
+                let completed = call!(cupti, DataInfo { data, bytes })?.completed;
                 for sample in 0..completed {
-                    let times = self.cupti.call(abi::SampleInfo {
-                        sampler,
-                        data,
-                        bytes,
-                        sample,
-                        ..Default::default()
-                    })?;
-                    let (host, count, names, out) =
-                        (host.host, names.len(), names.as_ptr(), values.as_mut_ptr());
-                    self.cupti.call(abi::Evaluate {
-                        host,
-                        data,
-                        bytes,
-                        sample,
-                        names,
-                        count,
-                        values: out,
-                        ..Default::default()
-                    })?;
-                    take(Duration::from_nanos(times.end.saturating_sub(times.start)), &values);
+                    let times = call!(cupti, SampleInfo { sampler, data, bytes, sample })?;
+                    let values = results.as_mut_ptr();
+                    call!(cupti, Evaluate { host, data, bytes, sample, names, count, values })?;
+                    take(Duration::from_nanos(times.end.saturating_sub(times.start)), &results);
                 }
-                (decoded, completed)
-            };
-            has_lost |= decoded.overflow != 0;
-            self.clear_data()?;
-            if decoded.stop_reason != abi::DECODED_UNTIL_FULL || completed == 0 {
-                return Ok(has_lost);
+                has_overflowed |= decoded.overflow != 0;
+                self.clear_data()?;
+                if decoded.stop_reason != abi::DECODED_UNTIL_FULL || completed == 0 {
+                    return Ok(has_overflowed);
+                }
             }
         }
     }
 
     fn clear_data(&mut self) -> Result<(), Gap> {
-        let (sampler, bytes, data) = (self.sampler, self.data.len(), self.data.as_mut_ptr());
+        let (data, bytes) = (self.data.as_mut_ptr(), self.data.len());
         // SAFETY: the sampler is live, and the image has the size that it asked for.
-        unsafe {
-            self.cupti.call(abi::DataInitialize { sampler, bytes, data, ..Default::default() })
-        }
-        .map(drop)
+        unsafe { call!(self.cupti, DataInitialize { sampler: self.sampler, bytes, data }) }?;
+        Ok(())
     }
 
     pub fn stop(&mut self) {
         if std::mem::take(&mut self.is_running) {
             // SAFETY: the sampler is live.
-            let _ = unsafe {
-                self.cupti.call(abi::Stop { sampler: self.sampler, ..Default::default() })
-            };
+            let _ = unsafe { call!(self.cupti, Stop { sampler: self.sampler }) };
         }
     }
 }
@@ -289,8 +272,6 @@ impl Drop for Sampler {
     fn drop(&mut self) {
         self.stop();
         // SAFETY: the sampler is live, and is not used again.
-        let _ = unsafe {
-            self.cupti.call(abi::Disable { sampler: self.sampler, ..Default::default() })
-        };
+        let _ = unsafe { call!(self.cupti, Disable { sampler: self.sampler }) };
     }
 }

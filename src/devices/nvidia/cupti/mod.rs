@@ -5,9 +5,10 @@ mod ffi;
 mod sampling;
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use self::sampling::is_amount;
@@ -16,62 +17,63 @@ use super::Gpu;
 use crate::devices::sleep::RuntimeStatus;
 use crate::model::display::printable;
 use crate::model::formula::parse;
-use crate::model::{Catalogue, Fold, Gap, Metric, MetricIndex, Origin, Unit};
+use crate::model::{Catalogue, Fold, Gap, Metric, Unit};
 use crate::sampler::counters::{
-    CounterSet, CounterSetBuilder, Counters, Listed, Offer, Pacing, PassTotals,
+    CounterBackend, CounterSet, CounterSetBuilder, Guarded, Pacing, portable_metric,
 };
-use crate::sampler::worker::{Definition, Launch, Target, Worker, WorkerCounters};
+use crate::sampler::worker::{CounterWorker, Definition, Launch, Target, Worker, WorkerCounters};
 
-/// The worker's argument for this vendor.
-pub const WORKER: &str = "cupti";
-const START_LIMIT: Duration = Duration::from_secs(20);
-const CAUTION: &str = "PM sampling holds the GPU's counters, which keeps other profilers out";
-pub const BUILT_IN: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
+pub const SERVICE: &str = "cupti";
+pub const BUILT_IN_COUNTERS: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
+const COST_NOTE: &str = "PM sampling holds the GPU's counters, which keeps other profilers out";
 
 const PACING: Pacing = Pacing {
     // Changing sets takes about 0.3 s, and costs the job about 4 ms.
-    shortest: Duration::from_secs(2),
-    longest: None,
-    per_window: false,
+    min_turn: Duration::from_secs(2),
+    max_turn: None,
+    restarts_each_window: false,
     // Well before the image that samples are decoded into fills.
-    read_every: Some(Duration::from_millis(500)),
+    read_period: Some(Duration::from_millis(500)),
 };
 
 #[derive(Deserialize)]
+struct MetricsFile {
+    metric: Vec<MetricFormula>,
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Portable {
+struct MetricFormula {
     name: String,
-    unit: Unit,
-    block: String,
-    description: String,
+    description: Option<String>,
     formula: String,
 }
 
-static PORTABLE: LazyLock<HashMap<String, Vec<Portable>>> = LazyLock::new(|| {
+static METRICS: LazyLock<MetricsFile> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../../assets/nvidia/metrics.toml"))
         .expect("metrics.toml is valid")
 });
 
-/// Each model's whole list, fetched once.
-pub type Listings = Arc<Mutex<HashMap<String, Listed>>>;
+/// Each model's full set of counters, fetched once.
+pub type Listings = Arc<Mutex<HashMap<String, Result<Arc<CounterSet>, Gap>>>>;
 
 pub struct CuptiOffer {
     gpu: Gpu,
-    worker: Worker,
+    worker: CounterWorker,
     listings: Listings,
 }
 
 /// A worker that sees only `gpu`, as its device 0.
-pub fn worker_for(gpu: &Gpu) -> Option<Worker> {
+pub fn worker_for(gpu: &Gpu) -> Option<CounterWorker> {
     Some(Worker::new(Launch {
         title: "CUPTI",
-        arguments: vec![WORKER.into()],
+        arguments: vec![SERVICE.into()],
         environment: vec![
             ("CUDA_VISIBLE_DEVICES", Some(gpu.identity.uuid.clone()?.into())),
             ("CUDA_INJECTION64_PATH", None),
         ],
-        start_limit: START_LIMIT,
-        call_limit: Duration::from_secs(5),
+        start_timeout: Duration::from_secs(20),
+        call_timeout: Duration::from_secs(5),
     }))
 }
 
@@ -80,105 +82,52 @@ impl CuptiOffer {
         Some(Self { worker: worker_for(gpu)?, gpu: gpu.clone(), listings })
     }
 
-    fn set_of(&self, definitions: &[Definition]) -> Arc<CounterSet> {
+    fn build_set(&self, definitions: &[Definition]) -> Arc<CounterSet> {
         let mut builder = CounterSetBuilder::new(self.gpu.identity.arch.as_deref());
-        builder.cost_note(CAUTION);
-        builder.hide_limits();
-        for Definition { name, description, .. } in definitions {
-            let (name, block) =
-                (printable(name), printable(name.split("__").next().unwrap_or_default()));
-            let unit = match is_amount(&name) {
-                // A TPC's bytes are those allocated, summed over cycles.
-                true if name.contains("_bytes") && !name.contains("tpc__") => Unit::BytesPerSecond,
-                true => Unit::PerSecond,
-                false if name.contains(".pct") => Unit::Percent,
-                false => Unit::Count,
-            };
-            // Only CUPTI knows what fits a pass, so no limit is stated.
+        builder.catalogue.cost_note = Some(COST_NOTE.into());
+        builder.catalogue.has_hidden_limits = true;
+        for definition in definitions {
+            let name = printable(&definition.name);
+            let block = name.split("__").next().unwrap_or_default();
             let origin = builder.slot_in("CUPTI", usize::MAX);
-            builder.counter(Metric {
-                fold: Fold::Mean,
-                ..Metric::new(&name, unit, &block, &printable(description), origin)
-            });
+            let description = printable(&definition.description);
+            let metric = Metric::new(&name, unit_of(&name), block, &description, origin);
+            builder.counter(Metric { fold: Fold::Mean, ..metric });
         }
-        for ours in PORTABLE.values().flatten() {
-            let metric = Metric {
-                expression: Some(ours.formula.clone()),
-                peak: self.gpu.memory_peak.filter(|_| ours.unit == Unit::BytesPerSecond),
-                ..Metric::new(&ours.name, ours.unit, &ours.block, &ours.description, Origin::Sensor)
-            };
-            builder.derive(
-                metric,
-                parse(&ours.formula).expect("the formulas in metrics.toml are valid"),
-            );
+        for MetricFormula { name, description, formula } in &METRICS.metric {
+            let mut metric = portable_metric(name, description.as_deref(), formula);
+            metric.peak = self.gpu.memory_peak.filter(|_| metric.unit == Unit::BytesPerSecond);
+            builder.derive(metric, parse(formula).expect("the formulas in metrics.toml are valid"));
         }
         Arc::new(builder.build())
     }
 }
 
-impl Offer for CuptiOffer {
-    type Counters = CuptiCounters;
-    const START_TIMEOUT: Duration = START_LIMIT;
-
-    fn built_in(&self) -> Arc<CounterSet> {
-        self.set_of(&BUILT_IN.map(|name| Definition { name: name.into(), ..Definition::default() }))
+fn unit_of(counter: &str) -> Unit {
+    if !is_amount(counter) {
+        return if counter.contains(".pct") { Unit::Percent } else { Unit::Count };
     }
-
-    fn full(&mut self) -> Listed {
-        if let Err(gap) = RuntimeStatus::of(&self.gpu.directory).check_awake() {
-            return (self.built_in(), Some(gap));
-        }
-        let mut listings = self.listings.lock().unwrap_or_else(PoisonError::into_inner);
-        let fetch = || match self.worker.list(Target::default()) {
-            Ok(definitions) => (self.set_of(&definitions), None),
-            Err(gap) => (self.built_in(), Some(gap)),
-        };
-        listings.entry(self.gpu.identity.name.clone()).or_insert_with(fetch).clone()
-    }
-
-    fn counters(&self, catalogue: Arc<Catalogue>) -> CuptiCounters {
-        let (worker, target) = (self.worker.clone(), Target::default());
-        let remote = WorkerCounters { worker, target, catalogue, start_timeout: START_LIMIT };
-        CuptiCounters {
-            remote,
-            status: RuntimeStatus::of(&self.gpu.directory),
-            known_fits: HashMap::new(),
-        }
-    }
+    // A TPC's bytes are those allocated, summed over cycles.
+    let is_traffic = counter.contains("_bytes") && !counter.contains("tpc__");
+    if is_traffic { Unit::BytesPerSecond } else { Unit::PerSecond }
 }
 
-pub struct CuptiCounters {
-    remote: WorkerCounters,
-    status: RuntimeStatus,
-    /// What CUPTI has said of each set: whether it fits one pass.
-    known_fits: HashMap<Vec<MetricIndex>, bool>,
-}
-
-impl Counters for CuptiCounters {
-    fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap> {
-        self.status.check_awake()?;
-        self.remote.start(set)
+impl CounterBackend for CuptiOffer {
+    fn built_in_set(&self) -> Arc<CounterSet> {
+        let definition = |name: &str| Definition { name: name.into(), ..Definition::default() };
+        self.build_set(&BUILT_IN_COUNTERS.map(definition))
     }
 
-    fn read(&mut self) -> Result<PassTotals, Gap> {
-        self.remote.read()
+    fn full_set(&mut self) -> Result<Arc<CounterSet>, Gap> {
+        RuntimeStatus::of(&self.gpu.directory).check_awake()?;
+        let fetch = || self.worker.list(Target::default()).map(|all| self.build_set(&all));
+        self.listings.lock().entry(self.gpu.identity.name.clone()).or_insert_with(fetch).clone()
     }
 
-    fn stop(&mut self) {
-        self.remote.stop();
-    }
-
-    fn release(&mut self) {
-        self.remote.release();
-    }
-
-    /// Where CUPTI cannot be asked, the start says why.
-    fn fits(&mut self, set: &[MetricIndex]) -> bool {
-        let ask = || self.status.check_awake().is_err() || self.remote.fits(set);
-        *self.known_fits.entry(set.to_vec()).or_insert_with(ask)
-    }
-
-    fn pacing(&self, _: &[MetricIndex]) -> Pacing {
-        PACING
+    fn counters(&self, catalogue: Arc<Catalogue>) -> Guarded {
+        let mut counters = WorkerCounters::new(self.worker.clone(), Target::default(), catalogue);
+        counters.pacing = PACING;
+        let mut status = RuntimeStatus::of(&self.gpu.directory);
+        Guarded::new(counters, move || status.check_awake())
     }
 }

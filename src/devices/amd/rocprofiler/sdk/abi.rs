@@ -39,7 +39,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// Counter ids have carried the agent in some versions, but these 16 bits always match.
+    /// In some versions a counter's id also encodes its agent, but these 16 bits always match.
     pub fn belongs_to(&self, counter: u64) -> bool {
         self.id >> 48 == counter & 0xffff
     }

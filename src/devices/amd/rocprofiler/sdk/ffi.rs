@@ -1,31 +1,36 @@
 //! Safe calls into rocprofiler-sdk. Raw pointers and status codes end here.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::c_char;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::abi;
-use super::abi::{ConfigureResult, Data, Functions, Record, SUCCESS, Status};
+use super::abi::{self, ConfigureResult, Data, Functions, Record, SUCCESS, Status};
 use crate::devices::amd::rocm::{load_hsa_runtime, rocm_directories};
 use crate::devices::amd::runtime_failure;
 use crate::model::formula::dimension_named;
 use crate::model::{Dimension, Gap, GapKind, PciAddress};
-use crate::os::library::{Loaded, Visibility, c_text, load_first};
+use crate::os::library::{Library, Symbols, c_text, candidates};
 use crate::sampler::worker::Definition;
 
-const SDK: [&str; 3] =
+const SONAMES: [&str; 3] =
     ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0", "librocprofiler-sdk.so"];
 const MAX_RECORDS: usize = 1 << 20;
 
-/// What *initialize* needs, and then what it made.
-type Setup = (Sdk, Vec<PciAddress>, Result<Vec<Gpu>, Gap>);
+/// The argument and the result of [`initialize`].
+struct Setup {
+    sdk: Sdk,
+    wanted: Vec<PciAddress>,
+    gpus: Option<Result<Vec<Gpu>, Gap>>,
+}
 
 // The SDK calls back on the thread that called it, before that call returns.
 thread_local! {
-    static SETUP: RefCell<Option<Setup>> = const { RefCell::new(None) };
-    /// The set for the start that is under way, and the status of handing it over.
-    static CONFIG: Cell<(u64, Option<Status>)> = const { Cell::new((0, None)) };
+    static SETUP: Cell<Option<Setup>> = const { Cell::new(None) };
+    /// The set of counters for the start that is under way.
+    static CONFIG: Cell<u64> = const { Cell::new(0) };
+    /// The status of handing that set over, once the SDK has asked for it.
+    static CONFIG_STATUS: Cell<Option<Status>> = const { Cell::new(None) };
 }
 
 pub struct Gpu {
@@ -33,6 +38,14 @@ pub struct Gpu {
     pub address: PciAddress,
     pub id: u64,
     context: Result<u64, Gap>,
+}
+
+/// One dimension of a counter.
+#[derive(Clone)]
+pub struct Axis {
+    pub dimension: Dimension,
+    pub extent: usize,
+    id: u64,
 }
 
 #[derive(Clone)]
@@ -45,24 +58,24 @@ pub struct Sdk {
 impl Sdk {
     /// Loads the SDK and becomes its tool, with a context for each of `wanted`. Once per process.
     pub fn start(wanted: &[PciAddress]) -> Result<(Self, Vec<Gpu>), Gap> {
-        let library =
-            load_first(&rocm_directories(), &SDK, Visibility::Global).map_err(|complaint| {
-                let cause = complaint.unwrap_or("rocprofiler-sdk was not found".into());
-                GapKind::Unsupported
-                    .because(format!("{cause}; install ROCm 6.4 or later, or set ROCM_PATH"))
-            })?;
+        let not_found = GapKind::Unsupported
+            .because("rocprofiler-sdk was not found")
+            .with_fix("install ROCm 6.4 or later, or set ROCM_PATH");
+        let paths = candidates(&rocm_directories(), &SONAMES).into_iter();
+        // SAFETY: no path is taken after one has loaded, so the SDK has started no thread. The
+        // worker's only other thread waits in `poll`, and reads no variable.
+        let paths = paths.inspect(|path| unsafe { name_sdk_to_runtime(path) });
+        let library = Library::load_first(paths, Symbols::Global, not_found)?;
         let version = checked_version(&library)?;
-        let file = library.file().unwrap_or_default();
-        // SAFETY: the worker's only other thread waits in `poll`, and reads no variable.
-        unsafe { std::env::set_var("ROCPROFILER_REGISTER_LIBRARY", &file) };
-        let sdk = Self { calls: resolve(&library)?, file, version };
+        let sdk = Self { calls: resolve(&library)?, file: library.file(), version };
 
-        let uncalled = GapKind::Error.because("rocprofiler-sdk did not initialise us");
-        SETUP.set(Some((sdk.clone(), wanted.to_vec(), Err(uncalled.clone()))));
+        SETUP.set(Some(Setup { sdk: sdk.clone(), wanted: wanted.to_vec(), gpus: None }));
         // SAFETY: `configure` has the documented signature and returns a static.
         sdk.check("register a tool", unsafe { (sdk.calls.force_configure)(configure) })?;
-        let (.., gpus) = SETUP.take().ok_or(uncalled)?;
-        Ok((sdk, gpus?))
+        match SETUP.take().and_then(|setup| setup.gpus) {
+            Some(gpus) => Ok((sdk, gpus?)),
+            None => Err(GapKind::Error.because("rocprofiler-sdk did not initialise us")),
+        }
     }
 
     /// This is what puts a queue on every GPU that the runtime can see.
@@ -81,26 +94,25 @@ impl Sdk {
         let mut gpus = Vec::new();
         let add = |agent: &*const abi::Agent| {
             // SAFETY: the SDK's agents are at least as large as ours, and live as long as it does.
-            let gpu = unsafe { agent.as_ref() }.filter(|agent| agent.kind == abi::AGENT_IS_GPU);
-            gpus.extend(gpu.map(|gpu| {
-                (gpu.id, PciAddress { domain: gpu.domain, location: gpu.location_id as u16 })
-            }));
-        };
-        let (version, size) = (abi::STRUCT_VERSION, size_of::<abi::Agent>());
-        // SAFETY: `visiting` pairs the callback with its data.
-        let list =
-            |visitor, data| unsafe { (self.calls.query_agents)(version, visitor, size, data) };
-        self.check("list agents", visiting(add, list))?;
-        let context = |id, address| match wanted.contains(&address) {
-            true => self.create_context(id),
-            false => {
-                Err(GapKind::NotScheduled.because("this GPU was not among those to be watched"))
+            if let Some(agent) = unsafe { agent.as_ref() }
+                && agent.kind == abi::AGENT_IS_GPU
+            {
+                let address =
+                    PciAddress { domain: agent.domain, location: agent.location_id as u16 };
+                let unwanted =
+                    GapKind::NotScheduled.because("this GPU was not among those to be watched");
+                gpus.push(Gpu { address, id: agent.id, context: Err(unwanted) });
             }
         };
-        Ok(gpus
-            .into_iter()
-            .map(|(id, address)| Gpu { address, id, context: context(id, address) })
-            .collect())
+        // SAFETY: `visiting` pairs the callback with its data.
+        let status = visiting(add, |visitor, data| unsafe {
+            (self.calls.query_agents)(abi::STRUCT_VERSION, visitor, size_of::<abi::Agent>(), data)
+        });
+        self.check("list agents", status)?;
+        for gpu in gpus.iter_mut().filter(|gpu| wanted.contains(&gpu.address)) {
+            gpu.context = self.create_context(gpu.id);
+        }
+        Ok(gpus)
     }
 
     /// One for each GPU: a shared one would repeat record ids and fail as a whole.
@@ -132,27 +144,23 @@ impl Sdk {
             [info.name, info.description, info.block, info.expression].map(|s| unsafe { c_text(s) });
         let is_counter =
             status == SUCCESS && info.flags & abi::COUNTER_IS_CONSTANT == 0 && !name.is_empty();
-        is_counter.then_some(Definition {
-            name,
-            description,
-            block,
-            expression,
-            dimensions: Vec::new(),
-        })
+        let dimensions = Vec::new();
+        is_counter.then_some(Definition { name, description, block, expression, dimensions })
     }
 
-    /// Each with its extent and the SDK's id for it. Empty where the SDK will not say.
-    pub fn dimensions(&self, counter: u64) -> Vec<(Dimension, usize, u64)> {
-        let mut dimensions = Vec::new();
-        let Some(iterate) = self.calls.iterate_dimensions else { return dimensions };
+    /// Empty where the SDK does not say.
+    pub fn axes(&self, counter: u64) -> Vec<Axis> {
+        let Some(iterate) = self.calls.iterate_dimensions else { return Vec::new() };
+        let mut axes = Vec::new();
         let add = |info: &abi::DimensionInfo| {
             // SAFETY: the name is null, or a string that the SDK owns.
-            let dimension = dimension_named(&unsafe { c_text(info.name) });
-            dimensions.extend(dimension.map(|dimension| (dimension, info.extent, info.id)));
+            if let Some(dimension) = dimension_named(&unsafe { c_text(info.name) }) {
+                axes.push(Axis { dimension, extent: info.extent, id: info.id });
+            }
         };
         // SAFETY: `visiting` pairs the callback with its data.
         visiting(add, |visitor, data| unsafe { iterate(counter, visitor, data) });
-        dimensions
+        axes
     }
 
     pub fn instance_count(&self, gpu: &Gpu, counter: u64) -> Option<usize> {
@@ -162,37 +170,36 @@ impl Sdk {
         (status == SUCCESS).then_some(count)
     }
 
-    pub fn index(&self, record: &Record, dimension: u64) -> usize {
+    pub fn index(&self, record: &Record, axis: &Axis) -> usize {
         let mut index = 0;
         // SAFETY: `index` outlives the call, and stays 0 if it fails.
-        unsafe { (self.calls.dimension_position)(record.id, dimension, &raw mut index) };
+        unsafe { (self.calls.dimension_position)(record.id, axis.id, &raw mut index) };
         index
     }
 
     pub fn create_config(&self, gpu: &Gpu, counters: &[u64]) -> Result<u64, Gap> {
-        let (mut counters, mut config) = (counters.to_vec(), 0);
+        let mut ids = counters.to_vec();
+        let mut config = 0;
         // SAFETY: the length is the array's, and `config` holds 0, so nothing is merged in.
         let status = unsafe {
-            (self.calls.create_config)(
-                gpu.id,
-                counters.as_mut_ptr(),
-                counters.len(),
-                &raw mut config,
-            )
+            (self.calls.create_config)(gpu.id, ids.as_mut_ptr(), ids.len(), &raw mut config)
         };
         self.check("create a set of counters", status).map(|()| config)
     }
 
     pub fn start_counting(&self, gpu: &Gpu, config: u64) -> Result<(), Gap> {
         let context = gpu.context.clone()?;
-        CONFIG.set((config, None));
+        CONFIG.set(config);
+        CONFIG_STATUS.set(None);
         // SAFETY: the context is ours, and all calls come from this one thread.
         let started = self.check("start counting", unsafe { (self.calls.start_context)(context) });
-        // Without a set, both starting and sampling succeed and count nothing.
-        let unasked =
-            || GapKind::Error.because("rocprofiler-sdk did not ask for the set of counters");
-        let result = started
-            .and_then(|()| self.check("select the counters", CONFIG.get().1.ok_or_else(unasked)?));
+        let result = started.and_then(|()| match CONFIG_STATUS.get() {
+            Some(status) => self.check("select the counters", status),
+            // Without a set, both starting and sampling succeed and count nothing.
+            None => {
+                Err(GapKind::Error.because("rocprofiler-sdk did not ask for the set of counters"))
+            }
+        });
         // A failed start leaves the context marked active.
         result.inspect_err(|_| self.stop_counting(gpu))
     }
@@ -207,18 +214,18 @@ impl Sdk {
     /// Fills `records` with the totals since the start.
     pub fn sample(&self, gpu: &Gpu, records: &mut Vec<Record>) -> Result<(), Gap> {
         let context = gpu.context.clone()?;
-        let mut room = records.capacity().max(1024);
+        let mut capacity = records.capacity().max(1024);
         loop {
-            records.resize(room, Record::default());
-            let mut count = room;
+            records.resize(capacity, Record::default());
+            let mut count = capacity;
             // SAFETY: `count` says how many records the array holds.
             let status =
                 unsafe { (self.calls.sample)(context, 0, 0, records.as_mut_ptr(), &raw mut count) };
-            if status != abi::OUT_OF_RESOURCES || room >= MAX_RECORDS {
+            if status != abi::OUT_OF_RESOURCES || capacity >= MAX_RECORDS {
                 records.truncate(count);
                 return self.check("sample", status);
             }
-            room = count.clamp(room + 1, MAX_RECORDS).next_power_of_two();
+            capacity = count.clamp(capacity + 1, MAX_RECORDS).next_power_of_two();
         }
     }
 
@@ -235,8 +242,25 @@ impl Sdk {
     }
 }
 
-/// 6.3 has the same symbols, but its sampling call takes other arguments.
-fn checked_version(library: &Loaded) -> Result<String, Gap> {
+/// Tells the HSA runtime which SDK to attach. One that the system's loader finds has no path
+/// before it is loaded, so the runtime is left to find that one among the global symbols.
+///
+/// # Safety
+/// No other thread may be using the environment.
+unsafe fn name_sdk_to_runtime(path: &Path) {
+    const VARIABLE: &str = "ROCPROFILER_REGISTER_LIBRARY";
+    // SAFETY: the caller vouches for it.
+    unsafe {
+        if path.is_absolute() {
+            std::env::set_var(VARIABLE, path)
+        } else {
+            std::env::remove_var(VARIABLE)
+        }
+    }
+}
+
+/// ROCm 6.3 has the same symbols, but its sampling call takes other arguments.
+fn checked_version(library: &Library) -> Result<String, Gap> {
     let (mut major, mut minor, mut patch) = (0, 0, 0);
     // SAFETY: every version has this function, with three out pointers.
     unsafe {
@@ -252,8 +276,8 @@ fn checked_version(library: &Loaded) -> Result<String, Gap> {
     Err(GapKind::Unsupported.because(format!("rocprofiler-sdk {version} {problem}")))
 }
 
-fn resolve(library: &Loaded) -> Result<Functions, Gap> {
-    // SAFETY: the type of each field follows the SDK's headers, for the versions let through.
+fn resolve(library: &Library) -> Result<Functions, Gap> {
+    // SAFETY: the type of each field follows the SDK's headers, for the versions that are accepted.
     unsafe {
         Ok(Functions {
             status_string: library.function("rocprofiler_get_status_string")?,
@@ -290,17 +314,17 @@ extern "C" fn configure(
 
 /// Contexts can be made only in here. The SDK ignores what it returns.
 extern "C" fn initialize(_finalise: Data, _tool: Data) -> i32 {
-    if let Some((sdk, wanted, _)) = SETUP.take() {
-        let gpus = sdk.gpus(&wanted);
-        SETUP.set(Some((sdk, wanted, gpus)));
+    if let Some(mut setup) = SETUP.take() {
+        setup.gpus = Some(setup.sdk.gpus(&setup.wanted));
+        SETUP.set(Some(setup));
     }
     0
 }
 
+/// The SDK asks for the set of counters in every start.
 extern "C" fn service(context: u64, _agent: u64, set_config: abi::SetConfig, _: Data) {
-    let (config, _) = CONFIG.get();
     // SAFETY: the SDK passed this function for this very call.
-    CONFIG.set((config, Some(unsafe { set_config(context, config) })));
+    CONFIG_STATUS.set(Some(unsafe { set_config(context, CONFIG.get()) }));
 }
 
 /// Gives `call` a callback and its data, which hand each item of the SDK's array to `visit`.
@@ -315,10 +339,12 @@ fn visiting<Key, Item, F: FnMut(&Item)>(
         data: Data,
     ) -> Status {
         if !items.is_null() {
-            // SAFETY: the SDK passes an array of `count` items, and `data` is the `visit` below.
-            unsafe {
-                std::slice::from_raw_parts(items, count).iter().for_each(&mut *data.cast::<F>())
-            };
+            // SAFETY: `data` is the `visit` below.
+            let visit = unsafe { &mut *data.cast::<F>() };
+            // SAFETY: the SDK passes an array of `count` items.
+            for item in unsafe { std::slice::from_raw_parts(items, count) } {
+                visit(item);
+            }
         }
         SUCCESS
     }
