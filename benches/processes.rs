@@ -29,7 +29,7 @@ fn main() -> io::Result<()> {
     };
     let mut idlers: Vec<Child> = (0..PROCESSES).map(|_| spawn()).collect::<Result<_, _>>()?;
 
-    let mut scan = rocount_top::testing::census(root.path());
+    let mut scan = rocount_top::testing::process_scan(root.path());
     let (first, on_gpus) = timing::cpu_time_of(&mut scan);
     println!("the first scan, which found {on_gpus} processes on GPUs: {first:.1?} of CPU");
     let mut seconds = Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::debouncer::{Debouncer, Hold};
 use crate::model::display::{parse_duration, quantity};
-use crate::model::formula::{BoundDefines, Comparison, Defines, check_survey};
+use crate::model::formula::{BoundDefines, Comparison, Defines, check_names_in_frame};
 use crate::model::{AgentFrame, AgentId, Event, EventKind, Frame, InputError, Pattern, Unit};
 
 const MAX_ALERTS: usize = 64;
@@ -85,7 +85,7 @@ impl Alerts {
             if own.agents.is_empty() {
                 return Err(format!("'{}' names no agent that is watched", alert.text).into());
             }
-            check_survey(
+            check_names_in_frame(
                 &own,
                 &alert.sides.each_ref().map(|side| Pattern::new(side)),
                 &self.defines,
@@ -134,7 +134,7 @@ impl AlertMonitor {
         let state = self.agents.entry(agent.id()).or_default();
         let catalogues: Vec<_> =
             agent.catalogues.iter().filter(|c| !c.is_user_defined).cloned().collect();
-        state.defines.follow(&catalogues, &self.alerts.defines);
+        state.defines.rebind_if_changed(&catalogues, &self.alerts.defines);
         state.raised.resize(self.alerts.list.len(), Debouncer::default());
 
         for (alert, raised) in self.alerts.list.iter().zip(&mut state.raised) {

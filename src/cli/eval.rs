@@ -4,7 +4,7 @@ use super::args::EvalOptions;
 use super::output::Content;
 use super::settings::Settings;
 use crate::devices::amd::profile::{Evaluator, Profile, SystemInfo};
-use crate::devices::amd::rocprofiler::{Chip, definitions_for, is_ours};
+use crate::devices::amd::rocprofiler::{Chip, definitions_for, has_built_in_formula};
 use crate::formats::Format;
 use crate::formats::eval::DispatchRecord;
 use crate::formats::json::{Number, Readings};
@@ -19,7 +19,7 @@ pub fn run(settings: &Settings, options: &EvalOptions) -> Result<(), Error> {
     let selection = &settings.plan.selection;
     let is_shown = |reading: &Reading| {
         let gpu = AgentId::Gpu { index: 0, partition: None };
-        let by_default = reading.value.is_ok() || is_ours(&arch, &reading.metric.name);
+        let by_default = reading.value.is_ok() || has_built_in_formula(&arch, &reading.metric.name);
         selection.includes(gpu, Some(&arch), &reading.metric)
             || (by_default && !selection.drops_default_counters)
     };

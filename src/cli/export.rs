@@ -40,7 +40,7 @@ pub fn run(
     let mut is_finished = false;
     destination.write_all(std::iter::from_fn(|| match frames.next() {
         Some((number, mut frame)) => {
-            progress.reach(number + 1 - range.start);
+            progress.update(number + 1 - range.start);
             frame.retain_named(&settings.plan.agents);
             Some(encoder.encode(&settings.mine.apply(frame)))
         }

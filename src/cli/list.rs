@@ -5,7 +5,7 @@ use std::path::Path;
 use super::args::ListOptions;
 use super::output::Content;
 use super::settings::Settings;
-use crate::devices::amd::rocprofiler::{Chip, counter_set, definitions_for, is_ours};
+use crate::devices::amd::rocprofiler::{Chip, counter_set, definitions_for, has_built_in_formula};
 use crate::formats::{Format, ListedAgent, Listing, csv, json, text};
 use crate::model::formula::check_names;
 use crate::model::{AgentFrame, Error, InputError, Pattern};
@@ -52,7 +52,7 @@ fn of_architecture(
     check_names(&catalogues, &settings.plan.required, &settings.plan.defines)?;
     let defined = settings.plan.defines.bind(&catalogues[0]).catalogue;
     // Our own metrics are left out wherever a chip lacks their counters, which is no fault.
-    let faults = refused.iter().filter(|(name, _)| !is_ours(arch, name));
+    let faults = refused.iter().filter(|(name, _)| !has_built_in_formula(arch, name));
     let agent = ListedAgent {
         id: arch.into(),
         name: defs.map_or("built in".into(), |path| path.display().to_string()),

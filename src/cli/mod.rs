@@ -46,7 +46,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode, Error> {
-    privilege::shed().map_err(|error| Error::io("give up privileges", error))?;
+    privilege::drop_privileges().map_err(|error| Error::io("give up privileges", error))?;
     let Cli { command, options } = Cli::parse();
     if let Some(path) = &options.log {
         logging::log_to(path)?;

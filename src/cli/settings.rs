@@ -100,7 +100,7 @@ impl Settings {
 fn origin(options: &Options, config: &Config) -> Result<Origin, InputError> {
     if let Some(url) = &options.prometheus {
         return Ok(Origin::Prometheus {
-            server: prometheus::Server::at(url)?,
+            server: prometheus::Server::new(url)?,
             history: config.history,
         });
     }

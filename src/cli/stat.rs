@@ -98,9 +98,9 @@ fn measure(
     while may_repeat && frames.len() < options.repeat as usize {
         frames.push(session.measure(options.rerun, || {
             status = workload.run()?;
-            Ok(status == 0 && !workload.is_told_to_end())
+            Ok(status == 0 && !workload.is_interrupted())
         })?);
-        may_repeat = status == 0 && !workload.is_told_to_end();
+        may_repeat = status == 0 && !workload.is_interrupted();
     }
     Ok((frames, status))
 }

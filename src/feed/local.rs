@@ -6,7 +6,7 @@ use super::Plan;
 use super::log::FrameLog;
 use crate::analysis::{Analyzer, add_run_catalogue};
 use crate::devices::cpu::TaskProvider;
-use crate::model::formula::{Defines, check_survey};
+use crate::model::formula::{Defines, check_names_in_frame};
 use crate::model::{Error, Frame};
 use crate::sampler::{Run, Sampler, SamplerHandle, Settings};
 
@@ -39,7 +39,7 @@ impl LocalSampler {
             if task.is_some() {
                 survey.agents.iter_mut().for_each(add_run_catalogue);
             }
-            check_survey(&survey, &plan.required, &plan.defines)?;
+            check_names_in_frame(&survey, &plan.required, &plan.defines)?;
         }
         if plan.alerts.has_flags() {
             // A vendor's library is loaded only for a name that is not known without it.

@@ -22,7 +22,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn of_a_recording() -> Self {
+    pub fn for_recording() -> Self {
         Self { is_complete: true, ..Self::default() }
     }
 

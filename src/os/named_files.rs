@@ -37,7 +37,7 @@ impl NamedFiles {
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T, InputError> {
-        match self.own_path(name) {
+        match self.user_path(name) {
             Some(path) => toml_file::read(&path),
             None => self.load_built_in(name),
         }
@@ -51,14 +51,14 @@ impl NamedFiles {
     }
 
     /// The user's file of this name, if there is one.
-    pub fn own_path(&self, name: &str) -> Option<PathBuf> {
+    pub fn user_path(&self, name: &str) -> Option<PathBuf> {
         let name = name.trim().to_lowercase();
         self.user_files().into_iter().find(|(known, _)| *known == name).map(|(_, path)| path)
     }
 
     /// Where the user's file of this name is, or would go.
     pub fn path_for(&self, name: &str) -> Option<PathBuf> {
-        self.own_path(name).or_else(|| Some(self.directory.as_ref()?.join(format!("{name}.toml"))))
+        self.user_path(name).or_else(|| Some(self.directory.as_ref()?.join(format!("{name}.toml"))))
     }
 
     fn user_files(&self) -> Vec<(String, PathBuf)> {

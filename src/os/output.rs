@@ -54,7 +54,7 @@ impl Destination {
 
     /// Empties a file that exists, once it is locked.
     pub fn open(&self) -> Result<Appender, Error> {
-        let mut appender = self.open_at_the_end()?;
+        let mut appender = self.open_for_append()?;
         if let Appender::File { file, path, length } = &mut appender
             && *length > 0
         {
@@ -65,7 +65,7 @@ impl Destination {
     }
 
     /// A file is locked, since two writers would corrupt each other's records.
-    pub fn open_at_the_end(&self) -> Result<Appender, Error> {
+    pub fn open_for_append(&self) -> Result<Appender, Error> {
         let mut options = OpenOptions::new();
         let (path, options) = match self {
             Self::Stdout => return Ok(Appender::Stdout),

@@ -35,7 +35,7 @@ pub fn chosen_path(variable: &str) -> Option<PathBuf> {
 }
 
 /// Drops privileges. It must run before any thread starts, as it changes only the calling one.
-pub fn shed() -> io::Result<()> {
+pub fn drop_privileges() -> io::Result<()> {
     if !is_privileged() {
         return Ok(());
     }

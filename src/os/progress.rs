@@ -22,7 +22,7 @@ impl Progress {
         Self { verb, total, is_in_place, reported_at: Instant::now(), needs_erasing: false }
     }
 
-    pub fn reach(&mut self, count: u64) {
+    pub fn update(&mut self, count: u64) {
         let Self { verb, total, is_in_place, .. } = *self;
         let (period, end) = if is_in_place { (TERMINAL_PERIOD, '\r') } else { (LOG_PERIOD, '\n') };
         if self.reported_at.elapsed() >= period {

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use crate::model::display::printable;
 use crate::model::{Gap, GapKind};
 
-pub const PAGE: usize = 4096;
+pub const PAGE_BYTES: usize = 4096;
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const SYSFS_MAGIC: u32 = 0x6265_6572;
 
@@ -110,7 +110,7 @@ fn trim(text: &str) -> &str {
 }
 
 pub fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::with_capacity(PAGE);
+    let mut bytes = Vec::with_capacity(PAGE_BYTES);
     File::open(path)?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
     Ok(trim(&String::from_utf8_lossy(&bytes)).to_owned())
 }
@@ -148,7 +148,7 @@ pub fn numbers(directory: &Path) -> Vec<u32> {
     let Ok(directory) = rustix::fs::open(directory, flags, Mode::empty()) else {
         return Vec::new();
     };
-    let mut buffer = [MaybeUninit::uninit(); 4 * PAGE];
+    let mut buffer = [MaybeUninit::uninit(); 4 * PAGE_BYTES];
     let mut numbers = Vec::new();
     let mut entries = RawDir::new(directory, &mut buffer);
     while let Some(Ok(entry)) = entries.next() {

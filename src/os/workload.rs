@@ -65,7 +65,7 @@ impl Workload {
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
     }
 
-    pub fn is_told_to_end(&self) -> bool {
+    pub fn is_interrupted(&self) -> bool {
         self.state.lock().ending.is_some()
     }
 }

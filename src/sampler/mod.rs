@@ -2,11 +2,11 @@
 //!
 //! The [`Scheduler`] decides what is due. The engine gives it a clock and threads.
 
+mod cached;
 pub mod counters;
 mod engine;
 mod latest;
 mod monitor_cpu;
-mod paced;
 mod pool;
 mod process_cache;
 mod registry;
@@ -23,9 +23,9 @@ use std::time::Duration;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
+pub use self::cached::Cached;
 use self::engine::{Command, Engine};
 pub use self::latest::Latest;
-pub use self::paced::Paced;
 pub use self::scheduler::Scheduler;
 pub use self::source::{
     Device, FIRMWARE_PERIOD, GpuKey, ProcessScanner, Provider, Report, Request, SLOW_PERIOD,

@@ -8,7 +8,7 @@ mod stepper;
 mod unit;
 
 pub use self::consumers::{fleet_screen, live_view, record_demo};
-pub use self::sampling::{census, counter_pass, sampler_tick, sensor_sample};
+pub use self::sampling::{counter_pass, process_scan, sampler_tick, sensor_sample};
 pub(crate) use self::stepper::Stepper;
 #[cfg(test)]
 pub(crate) use self::unit::{Tree, gpu, seeded, shared, skip};

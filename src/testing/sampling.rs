@@ -42,7 +42,7 @@ pub fn sampler_tick(root: &Path, interval: Duration) -> impl FnMut() -> usize + 
 }
 
 /// Each call scans the processes a second after the last, and counts those on GPUs.
-pub fn census(root: &Path) -> impl FnMut() -> usize + use<> {
+pub fn process_scan(root: &Path) -> impl FnMut() -> usize + use<> {
     let mut provider = amd(root);
     let mut scanner = provider.process_scanner().expect("AMD has a process scanner");
     provider.scan();

@@ -22,7 +22,8 @@ static void advance(void) {
 
 /* glibc passes a constructor the program's arguments. */
 __attribute__((constructor)) static void begin(int count, char **arguments) {
-    is_worker = count > 1 && !strcmp(arguments[1], "__worker");
+    /* The worker that runs kernels times no counter, and needs a clock that reaches its deadline. */
+    is_worker = count > 2 && !strcmp(arguments[1], "__worker") && strcmp(arguments[2], "hsa");
     advance();
 }
 

@@ -43,7 +43,7 @@ impl Presets {
             name: name.trim().to_lowercase(),
             description: printable(&file.description).into_owned(),
             metrics: file.metrics,
-            is_built_in: self.0.own_path(name).is_none(),
+            is_built_in: self.0.user_path(name).is_none(),
         })
     }
 

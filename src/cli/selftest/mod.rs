@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::args::SelftestOptions;
 use super::settings::Settings;
 use crate::devices::Backends;
-use crate::devices::amd::selftest::OwnKernel;
+use crate::devices::amd::selftest::UserKernel;
 use crate::devices::amd::xgmi::{self, Smi};
 use crate::devices::amd::{self, find_gpus};
 use crate::devices::cpu::TaskProvider;
@@ -18,10 +18,10 @@ use crate::os::perf::Task;
 
 pub fn run(mut settings: Settings, options: SelftestOptions) -> Result<ExitCode, Error> {
     let write = settings.output.checklist_writer("selftest")?;
-    let own_kernel =
-        options.code_object.zip(options.kernel).map(|(source, name)| OwnKernel { source, name });
+    let user_kernel =
+        options.code_object.zip(options.kernel).map(|(source, name)| UserKernel { source, name });
     let survey = settings.open_sampler()?.survey()?;
-    if let Some(kernel) = &own_kernel {
+    if let Some(kernel) = &user_kernel {
         kernel.check(&survey).map_err(Error::usage)?;
     }
     let backends = &settings.plan.backends;
@@ -39,7 +39,7 @@ pub fn run(mut settings: Settings, options: SelftestOptions) -> Result<ExitCode,
             Some(gpu) if is_whole && !gpu.partitions().is_empty() => Vec::new(),
             Some(_) => amd::selftest::examine(
                 agent,
-                own_kernel.as_ref(),
+                user_kernel.as_ref(),
                 settings.force,
                 |metrics, work| count(backends, agent.id(), metrics, work),
             )?,

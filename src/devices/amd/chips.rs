@@ -13,7 +13,7 @@ const LIBDRM_LISTS: [&str; 2] =
 const PCI_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
 
 /// Whether `arch` matches any of a space-separated list of globs.
-pub fn is_among(arch: &str, globs: &str) -> bool {
+pub fn arch_matches(arch: &str, globs: &str) -> bool {
     globs.split(' ').any(|glob| WildMatch::new(glob).matches(arch))
 }
 

@@ -21,13 +21,13 @@ pub mod xgmi;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use self::chips::is_among;
-use self::clients::{Clients, Place, places};
+pub use self::chips::arch_matches;
+use self::clients::{AmdProcessScanner, DriverIds, driver_ids};
 pub use self::discovery::{Gpu, find_gpus};
 #[cfg(any(test, feature = "internals"))]
 pub use self::events::EventLines;
 use self::events::{DriverEvents, EventWorker};
-use self::grbm::Grbm;
+use self::grbm::GrbmSource;
 use self::inventory::{Entry, Inventory};
 pub use self::kfd::{check_device_file, runtime_failure};
 use self::rocprofiler::SharedWorker;
@@ -41,7 +41,7 @@ pub struct AmdProvider {
     smi: Smi,
     counter_worker: Arc<SharedWorker>,
     event_worker: EventWorker,
-    places: Latest<Place>,
+    driver_ids: Latest<DriverIds>,
 }
 
 impl AmdProvider {
@@ -51,7 +51,7 @@ impl AmdProvider {
             smi,
             counter_worker: SharedWorker::new(),
             event_worker: events::worker(&root),
-            places: Latest::default(),
+            driver_ids: Latest::default(),
             root,
         }
     }
@@ -67,7 +67,7 @@ impl AmdProvider {
             fingerprint: fingerprint((&gpu, has_gpu_metrics, links.is_some())),
             topology: Some(topology),
             open: Box::new(move |agents, watched| {
-                let grbm = Grbm::new(&root, &gpu, agents[0].id);
+                let grbm = GrbmSource::new(&root, &gpu, agents[0].id);
                 let counters = counter_worker.sources(&gpu, watched);
                 let events = DriverEvents::new(event_worker, &gpu, watched);
                 let sensors = GpuSensors::new(gpu, agents, links.is_some());
@@ -85,11 +85,11 @@ impl AmdProvider {
 impl Provider for AmdProvider {
     fn scan(&mut self) -> Vec<Device> {
         let entries = self.inventory.current(&self.root).to_vec();
-        self.places.set(entries.iter().flat_map(|entry| places(&entry.gpu)));
+        self.driver_ids.set(entries.iter().flat_map(|entry| driver_ids(&entry.gpu)));
         entries.into_iter().map(|entry| self.device(entry)).collect()
     }
 
     fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
-        Some(Box::new(Clients::new(self.root.clone(), self.places.clone())))
+        Some(Box::new(AmdProcessScanner::new(self.root.clone(), self.driver_ids.clone())))
     }
 }

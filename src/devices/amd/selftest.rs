@@ -15,12 +15,12 @@ const COPIED_BYTES: f64 = 8.0 * WORK_ITEMS as f64;
 const BYTE_BOUNDS: [f64; 2] = [0.85 * COPIED_BYTES, 1.05 * COPIED_BYTES];
 
 /// A kernel of the user's. Only its waves are known beforehand.
-pub struct OwnKernel {
+pub struct UserKernel {
     pub source: PathBuf,
     pub name: String,
 }
 
-impl OwnKernel {
+impl UserKernel {
     /// Refuses, before anything reaches a GPU, a file or kernel that would not run on one of them.
     pub fn check(&self, survey: &Frame) -> Result<(), InputError> {
         if !self.source.is_dir() {
@@ -36,7 +36,7 @@ impl OwnKernel {
 /// `count` gives the totals of some metrics over some work, which says whether it succeeded.
 pub fn examine(
     agent: &AgentFrame,
-    user_kernel: Option<&OwnKernel>,
+    user_kernel: Option<&UserKernel>,
     force: bool,
     count: impl Fn(&[&str], &mut dyn FnMut() -> bool) -> Result<AgentFrame, Error>,
 ) -> Result<Vec<Check>, Error> {

@@ -9,7 +9,7 @@ use crate::model::{
 use crate::os::perf::{Event, RunningEvent};
 use crate::sampler::Source;
 use crate::sampler::counters::{
-    CounterSet, CounterSetBuilder, Counters, Meter, PassTotals, Totals, any_started,
+    CounterSet, CounterSetBuilder, Counters, Meter, PassTotals, Totals, any_started, derived_metric,
 };
 
 const HARDWARE: u32 = 0;
@@ -80,10 +80,9 @@ pub fn counter_set(
     }
     let description = "Instructions per cycle.";
     let ipc = Metric {
-        expression: Some(IPC.into()),
         fold: Fold::Mean,
         default: access.hardware,
-        ..Metric::new("cpu.ipc", Unit::Count, "Hardware events", description, Origin::Sensor)
+        ..derived_metric("cpu.ipc", Unit::Count, "Hardware events", description, IPC)
     };
     builder.derive(ipc, parse(IPC).expect("the formula is valid"));
     (Arc::new(builder.build()), events)

@@ -12,7 +12,7 @@ mod spec;
 
 use std::path::{Path, PathBuf};
 
-use self::cupti::{CuptiOffer, Listings};
+use self::cupti::{CuptiBackend, Listings};
 use self::discovery::{Gpu, device_directory, list_gpus, nvml};
 use self::failure::Failure;
 use self::processes::NvmlProcessScanner;
@@ -74,7 +74,7 @@ impl NvidiaProvider {
             topology: Some(Topology { hive: None, numa_node: numa_node(&gpu.directory), peers }),
             open: Box::new(move |agents, _| {
                 let id = agents[0].id;
-                let counters = CuptiOffer::new(&gpu, listings);
+                let counters = CuptiBackend::new(&gpu, listings);
                 let mut sources: Vec<Box<dyn Source>> = vec![Box::new(NvmlSensors::new(id, gpu))];
                 if let Some(counters) = counters {
                     sources.push(Box::new(OnDemand::new(id, counters)));

@@ -14,7 +14,7 @@ use crate::devices::sleep::SleepGuard;
 use crate::model::{
     AgentId, Catalogue, Dimension, Gap, GapKind, Instance, NoteKind, Reading, State, Unit, portable,
 };
-use crate::sampler::{FIRMWARE_PERIOD, Paced, Report, Request, SLOW_PERIOD, Selected, Source};
+use crate::sampler::{Cached, FIRMWARE_PERIOD, Report, Request, SLOW_PERIOD, Selected, Source};
 
 /// Reading the states takes a call for each port.
 const LINK_STATE_PERIOD: Duration = Duration::from_secs(2);
@@ -33,13 +33,13 @@ pub struct NvmlSensors {
     next_gpm_sample: Duration,
     /// In the order of the catalogue.
     caches: Vec<SensorCache>,
-    link_states: Paced<Result<Vec<Instance>, Failure>>,
+    link_states: Cached<Result<Vec<Instance>, Failure>>,
 }
 
 #[derive(Default)]
 struct SensorCache {
-    value: Paced<Result<f64, Failure>>,
-    limit: Paced<Option<f64>>,
+    value: Cached<Result<f64, Failure>>,
+    limit: Cached<Option<f64>>,
 }
 
 impl NvmlSensors {
@@ -52,7 +52,7 @@ impl NvmlSensors {
             gpm: Gpm::default(),
             next_gpm_sample: Duration::ZERO,
             caches: SPECS.iter().map(|_| SensorCache::default()).collect(),
-            link_states: Paced::default(),
+            link_states: Cached::default(),
             gpu,
         }
     }

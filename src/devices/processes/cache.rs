@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::ProcessInfo;
-use crate::sampler::Paced;
+use crate::sampler::Cached;
 
 /// Programs rename themselves, and pids are reused.
 const REFRESH_PERIOD: Duration = Duration::from_secs(10);
@@ -15,7 +15,7 @@ pub struct ProcessInfoCache(HashMap<u32, Entry>);
 
 #[derive(Default)]
 struct Entry {
-    info: Paced<Arc<ProcessInfo>>,
+    info: Cached<Arc<ProcessInfo>>,
     is_used: bool,
 }
 

@@ -43,7 +43,7 @@ struct Data {
 }
 
 impl Server {
-    pub fn at(url: &str) -> Result<Self, InputError> {
+    pub fn new(url: &str) -> Result<Self, InputError> {
         let url = url.trim().trim_end_matches('/');
         let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
         let name = host_and_port(&url);

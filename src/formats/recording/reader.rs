@@ -49,7 +49,7 @@ impl Recording {
     pub fn read(file: File) -> io::Result<Self> {
         let file = Arc::new(file);
         let length = file.metadata()?.len();
-        let mut index = Index { timeline: Timeline::of_a_recording(), ..Index::default() };
+        let mut index = Index { timeline: Timeline::for_recording(), ..Index::default() };
         index.check_file_header(&file)?;
         let mut scanner = Scanner::new(file.clone(), index.scanned_to..length);
         while let Some(piece) = scanner.next_piece()? {

@@ -79,7 +79,7 @@ impl Writer {
         let destination = |overwrite| Destination::new(Some(path), overwrite);
         let mut file = match opening {
             Opening::New(overwrite) => destination(overwrite)?.open()?,
-            Opening::Append => destination(Overwrite::Allowed)?.open_at_the_end()?,
+            Opening::Append => destination(Overwrite::Allowed)?.open_for_append()?,
         };
         if file.is_empty() {
             file.append(&piece::file_header())?;

@@ -76,7 +76,7 @@ impl BoundDefines {
         selection: &Selection,
         elapsed: f64,
     ) {
-        self.follow(&frame.catalogues, defines);
+        self.rebind_if_changed(&frame.catalogues, defines);
         for index in self.catalogue.choice(frame.id(), selection).metrics {
             frame.readings.push(self.reading(index, &frame.readings, elapsed));
         }
@@ -84,7 +84,7 @@ impl BoundDefines {
     }
 
     /// Binds again if the agent's catalogues have changed.
-    pub fn follow(&mut self, catalogues: &[Arc<Catalogue>], defines: &Defines) {
+    pub fn rebind_if_changed(&mut self, catalogues: &[Arc<Catalogue>], defines: &Defines) {
         if self.bound_to.iter().map(Arc::as_ptr).ne(catalogues.iter().map(Arc::as_ptr)) {
             *self = defines.bind(catalogues);
         }

@@ -144,9 +144,6 @@ pub struct Compiler<'s> {
     depth: usize,
     /// Shared by the errors for unknown names.
     sorted_names: OnceCell<Arc<[String]>>,
-    // TRANSITIONAL: it has no effect. Delete it with its use in sampler/counters/set.rs.
-    #[allow(dead_code)]
-    pub suggests: bool,
 }
 
 type Compiled = Result<Formula, FormulaError>;
@@ -159,7 +156,6 @@ impl<'s> Compiler<'s> {
             expanding: Vec::new(),
             depth: 0,
             sorted_names: OnceCell::new(),
-            suggests: true,
         }
     }
 

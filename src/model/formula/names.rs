@@ -36,7 +36,7 @@ fn error_on_all<'a>(agents: &'a [BoundDefines], name: &str) -> Option<&'a Formul
 }
 
 /// [`check_names`] for the agents of a frame that lists their full catalogues.
-pub fn check_survey(
+pub fn check_names_in_frame(
     survey: &Frame,
     patterns: &[Pattern],
     defines: &Defines,

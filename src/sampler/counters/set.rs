@@ -92,17 +92,12 @@ impl CounterSetBuilder {
 
     /// A derived metric that does not compile on this agent is left out.
     pub fn build(self) -> CounterSet {
-        self.compile(false).0
+        self.build_with_refusals().0
     }
 
-    /// Also gives those that were left out, each with an error that suggests the nearest name.
+    /// Also gives those that were left out, and why.
     pub fn build_with_refusals(self) -> (CounterSet, Vec<(String, FormulaError)>) {
-        self.compile(true)
-    }
-
-    fn compile(self, suggests: bool) -> (CounterSet, Vec<(String, FormulaError)>) {
         let mut compiler = Compiler::new(&self.symbols);
-        compiler.suggests = suggests;
         let mut metrics = self.counters;
         let mut formulas = HashMap::new();
         let mut refused = Vec::new();

@@ -92,7 +92,7 @@ impl Window {
 }
 
 fn finish(reading: Reading, coverage: f64) -> Reading {
-    let mut reading = checked(reading);
+    let mut reading = check_percentage(reading);
     if reading.value.is_ok() {
         reading.coverage = Some((coverage.min(1.0) * 1e3).ceil() / 1e3);
     }
@@ -100,7 +100,7 @@ fn finish(reading: Reading, coverage: f64) -> Reading {
 }
 
 /// Makes a gap of a percentage that counters cannot really have given.
-pub fn checked(mut reading: Reading) -> Reading {
+pub fn check_percentage(mut reading: Reading) -> Reading {
     if let (Unit::Percent, &Ok(value)) = (reading.metric.unit, &reading.value) {
         reading.value = if (-PERCENT_SLACK..=100.0 + PERCENT_SLACK).contains(&value) {
             Ok(value.clamp(0.0, 100.0))

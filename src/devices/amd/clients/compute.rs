@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::Place;
+use super::DriverIds;
 use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, numbers, text};
 use crate::sampler::GpuKey;
@@ -23,7 +23,7 @@ pub struct ComputeProcess {
 
 /// One process's files for one agent.
 struct AgentFiles {
-    agent: Place,
+    agent: DriverIds,
     has_queue: bool,
     vram: Attribute,
     occupancy: Attribute,
@@ -42,7 +42,7 @@ pub struct ComputeUsage {
 
 impl ComputeProcess {
     /// Finds the agents that it has memory or a queue on, if due. Returns whether they changed.
-    pub fn find_agents(&mut self, directory: &Path, all: &[Place], now: Duration) -> bool {
+    pub fn find_agents(&mut self, directory: &Path, all: &[DriverIds], now: Duration) -> bool {
         if now < self.next_search {
             return false;
         }
@@ -70,7 +70,7 @@ impl ComputeProcess {
 }
 
 impl AgentFiles {
-    fn new(directory: &Path, id: u64, agent: Place) -> Self {
+    fn new(directory: &Path, id: u64, agent: DriverIds) -> Self {
         let file = |name: String| Attribute::new(directory.join(name));
         Self {
             agent,

@@ -28,7 +28,7 @@ const OTHER_USERS: &str = "other users' graphics clients need root or CAP_SYS_PT
 
 /// How KFD and DRM refer to one GPU or partition.
 #[derive(Debug, Clone, Copy)]
-pub struct Place {
+pub struct DriverIds {
     key: GpuKey,
     gpu_id: Option<u64>,
     render_minor: Option<u64>,
@@ -36,9 +36,9 @@ pub struct Place {
 }
 
 /// The GPU's, then each partition's.
-pub fn places(gpu: &Gpu) -> impl Iterator<Item = Place> {
+pub fn driver_ids(gpu: &Gpu) -> impl Iterator<Item = DriverIds> {
     let partitions = gpu.partitions().iter().map(|part| (Some(part.index), Some(&part.node)));
-    std::iter::once((None, gpu.whole())).chain(partitions).map(|(partition, node)| Place {
+    std::iter::once((None, gpu.whole())).chain(partitions).map(|(partition, node)| DriverIds {
         key: (gpu.pci, partition),
         gpu_id: node.and_then(|node| node.gpu_id),
         render_minor: node.and_then(Node::render_minor),
@@ -47,9 +47,9 @@ pub fn places(gpu: &Gpu) -> impl Iterator<Item = Place> {
 }
 
 #[derive(Default)]
-pub struct Clients {
+pub struct AmdProcessScanner {
     root: PathBuf,
-    agents: Latest<Place>,
+    agents: Latest<DriverIds>,
     /// Opened by the first scan that has a GPU to look at.
     procfs: Option<Procfs>,
     descriptors: DescriptorScanner,
@@ -65,7 +65,7 @@ pub struct Clients {
 /// The state of one scan.
 struct Scan<'a> {
     now: Duration,
-    agents: &'a [Place],
+    agents: &'a [DriverIds],
     procfs: Procfs,
     /// By agent, by pid, and by whether that pid means the same process in our `/proc`.
     found: BTreeMap<(GpuKey, u32, bool), Found>,
@@ -79,8 +79,8 @@ struct Found {
     drm: Option<DrmUsage>,
 }
 
-impl Clients {
-    pub fn new(root: PathBuf, agents: Latest<Place>) -> Self {
+impl AmdProcessScanner {
+    pub fn new(root: PathBuf, agents: Latest<DriverIds>) -> Self {
         Self { root, agents, ..Self::default() }
     }
 
@@ -155,7 +155,7 @@ impl Scan<'_> {
     }
 }
 
-impl ProcessScanner for Clients {
+impl ProcessScanner for AmdProcessScanner {
     fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)> {
         let agents = self.agents.get();
         if agents.is_empty() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::layout::{Cell, Family, Layout};
 use crate::model::{Gap, GapKind};
-use crate::os::sysfs::{Attribute, PAGE};
+use crate::os::sysfs::{Attribute, PAGE_BYTES};
 use crate::sampler::FIRMWARE_PERIOD;
 
 /// How long the last rates stay valid once the firmware's clock has stopped.
@@ -97,7 +97,7 @@ impl MetricsFile {
     }
 
     fn read(&mut self) -> Result<bool, Gap> {
-        self.latest.resize(PAGE, 0);
+        self.latest.resize(PAGE_BYTES, 0);
         let table = self.file.read(&mut self.latest)?;
         if let Some(layout) = self.layout.as_ref().filter(|layout| layout.matches(table)) {
             self.latest.truncate(layout.size);

@@ -10,7 +10,7 @@ use std::{io, thread};
 
 use parking_lot::Mutex;
 
-use super::{Gpu, is_among};
+use super::{Gpu, arch_matches};
 use crate::devices::sleep::RuntimeStatus;
 use crate::model::{AgentId, Catalogue, Gap, GapKind, Metric, Origin, Reading, Unit};
 use crate::sampler::{Report, Request, Selected, Source};
@@ -24,7 +24,7 @@ const REGISTERS: [u32; 2] = [0x2004, 0x2002];
 const POLL_PERIOD: Duration = Duration::from_micros(3700);
 const COST_NOTE: &str = "polling GRBM keeps the shaders powered, which raises the GPU's idle power";
 
-pub struct Grbm {
+pub struct GrbmSource {
     agent: AgentId,
     render_node: PathBuf,
     status: RuntimeStatus,
@@ -45,9 +45,9 @@ struct Polls {
     failure: Option<Gap>,
 }
 
-impl Grbm {
+impl GrbmSource {
     pub fn new(root: &Path, gpu: &Gpu, agent: AgentId) -> Option<Self> {
-        let arch = gpu.arch().filter(|arch| is_among(arch, SUPPORTED_ARCHS))?;
+        let arch = gpu.arch().filter(|arch| arch_matches(arch, SUPPORTED_ARCHS))?;
         let (metrics, bits) = BLOCKS.lines().filter_map(|line| parse_block(line, &arch)).unzip();
         let cost_note = Some(COST_NOTE.into());
         Some(Self {
@@ -99,7 +99,7 @@ fn parse_block(line: &str, arch: &str) -> Option<(Arc<Metric>, (usize, usize))> 
     let about = format!("Share of polls that found {block} busy. On MI300, of the first XCC.");
     let origin = Origin::Counter(Vec::new());
     let metric = Metric::new(&name, Unit::Percent, "GRBM polling", &about, origin);
-    is_among(arch, archs).then(|| (Arc::new(metric), position))
+    arch_matches(arch, archs).then(|| (Arc::new(metric), position))
 }
 
 fn poll(node: &File, shared: &Weak<Mutex<Polls>>) {
@@ -139,7 +139,7 @@ impl Polls {
     }
 }
 
-impl Source for Grbm {
+impl Source for GrbmSource {
     fn catalogue(&self, agent: AgentId) -> Option<Arc<Catalogue>> {
         (agent == self.agent).then(|| self.catalogue.clone())
     }

@@ -13,7 +13,7 @@ pub use self::sysinfo::SystemInfo;
 use super::rocprofiler::{Chip, counter_set};
 use crate::model::formula::{BoundDefines, Defines, Formula, Values};
 use crate::model::{Catalogue, Dimension, Gap, GapKind, Metric, MetricIndex, Position, Reading};
-use crate::sampler::counters::{CounterSet, checked};
+use crate::sampler::counters::{CounterSet, check_percentage};
 use crate::sampler::worker::Definition;
 
 /// How far the sum of a counter's channels may be from its total. They come from separate runs.
@@ -81,7 +81,7 @@ impl Evaluator {
             _ => self.instances(index, dispatch).or_else(|_| self.total(index, dispatch)),
         };
         match values {
-            Ok(values) => checked(values.reading(metric, None)),
+            Ok(values) => check_percentage(values.reading(metric, None)),
             Err(gap) => Reading::new(metric, Err(gap)),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::devices::amd::is_among;
+use crate::devices::amd::arch_matches;
 use crate::model::{Metric, Unit};
 use crate::sampler::counters::{derived_metric, portable_metric};
 
@@ -71,14 +71,14 @@ pub fn counters(arch: &str) -> impl Iterator<Item = (&'static str, &'static str)
     COUNTERS.lines().skip(1).filter_map(move |line| {
         let mut cells = line.split('\t');
         let (name, globs, description) = (cells.next()?, cells.next()?, cells.next()?);
-        is_among(arch, globs).then_some((name, description))
+        arch_matches(arch, globs).then_some((name, description))
     })
 }
 
 /// The metrics that have a formula for `arch`, each with that formula.
 pub fn metric_formulas(arch: &str) -> impl Iterator<Item = (&'static MetricFormula, &'static str)> {
     METRICS.metric.iter().filter_map(move |metric| {
-        let (_, formula) = metric.formula.iter().find(|(globs, _)| is_among(arch, globs))?;
+        let (_, formula) = metric.formula.iter().find(|(globs, _)| arch_matches(arch, globs))?;
         Some((metric, formula.as_str()))
     })
 }
@@ -96,7 +96,11 @@ impl MetricFormula {
 
 impl Architecture {
     pub fn of(arch: &str) -> &'static Self {
-        PEAKS.arch.iter().find(|known| is_among(arch, &known.names)).expect("the last entry is *")
+        PEAKS
+            .arch
+            .iter()
+            .find(|known| arch_matches(arch, &known.names))
+            .expect("the last entry is *")
     }
 
     pub fn slots(&self, block: &str) -> usize {

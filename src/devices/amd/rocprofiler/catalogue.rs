@@ -79,7 +79,7 @@ pub fn is_accumulated(expression: &str) -> bool {
 }
 
 /// Whether `assets/amd/metrics.toml` has a formula for `name`.
-pub fn is_ours(arch: &str, name: &str) -> bool {
+pub fn has_built_in_formula(arch: &str, name: &str) -> bool {
     assets::metric_formulas(arch).any(|(metric, _)| metric.name == name)
 }
 

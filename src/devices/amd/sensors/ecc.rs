@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::spec::EccKind;
 use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, names, value_of};
-use crate::sampler::{Paced, SLOW_PERIOD};
+use crate::sampler::{Cached, SLOW_PERIOD};
 
 /// Indexed by [`EccKind`]. `None` where no block reports that kind.
 type Counts = [Option<u64>; 3];
@@ -14,7 +14,7 @@ type Counts = [Option<u64>; 3];
 #[derive(Default)]
 pub struct Ecc {
     blocks: Vec<Attribute>,
-    totals: Paced<Result<Counts, Gap>>,
+    totals: Cached<Result<Counts, Gap>>,
 }
 
 impl Ecc {
@@ -22,7 +22,7 @@ impl Ecc {
         let directory = device.join("ras");
         let files = names(&directory).into_iter().filter(|name| name.ends_with("_err_count"));
         let blocks = files.map(|name| Attribute::new(directory.join(name))).collect();
-        Self { blocks, totals: Paced::default() }
+        Self { blocks, totals: Cached::default() }
     }
 
     pub fn is_present(&self) -> bool {

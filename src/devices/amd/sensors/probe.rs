@@ -9,7 +9,7 @@ use crate::devices::amd::Gpu;
 use crate::devices::amd::gpu_metrics::{FieldReader, Instances, MetricsFile, Scope};
 use crate::model::{Dimension, Gap, GapKind, Instance, Position};
 use crate::os::sysfs::Attribute;
-use crate::sampler::Paced;
+use crate::sampler::Cached;
 
 const HOTSPOT_FLAG: u64 = 1 << 36;
 /// RDNA 3 raises the hotspot flag at idle. No chip throttles for its hotspot below this.
@@ -135,7 +135,7 @@ impl Probe {
         period: Duration,
         read: impl Fn(&mut Attribute) -> Result<f64, Gap> + Send + 'static,
     ) -> Self {
-        let mut cache = Paced::default();
+        let mut cache = Cached::default();
         Self::new(move |tick| single(cache.get(tick.now, period, || read(&mut file))?))
     }
 

@@ -57,7 +57,7 @@ static METRICS: LazyLock<MetricsFile> = LazyLock::new(|| {
 /// Each model's full set of counters, fetched once.
 pub type Listings = Arc<Mutex<HashMap<String, Result<Arc<CounterSet>, Gap>>>>;
 
-pub struct CuptiOffer {
+pub struct CuptiBackend {
     gpu: Gpu,
     worker: CounterWorker,
     listings: Listings,
@@ -77,7 +77,7 @@ pub fn worker_for(gpu: &Gpu) -> Option<CounterWorker> {
     }))
 }
 
-impl CuptiOffer {
+impl CuptiBackend {
     pub fn new(gpu: &Gpu, listings: Listings) -> Option<Self> {
         Some(Self { worker: worker_for(gpu)?, gpu: gpu.clone(), listings })
     }
@@ -112,7 +112,7 @@ fn unit_of(counter: &str) -> Unit {
     if is_traffic { Unit::BytesPerSecond } else { Unit::PerSecond }
 }
 
-impl CounterBackend for CuptiOffer {
+impl CounterBackend for CuptiBackend {
     fn built_in_set(&self) -> Arc<CounterSet> {
         let definition = |name: &str| Definition { name: name.into(), ..Definition::default() };
         self.build_set(&BUILT_IN_COUNTERS.map(definition))

@@ -39,126 +39,61 @@ impl<'de, T: Named> Deserialize<'de> for Name<T> {
     }
 }
 
-impl Named for State {
-    const NAMES: &[(Self, &str)] = &[
-        (Self::Active, "Active"),
-        (Self::Asleep, "Asleep"),
-        (Self::Unresponsive, "Unresponsive"),
-        (Self::Gone, "Gone"),
-    ];
-    const FALLBACK: Self = Self::Unresponsive;
+macro_rules! names {
+    ($type:ty, else $fallback:ident: $($variant:ident = $name:literal,)*) => {
+        impl Named for $type {
+            const NAMES: &[(Self, &str)] = &[$((Self::$variant, $name)),*];
+            const FALLBACK: Self = Self::$fallback;
+        }
+    };
 }
 
-impl Named for GapKind {
-    const NAMES: &[(Self, &str)] = &[
-        (Self::Unsupported, "Unsupported"),
-        (Self::Denied, "Denied"),
-        (Self::Asleep, "Asleep"),
-        (Self::Stale, "Stale"),
-        (Self::NotVisible, "NotVisible"),
-        (Self::NotScheduled, "NotScheduled"),
-        (Self::Saturated, "Saturated"),
-        (Self::Reset, "Reset"),
-        (Self::Error, "Error"),
-    ];
-    const FALLBACK: Self = Self::Error;
+names! { State, else Unresponsive:
+    Active = "Active", Asleep = "Asleep", Unresponsive = "Unresponsive", Gone = "Gone",
 }
 
-impl Named for Unit {
-    const NAMES: &[(Self, &str)] = &[
-        (Self::Amperes, "amperes"),
-        (Self::Bytes, "bytes"),
-        (Self::BytesPerSecond, "bytes_per_second"),
-        (Self::Celsius, "celsius"),
-        (Self::Count, "count"),
-        (Self::Hertz, "hertz"),
-        (Self::Joules, "joules"),
-        (Self::Percent, "percent"),
-        (Self::PerSecond, "per_second"),
-        (Self::Rpm, "rpm"),
-        (Self::Seconds, "seconds"),
-        (Self::Volts, "volts"),
-        (Self::Watts, "watts"),
-    ];
-    const FALLBACK: Self = Self::Count;
+names! { GapKind, else Error:
+    Unsupported = "Unsupported", Denied = "Denied", Asleep = "Asleep", Stale = "Stale",
+    NotVisible = "NotVisible", NotScheduled = "NotScheduled", Saturated = "Saturated",
+    Reset = "Reset", Error = "Error",
 }
 
-impl Named for Fold {
-    const NAMES: &[(Self, &str)] =
-        &[(Self::Sum, "sum"), (Self::Mean, "mean"), (Self::Min, "min"), (Self::Max, "max")];
-    const FALLBACK: Self = Self::Sum;
+names! { Unit, else Count:
+    Amperes = "amperes", Bytes = "bytes", BytesPerSecond = "bytes_per_second", Celsius = "celsius",
+    Count = "count", Hertz = "hertz", Joules = "joules", Percent = "percent",
+    PerSecond = "per_second", Rpm = "rpm", Seconds = "seconds", Volts = "volts", Watts = "watts",
 }
 
-/// In the order of a stored position.
-impl Named for Dimension {
-    const NAMES: &[(Self, &str)] = &[
-        (Self::Xcc, "Xcc"),
-        (Self::Aid, "Aid"),
-        (Self::ShaderEngine, "ShaderEngine"),
-        (Self::ShaderArray, "ShaderArray"),
-        (Self::Wgp, "Wgp"),
-        (Self::Core, "Core"),
-        (Self::Link, "Link"),
-        (Self::Instance, "Instance"),
-    ];
-    const FALLBACK: Self = Self::Instance;
+names! { Fold, else Sum:
+    Sum = "sum", Mean = "mean", Min = "min", Max = "max",
 }
 
-impl Named for VerdictKind {
-    const NAMES: &[(Self, &str)] = &[
-        (Self::Idle, "Idle"),
-        (Self::ComputeBound, "ComputeBound"),
-        (Self::MemoryBound, "MemoryBound"),
-        (Self::LinkBound, "LinkBound"),
-        (Self::Underused, "Underused"),
-        (Self::Throttled, "Throttled"),
-        (Self::Mixed, "Mixed"),
-    ];
-    const FALLBACK: Self = Self::Mixed;
+// In the order of a stored position.
+names! { Dimension, else Instance:
+    Xcc = "Xcc", Aid = "Aid", ShaderEngine = "ShaderEngine", ShaderArray = "ShaderArray",
+    Wgp = "Wgp", Core = "Core", Link = "Link", Instance = "Instance",
 }
 
-impl Named for EventKind {
-    const NAMES: &[(Self, &str)] = &[
-        (Self::VmFault, "vm_fault"),
-        (Self::ThermalThrottle, "thermal_throttle"),
-        (Self::ResetBegin, "reset_begin"),
-        (Self::ResetEnd, "reset_end"),
-        (Self::Migration, "migration"),
-        (Self::PageFault, "page_fault"),
-        (Self::QueueEviction, "queue_eviction"),
-        (Self::QueueRestore, "queue_restore"),
-        (Self::Unmap, "unmap"),
-        (Self::Driver, "driver"),
-        (Self::Listening, "listening"),
-        (Self::ProcessStart, "process_start"),
-        (Self::ProcessEnd, "process_end"),
-        (Self::ThrottleBegin, "throttle_begin"),
-        (Self::ThrottleEnd, "throttle_end"),
-        (Self::EccCorrected, "ecc_corrected"),
-        (Self::EccUncorrected, "ecc_uncorrected"),
-        (Self::LinkDown, "link_down"),
-        (Self::LinkUp, "link_up"),
-        (Self::AgentGone, "agent_gone"),
-        (Self::AgentUnresponsive, "agent_unresponsive"),
-        (Self::AgentBack, "agent_back"),
-        (Self::Repartition, "repartition"),
-        (Self::Alert, "alert"),
-        (Self::AlertEnd, "alert_end"),
-        (Self::HostLost, "host_lost"),
-        (Self::HostBack, "host_back"),
-    ];
-    const FALLBACK: Self = Self::Driver;
+names! { VerdictKind, else Mixed:
+    Idle = "Idle", ComputeBound = "ComputeBound", MemoryBound = "MemoryBound",
+    LinkBound = "LinkBound", Underused = "Underused", Throttled = "Throttled", Mixed = "Mixed",
 }
 
-/// The first release does not read this one, so it may grow.
-impl Named for NoteKind {
-    const NAMES: &[(Self, &str)] = &[
-        (Self::Sensors, "sensors"),
-        (Self::Counters, "counters"),
-        (Self::DriverEvents, "driver_events"),
-        (Self::Other, "other"),
-    ];
-    const FALLBACK: Self = Self::Other;
+names! { EventKind, else Driver:
+    VmFault = "vm_fault", ThermalThrottle = "thermal_throttle", ResetBegin = "reset_begin",
+    ResetEnd = "reset_end", Migration = "migration", PageFault = "page_fault",
+    QueueEviction = "queue_eviction", QueueRestore = "queue_restore", Unmap = "unmap",
+    Driver = "driver", Listening = "listening", ProcessStart = "process_start",
+    ProcessEnd = "process_end", ThrottleBegin = "throttle_begin", ThrottleEnd = "throttle_end",
+    EccCorrected = "ecc_corrected", EccUncorrected = "ecc_uncorrected", LinkDown = "link_down",
+    LinkUp = "link_up", AgentGone = "agent_gone", AgentUnresponsive = "agent_unresponsive",
+    AgentBack = "agent_back", Repartition = "repartition", Alert = "alert", AlertEnd = "alert_end",
+    HostLost = "host_lost", HostBack = "host_back",
+}
+
+// The first release does not read this one, so it may grow.
+names! { NoteKind, else Other:
+    Sensors = "sensors", Counters = "counters", DriverEvents = "driver_events", Other = "other",
 }
 
 /// The first release does not read this one, so it may grow.

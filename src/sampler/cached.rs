@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 /// A value, and the time at which it was read.
-pub struct Paced<T>(Option<(T, Duration)>);
+pub struct Cached<T>(Option<(T, Duration)>);
 
-impl<T> Default for Paced<T> {
+impl<T> Default for Cached<T> {
     fn default() -> Self {
         Self(None)
     }
 }
 
-impl<T: Clone> Paced<T> {
+impl<T: Clone> Cached<T> {
     /// Calls `read` unless the cached value is younger than `period`.
     pub fn get(&mut self, now: Duration, period: Duration, read: impl FnOnce() -> T) -> T {
         self.0.take_if(|(_, read_at)| now >= *read_at + period);
