@@ -25,3 +25,4 @@ mod smi;
 mod stat;
 mod support;
 mod verdicts;
+mod virtual_gpu;

@@ -6,6 +6,7 @@ mod pty;
 mod rocm;
 mod run;
 mod servers;
+mod virtual_gpu;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -22,6 +23,7 @@ pub use rocm::Rocm;
 pub use run::{BINARY, Run, Stream, agent, gap, value};
 use serde_json::Value;
 pub use servers::{Server, free_port};
+pub use virtual_gpu::{Chip, VirtualGpu};
 
 /// How long a test waits for something before it fails.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
