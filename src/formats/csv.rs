@@ -98,7 +98,8 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
 fn add_reading(sheet: &mut Sheet, frame: &Frame, row: Row, reading: &Reading) {
     let row = Row { unit: reading.metric.unit.name(), coverage: reading.coverage, ..row };
     let gap = reading.value.as_ref().err();
-    let detail = &gap.and_then(|gap| gap.detail()).unwrap_or_default();
+    let estimate = reading.assumes().map(|what| format!("an estimate: assumes that {what}").into());
+    let detail = &gap.and_then(|gap| gap.detail()).or(estimate).unwrap_or_default();
     let gap = gap.map(|gap| gap.kind);
     add_row(sheet, frame, Row { value: reading.measured(), gap, detail, ..row });
     for &Instance { at, value } in &reading.instances {

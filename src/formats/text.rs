@@ -92,6 +92,7 @@ pub fn readings(readings: &[Reading]) -> impl Iterator<Item = String> {
         let remarks = [
             reading.stddev.map(|stddev| format!("  +- {}", quantity(stddev, unit))),
             reading.limit.map(|limit| format!("  of {}", quantity(limit, unit))),
+            reading.assumes().map(|what| format!("  (an estimate: assumes that {what})")),
             coverage
                 .map(|share| format!("  (an estimate: counted {:.0}% of the time)", 100.0 * share)),
         ];

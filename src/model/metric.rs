@@ -11,6 +11,8 @@ pub struct Metric {
     pub block: String,
     pub description: String,
     pub expression: Option<String>,
+    /// Set where the value is an estimate, to what it assumes: "matrix work is FP16 or BF16".
+    pub assumes: Option<String>,
     /// The extent of each dimension along which it has instances.
     pub dimensions: Vec<(Dimension, usize)>,
     pub fold: Fold,
@@ -55,6 +57,7 @@ impl Metric {
             block: block.into(),
             description: description.into(),
             expression: None,
+            assumes: None,
             dimensions: Vec::new(),
             fold: if unit == Unit::Percent { Fold::Mean } else { Fold::Sum },
             origin,

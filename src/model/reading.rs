@@ -40,6 +40,11 @@ impl Reading {
         self.instances.iter().filter(is_coarse).filter_map(|one| Some((one.at, one.value.ok()?)))
     }
 
+    /// What the value assumes, if there is one and it is an estimate.
+    pub fn assumes(&self) -> Option<&str> {
+        self.metric.assumes.as_deref().filter(|_| self.value.is_ok())
+    }
+
     pub fn measured(&self) -> Option<f64> {
         self.value.as_ref().ok().copied()
     }

@@ -27,6 +27,8 @@ struct ReadingJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     coverage: Option<Number>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    assumes: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<Number>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stddev: Option<Number>,
@@ -42,6 +44,7 @@ fn reading(reading: &Reading) -> ReadingJson<'_> {
         gap: gap.map(|gap| gap.kind.name()),
         detail: gap.and_then(|gap| gap.detail()),
         coverage: reading.coverage.map(Number),
+        assumes: reading.assumes(),
         limit: reading.limit.map(Number),
         stddev: reading.stddev.map(Number),
         instances: reading.instances.iter().map(instance).collect(),

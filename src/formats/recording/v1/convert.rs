@@ -213,6 +213,7 @@ impl From<&Metric> for wire::Metric {
             block: metric.block,
             description: metric.description,
             expression: metric.expression,
+            assumes: metric.assumes,
             dimensions: released.into_iter().map(|(d, extent)| (Name(d), extent)).collect(),
             more_dimensions: newer
                 .into_iter()
@@ -252,6 +253,7 @@ impl From<wire::Metric> for Metric {
             block: metric.block,
             description: metric.description,
             expression: metric.expression,
+            assumes: metric.assumes,
             dimensions: released.chain(newer).collect(),
             fold: metric.fold.0,
             origin: match metric.origin {

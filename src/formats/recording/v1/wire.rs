@@ -203,6 +203,8 @@ pub struct Metric {
     /// The extents of dimensions that have no released name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub more_dimensions: Vec<(String, usize)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assumes: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
