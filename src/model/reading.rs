@@ -9,6 +9,9 @@ pub struct Reading {
     pub value: Result<f64, Gap>,
     /// For a counter, the share of the window in which it really counted.
     pub coverage: Option<f64>,
+    /// A sensor's value stands for its whole window, however long, since the hardware integrated
+    /// it. Other sensors are samples of about one moment. This is not stored.
+    pub is_window_mean: bool,
     /// The ceiling that the value is judged against: a capacity, a cap or a peak.
     pub limit: Option<f64>,
     /// The standard deviation, where the value is the mean of several runs.
@@ -23,6 +26,7 @@ impl Reading {
             metric: metric.clone(),
             value,
             coverage: None,
+            is_window_mean: false,
             stddev: None,
             limit,
             instances: Vec::new(),

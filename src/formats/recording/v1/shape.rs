@@ -152,6 +152,7 @@ impl wire::Reading {
             metric: numbered(metrics, number)?,
             value: gap.map_or(Ok(0.0), |gap| Err(gap.into())),
             coverage: zero_if(HAS_COVERAGE),
+            is_window_mean: false,
             limit: zero_if(HAS_LIMIT),
             stddev: zero_if(HAS_STDDEV),
             instances: instances.into_iter().map(instance).collect(),
