@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::debouncer::{Debouncer, Hold};
 use crate::model::display::{parse_duration, quantity};
-use crate::model::formula::{BoundDefines, Comparison, Defines, check_names_in_frame};
+use crate::model::formula::{BoundDefines, Comparison, Defines, check_in_frame, check_names};
 use crate::model::{AgentFrame, AgentId, Event, EventKind, Frame, InputError, Pattern, Unit};
 
 const MAX_ALERTS: usize = 64;
@@ -85,11 +85,8 @@ impl Alerts {
             if own.agents.is_empty() {
                 return Err(format!("'{}' names no agent that is watched", alert.text).into());
             }
-            check_names_in_frame(
-                &own,
-                &alert.sides.each_ref().map(|side| Pattern::new(side)),
-                &self.defines,
-            )?;
+            let sides = alert.sides.each_ref().map(|side| Pattern::new(side));
+            check_in_frame(&own, |agents| check_names(agents, &sides, &self.defines))?;
         }
         let is_counter = |name: &&String| {
             let offered = survey.agents.iter().flat_map(AgentFrame::offered);

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::debouncer::{Debouncer, Hold};
 use crate::model::display::{pluralize, short_duration};
 use crate::model::{
-    AgentFrame, AgentId, AgentKind, Event, EventKind, Frame, GapKind, ProcessInfo, State, portable,
+    AgentFrame, AgentId, AgentKind, Event, EventKind, Frame, GapKind, ProcessInfo, Severity, State,
+    VerdictKind, portable,
 };
 
 /// Percentages of the time: throttling begins at the first, and ends below the second.
@@ -32,8 +33,8 @@ pub struct ChangeDetector {
 struct PreviousState {
     state: Option<State>,
     partitions: Option<usize>,
-    /// By heat, and by the power limit.
-    throttling: [Throttling; 2],
+    thermal_throttling: Throttling,
+    power_throttling: Throttling,
     ecc_counts: [Option<f64>; ECC_COUNTS.len()],
     links: BTreeMap<u16, bool>,
     processes: Option<Vec<Arc<ProcessInfo>>>,
@@ -44,6 +45,8 @@ struct Throttling {
     is_active: Debouncer<bool>,
     /// Since the episode began.
     elapsed: Duration,
+    /// The gravest that the episode has been reported as.
+    reported: Option<Severity>,
 }
 
 impl ChangeDetector {
@@ -102,32 +105,36 @@ impl PreviousState {
         window: Duration,
         events: &mut Vec<Event>,
     ) {
+        // A healthy matrix product runs at the power limit too. The verdict tells them apart.
+        let is_slowed = agent.verdict.as_ref().is_some_and(|it| it.kind == VerdictKind::Throttled);
+        let of_power = if is_slowed { Severity::Warning } else { Severity::Info };
         let causes = [
-            ("heat", agent.thermal_throttle_percent()),
-            ("its power limit", agent.power_throttle_percent()),
+            (
+                &mut self.thermal_throttling,
+                "heat",
+                agent.thermal_throttle_percent(),
+                Severity::Warning,
+            ),
+            (
+                &mut self.power_throttling,
+                "its power limit",
+                agent.power_throttle_percent(),
+                of_power,
+            ),
         ];
-        for ((cause, percent), throttling) in causes.into_iter().zip(&mut self.throttling) {
+        for (throttling, cause, percent, severity) in causes {
             throttling.elapsed += window;
             let Some(percent) = percent else { continue };
-            let is_active = &mut throttling.is_active;
-            if !is_active.state() {
-                if is_active.observe(percent >= THROTTLE_BEGIN, window, Hold::NONE).is_some() {
-                    throttling.elapsed = window;
-                    events.push(Event::new(
-                        agent.id(),
-                        EventKind::ThrottleBegin,
-                        format!("throttled by {cause}"),
-                    ));
-                }
-            } else if let Some(ago) =
-                is_active.observe(percent >= THROTTLE_END, window, THROTTLE_END_HOLD)
-            {
-                let length = short_duration(throttling.elapsed - ago);
-                let message = format!(
-                    "throttling by {cause} ended {} ago, after {length}",
-                    short_duration(ago)
-                );
+            if let Some(message) = throttling.observe(cause, percent, window) {
                 events.push(Event::new(agent.id(), EventKind::ThrottleEnd, message));
+            } else if percent >= THROTTLE_BEGIN && throttling.reported < Some(severity) {
+                throttling.reported = Some(severity);
+                let message = match severity {
+                    Severity::Info => format!("running at {cause}"),
+                    _ => format!("throttled by {cause}"),
+                };
+                let event = Event::new(agent.id(), EventKind::ThrottleBegin, message);
+                events.push(Event { severity, ..event });
             }
         }
     }
@@ -184,6 +191,21 @@ impl PreviousState {
             ));
         }
         *before = now().cloned().collect();
+    }
+}
+
+impl Throttling {
+    /// Describes the episode if it has now ended.
+    fn observe(&mut self, cause: &str, percent: f64, window: Duration) -> Option<String> {
+        if !self.is_active.state() {
+            self.is_active.observe(percent >= THROTTLE_BEGIN, window, Hold::NONE);
+            self.elapsed = window;
+            return None;
+        }
+        let ago = self.is_active.observe(percent >= THROTTLE_END, window, THROTTLE_END_HOLD)?;
+        self.reported = None;
+        let length = short_duration(self.elapsed - ago);
+        Some(format!("throttling by {cause} ended {} ago, after {length}", short_duration(ago)))
     }
 }
 

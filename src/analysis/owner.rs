@@ -66,7 +66,11 @@ impl Owner {
 
     /// Removes the agents, processes and events of others.
     pub fn filter(&self, by: OwnedBy, frame: &mut Frame) {
-        let own = self.agents(by, frame);
+        self.keep(by, &self.agents(by, frame), frame);
+    }
+
+    /// Like [`Self::filter`], where the agents that are `own` are known from other frames.
+    pub fn keep(&self, by: OwnedBy, own: &[AgentId], frame: &mut Frame) {
         frame.retain_agents(|agent| own.contains(&agent.id()));
         for agent in &mut frame.agents {
             agent.processes.list.retain(|process| self.owns(by, &process.info));

@@ -1,6 +1,6 @@
 //! The figures that analysis works from. They come only from portable metrics.
 
-use crate::model::{AgentFrame, GapKind, State, portable};
+use crate::model::{AgentFrame, State, portable};
 
 const LINKS: [&str; 6] = [
     portable::XGMI_TX,
@@ -32,10 +32,9 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// `None` if it is unknown how busy the agent is, or if its counters cannot see the job.
+    /// `None` if it is unknown how busy the agent is.
     pub fn of(agent: &AgentFrame) -> Option<Self> {
-        let mut gaps = agent.readings.iter().filter_map(|reading| reading.value.as_ref().err());
-        if agent.state != State::Active || gaps.any(|gap| gap.kind == GapKind::NotVisible) {
+        if agent.state != State::Active {
             return None;
         }
         let of_limit = |name: &str| Some(100.0 * agent.reading(name)?.share_of_limit()?);

@@ -5,8 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::accumulator::Accumulator;
 use crate::model::{
-    AgentFrame, AgentId, AgentKind, Catalogue, Frame, Metric, Origin, Reading, Timeline, Unit,
-    portable,
+    AgentFrame, AgentId, AgentKind, Catalogue, Frame, Metric, Origin, Reading, Timeline, portable,
 };
 
 static RUN_CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
@@ -29,11 +28,14 @@ pub struct RunSummary {
 
 impl RunSummary {
     pub fn add(&mut self, frame: &Frame) {
+        let seconds = frame.window.as_secs_f64();
         for agent in &frame.agents {
             for reading in agent.readings.iter().filter(|reading| is_sampled(&reading.metric)) {
                 let sensor =
                     self.sensors.entry((agent.id(), reading.metric.name.clone())).or_default();
-                sensor.add(reading.measured(), frame.window.as_secs_f64());
+                let measured = seconds * reading.share_of_window();
+                sensor.add(reading.measured(), measured);
+                sensor.add(None, seconds - measured);
             }
         }
         self.events.extend(frame.events.iter().cloned());
@@ -56,11 +58,12 @@ impl RunSummary {
             let metric = &reading.metric;
             let Some(sensor) = self.sensors.get(&(id, metric.name.clone())) else { continue };
             let Some((mean, max)) = sensor.mean().zip(sensor.max()) else { continue };
-            reading.value = Ok(match metric.unit {
-                _ if metric.has_total() => mean * seconds,
-                _ if metric.is_flag => mean,
-                Unit::Bytes | Unit::Celsius | Unit::Count | Unit::Joules | Unit::Seconds => max,
-                _ => mean,
+            reading.value = Ok(if metric.has_total() {
+                mean * seconds
+            } else if metric.is_level() {
+                max
+            } else {
+                mean
             });
             reading.coverage = sensor.coverage().filter(|&share| share < 1.0);
             reading.instances.clear();

@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::model::formula::Defines;
 use crate::model::{
-    Agent, AgentFrame, Catalogue, GapKind, Identity, Process, ProcessInfo, Reading, State, portable,
+    Agent, AgentFrame, Catalogue, GapKind, Identity, Process, ProcessInfo, Reading, Severity,
+    State, portable,
 };
 use crate::testing::gpu;
 
@@ -61,6 +62,35 @@ fn an_alert_must_hold_without_a_break_and_a_gap_does_not_end_it() {
             (10, "no longer temp.junction > 95 FOR 2s: now 80°C")
         ])
     );
+}
+
+#[test]
+fn the_power_limit_is_a_warning_only_once_it_slows_the_job() {
+    let reading = |name, value, limit| Reading {
+        limit,
+        ..Reading::new(&Arc::new(portable::metric(name)), Ok(value))
+    };
+    let mut analyzer = Analyzer::default();
+    let mut events = Vec::new();
+    for clock in [1700.0, 1700.0, 600.0, 600.0, 600.0, 1700.0, 1700.0] {
+        let mut agent =
+            AgentFrame::new(Arc::new(Agent { id: gpu(0), identity: Identity::default() }));
+        agent.readings = vec![
+            reading(portable::GPU_BUSY, 100.0, None),
+            reading(portable::MATRIX_BUSY, 90.0, None),
+            reading(portable::THROTTLED_POWER, 1.0, None),
+            reading(portable::CLOCK_GFX, clock, Some(2000.0)),
+        ];
+        let mut frame =
+            Frame::new(SystemTime::now(), Duration::from_secs(1), "".into(), vec![agent]);
+        analyzer.analyze(&mut frame);
+        events.extend(frame.events.into_iter().map(|event| (event.severity, event.message)));
+    }
+    let expected = [
+        (Severity::Info, "running at its power limit".into()),
+        (Severity::Warning, "throttled by its power limit".into()),
+    ];
+    assert_eq!(events, expected);
 }
 
 #[test]

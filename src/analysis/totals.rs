@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::accumulator::Accumulator;
 use crate::model::{
-    AgentId, DriverScope, EventDetail, EventKind, Frame, Position, Totals, portable,
+    AgentId, DriverScope, EventClass, EventDetail, EventKind, Frame, Position, Totals, portable,
 };
 
 /// Sums over one host's frames, from the first on.
 #[derive(Clone, Default)]
 pub struct RunningTotals {
     amounts: BTreeMap<AgentId, BTreeMap<String, BTreeMap<Position, Accumulator>>>,
-    events: BTreeMap<(Option<AgentId>, EventKind), u64>,
+    events: BTreeMap<EventClass, u64>,
     /// `None` until the driver's event stream is open.
     driver_scope: Option<DriverScope>,
 }
@@ -27,10 +27,8 @@ impl RunningTotals {
                 let amounts = metrics.entry(reading.metric.name.clone()).or_default();
                 let whole = reading.measured().map(|rate| (Position::default(), rate));
                 for (at, rate) in whole.into_iter().chain(reading.coarse_instances()) {
-                    amounts
-                        .entry(at)
-                        .or_default()
-                        .add(Some(rate.max(0.0)), frame.window.as_secs_f64());
+                    let seconds = frame.window.as_secs_f64() * reading.share_of_window();
+                    amounts.entry(at).or_default().add(Some(rate.max(0.0)), seconds);
                 }
             }
         }
@@ -38,7 +36,9 @@ impl RunningTotals {
             if let Some(EventDetail::Listening(scope)) = event.detail {
                 self.driver_scope = Some(scope);
             }
-            let count = self.events.entry((event.agent, event.kind)).or_default();
+            let class =
+                EventClass { agent: event.agent, kind: event.kind, severity: event.severity };
+            let count = self.events.entry(class).or_default();
             *count = count.saturating_add(event.count);
         }
     }
@@ -57,13 +57,14 @@ impl Totals for RunningTotals {
         Some(self.amounts.get(&agent)?.get(metric)?.get(&at)?.integral())
     }
 
-    fn event_counts(&self, frame: &Frame) -> Vec<(Option<AgentId>, EventKind, u64)> {
+    fn event_counts(&self, frame: &Frame) -> BTreeMap<EventClass, u64> {
         let mut counts = self.events.clone();
         for gpu in frame.gpus() {
             for kind in EventKind::CRITICAL.into_iter().filter(|&kind| self.would_notice(kind)) {
-                counts.entry((Some(gpu.id()), kind)).or_default();
+                let class = EventClass { agent: Some(gpu.id()), kind, severity: kind.severity() };
+                counts.entry(class).or_default();
             }
         }
-        counts.into_iter().map(|((agent, kind), count)| (agent, kind, count)).collect()
+        counts
     }
 }

@@ -7,7 +7,6 @@ use super::output::Content;
 use super::settings::Settings;
 use crate::devices::amd::rocprofiler::{Chip, counter_set, definitions_for, has_built_in_formula};
 use crate::formats::{Format, ListedAgent, Listing, csv, json, text};
-use crate::model::formula::check_names;
 use crate::model::{AgentFrame, Error, InputError, Pattern};
 
 pub fn run(mut settings: Settings, options: &ListOptions) -> Result<(), Error> {
@@ -49,7 +48,7 @@ fn of_architecture(
     let (set, refused) =
         counter_set(&Chip::new(arch, |_| None), &definitions).build_with_refusals();
     let catalogues = [vec![set.catalogue.clone()]];
-    check_names(&catalogues, &settings.plan.required, &settings.plan.defines)?;
+    settings.plan.check_names(&catalogues)?;
     let defined = settings.plan.defines.bind(&catalogues[0]).catalogue;
     // Our own metrics are left out wherever a chip lacks their counters, which is no fault.
     let faults = refused.iter().filter(|(name, _)| !has_built_in_formula(arch, name));

@@ -115,7 +115,7 @@ fn origin(options: &Options, config: &Config) -> Result<Origin, InputError> {
 }
 
 fn plan(options: &Options, config: &Config) -> Result<Plan, InputError> {
-    let NamedMetrics { patterns, mut required } = named_metrics(options, config)?;
+    let NamedMetrics { patterns, mut required, optional } = named_metrics(options, config)?;
     let mut selection = Selection::new(options.all, patterns);
     // Simulated events cost nothing.
     selection.wants_driver_events = options.events || options.demo.is_some();
@@ -151,6 +151,7 @@ fn plan(options: &Options, config: &Config) -> Result<Plan, InputError> {
         interval: options.interval.unwrap_or(default_interval),
         selection,
         required,
+        optional,
         defines,
         alerts,
         thresholds: config.thresholds.clone(),
@@ -173,20 +174,20 @@ struct NamedMetrics {
     patterns: Option<Vec<Pattern>>,
     /// Those that must exist. A built-in preset covers many chips, so its names need not.
     required: Vec<Pattern>,
+    optional: Vec<Pattern>,
 }
 
 fn named_metrics(options: &Options, config: &Config) -> Result<NamedMetrics, InputError> {
     let mut metrics = options.pmc.clone();
     let mut presets = options.preset.clone();
-    if let Some(file) = &options.pmc_file {
-        metrics.extend(read_pmc_file(file)?);
-    }
-    if metrics.is_empty() && presets.is_empty() {
+    let from_file = options.pmc_file.as_deref().map(read_pmc_file).transpose()?.unwrap_or_default();
+    if metrics.is_empty() && presets.is_empty() && from_file.is_empty() {
         metrics.clone_from(&config.metrics);
         presets.extend(config.preset.clone());
     }
     let mut required: Vec<_> = trimmed(&metrics).map(Pattern::new).collect();
-    let mut patterns = required.clone();
+    let optional: Vec<_> = trimmed(&from_file).map(Pattern::new).collect();
+    let mut patterns = [required.as_slice(), &optional].concat();
     for name in trimmed(&presets) {
         let preset = Presets::under(config::directory()).load(name)?;
         patterns.extend(preset.patterns());
@@ -194,8 +195,8 @@ fn named_metrics(options: &Options, config: &Config) -> Result<NamedMetrics, Inp
             required.extend(preset.patterns());
         }
     }
-    let replaces_defaults = !metrics.is_empty() || !presets.is_empty();
-    Ok(NamedMetrics { patterns: replaces_defaults.then_some(patterns), required })
+    let replaces_defaults = !(metrics.is_empty() && presets.is_empty() && from_file.is_empty());
+    Ok(NamedMetrics { patterns: replaces_defaults.then_some(patterns), required, optional })
 }
 
 /// The entries of a list, without the blanks that people leave in one.

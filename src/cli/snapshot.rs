@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::notes::NoteLogger;
 use super::settings::Settings;
-use crate::feed::Update;
+use crate::feed::{Update, release_on_suspend};
 use crate::formats::Format;
 use crate::model::display::{MIN_INTERVAL, pluralize};
 use crate::model::{Error, Frame};
@@ -41,7 +41,8 @@ fn measure(settings: &mut Settings, window: Duration) -> Result<(Vec<Frame>, usi
     settings.plan.interval = if is_remote { window.max(MIN_INTERVAL) } else { window };
     let (sender, updates) = mpsc::sync_channel(2);
     let run = Run::Measured { windows: Some(1) };
-    let _feed = settings.origin.start(&mut settings.plan, run, sender, |update| update)?;
+    let feed = settings.origin.start(&mut settings.plan, run, sender, |update| update)?;
+    let _feed = release_on_suspend(feed, &settings.plan.selection)?;
 
     let mut frames = BTreeMap::new();
     let mut lost = 0;

@@ -1,11 +1,15 @@
 //! `stat`: runs a command, prints the totals of its run, and checks expectations.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::args::StatOptions;
 use super::notes::NoteLogger;
 use super::output::Content;
-use super::settings::Settings;
+use super::settings::{MineFilter, Settings};
 use super::status_of_check;
 use crate::analysis::{Expectations, mean_of};
 use crate::devices::cpu::TaskProvider;
@@ -34,13 +38,16 @@ pub fn run(settings: Settings, options: &StatOptions) -> Result<ExitCode, Error>
     select_inputs(&mut plan, &expectations)?;
     let analyzer = plan.analyzer();
     let task = TaskProvider::new(Task::programs_of_this_thread(), options.rerun);
-    let session = Session::open(plan, task)?;
+    let mine = MineOverRun::new(settings.mine);
+    let observer = mine.clone();
+    let session = Session::open_observed(plan, task, move |frame| observer.observe(frame))?;
     let is_stdout_parsed = matches!(destination, Destination::Stdout) && format != Format::Text;
     let mut workload = Workload::new(&options.command, is_stdout_parsed)?;
 
     let (frames, exit_status) = measure(session, &mut workload, options)?;
     let runs = frames.len();
     let mut frame = mean_of(frames).ok_or_else(|| Error::Other("nothing was measured".into()))?;
+    mine.apply(&mut frame);
     add_scope_notes(&mut frame, task);
     analyzer.classify_alone(&mut frame);
     NoteLogger::default().state_cost(&frame);
@@ -61,6 +68,32 @@ pub fn run(settings: Settings, options: &StatOptions) -> Result<ExitCode, Error>
         0 => status_of_check(result.outcomes.iter().all(|outcome| outcome.passed)),
         _ => exit_status.into(),
     })
+}
+
+/// `--mine` for a run, whose processes have ended by its last frame.
+#[derive(Clone)]
+struct MineOverRun {
+    filter: MineFilter,
+    own: Arc<Mutex<BTreeSet<AgentId>>>,
+}
+
+impl MineOverRun {
+    fn new(filter: MineFilter) -> Self {
+        Self { filter, own: Arc::default() }
+    }
+
+    fn observe(&self, frame: &Frame) {
+        if let Some(by) = self.filter.by {
+            self.own.lock().extend(self.filter.owner.agents(by, frame));
+        }
+    }
+
+    /// Keeps the agents that were the user's at any time.
+    fn apply(&self, frame: &mut Frame) {
+        if let Some(by) = self.filter.by {
+            self.filter.owner.keep(by, &Vec::from_iter(self.own.lock().clone()), frame);
+        }
+    }
 }
 
 fn read_expectations(options: &StatOptions) -> Result<Expectations, InputError> {

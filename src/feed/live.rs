@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::{History, LocalSampler, Plan, Relay, prometheus, replay, ssh};
 use crate::model::{Error, Frame, Selection};
+use crate::os::signals;
 use crate::sampler::{Run, SamplerHandle};
 
 /// What a feed tells its consumer.
@@ -26,6 +27,7 @@ pub enum Update {
 pub enum Command {
     /// On the host of this name.
     Select(Arc<str>, Selection),
+    SelectEverywhere(Selection),
     SetInterval(Duration),
     /// The user is looking at this host.
     Focus(Arc<str>),
@@ -44,7 +46,7 @@ pub fn deliver_to<T: Send + 'static>(queue: SyncSender<T>, wrap: fn(Update) -> T
 }
 
 /// Dropping one stops it.
-pub trait Feed {
+pub trait Feed: Send + Sync {
     /// A command that does not apply to this feed is ignored.
     fn send(&self, command: Command);
 
@@ -55,7 +57,9 @@ pub trait Feed {
 impl Feed for SamplerHandle {
     fn send(&self, command: Command) {
         match command {
-            Command::Select(_, selection) => self.select(selection),
+            Command::Select(_, selection) | Command::SelectEverywhere(selection) => {
+                self.select(selection)
+            }
             Command::SetInterval(interval) => self.set_interval(interval),
             Command::Focus(_) | Command::Replay(_) => {}
         }
@@ -71,6 +75,24 @@ impl Feed for Sender<Command> {
     fn send(&self, command: Command) {
         let _ = Self::send(self, command);
     }
+}
+
+/// For a feed with no live view: a monitor that Ctrl-Z has stopped must hold nothing on any GPU.
+pub fn release_on_suspend(
+    feed: Box<dyn Feed>,
+    selection: &Selection,
+) -> Result<Arc<dyn Feed>, Error> {
+    let feed = Arc::<dyn Feed>::from(feed);
+    let weak = Arc::downgrade(&feed);
+    let selection = selection.clone();
+    signals::on_suspend(move |suspend| {
+        let Some(feed) = weak.upgrade() else { return suspend() };
+        feed.send(Command::SelectEverywhere(selection.released()));
+        feed.settle();
+        suspend();
+        feed.send(Command::SelectEverywhere(selection.clone()));
+    })?;
+    Ok(feed)
 }
 
 /// Which machines are watched, live.

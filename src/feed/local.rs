@@ -6,7 +6,7 @@ use super::Plan;
 use super::log::FrameLog;
 use crate::analysis::{Analyzer, add_run_catalogue};
 use crate::devices::cpu::TaskProvider;
-use crate::model::formula::{Defines, check_names_in_frame};
+use crate::model::formula::{Defines, check_in_frame};
 use crate::model::{Error, Frame};
 use crate::sampler::{Run, Sampler, SamplerHandle, Settings};
 
@@ -34,12 +34,12 @@ impl LocalSampler {
             agents: plan.agents.clone(),
         };
         let mut sampler = Sampler::open(plan.backends.providers(task), settings)?;
-        if !plan.required.is_empty() {
+        if plan.has_names() {
             let mut survey = sampler.full_survey()?;
             if task.is_some() {
                 survey.agents.iter_mut().for_each(add_run_catalogue);
             }
-            check_names_in_frame(&survey, &plan.required, &plan.defines)?;
+            check_in_frame(&survey, |agents| plan.check_names(agents))?;
         }
         if plan.alerts.has_flags() {
             // A vendor's library is loaded only for a name that is not known without it.

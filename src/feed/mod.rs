@@ -23,7 +23,9 @@ pub mod stream;
 #[cfg(feature = "cli")]
 pub use self::history::History;
 #[cfg(feature = "cli")]
-pub use self::live::{Command, Deliver, Feed, Origin, Stopped, Update, deliver_to};
+pub use self::live::{
+    Command, Deliver, Feed, Origin, Stopped, Update, deliver_to, release_on_suspend,
+};
 pub use self::local::LocalSampler;
 pub use self::plan::Plan;
 pub use self::relay::{Backlog, Relay};

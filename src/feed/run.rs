@@ -27,7 +27,16 @@ pub struct Session {
 
 impl Session {
     /// Nothing is started yet.
-    pub fn open(mut plan: Plan, task: TaskProvider) -> Result<Self, Error> {
+    pub fn open(plan: Plan, task: TaskProvider) -> Result<Self, Error> {
+        Self::open_observed(plan, task, |_| {})
+    }
+
+    /// `observe` sees every frame of every run, and must not block.
+    pub fn open_observed(
+        mut plan: Plan,
+        task: TaskProvider,
+        mut observe: impl FnMut(&Frame) + Send + 'static,
+    ) -> Result<Self, Error> {
         let mut local = LocalSampler::open(&mut plan, Some(task))?;
         let survey = if plan.selection.needs_full_catalogue() {
             local.full_survey()?
@@ -41,6 +50,7 @@ impl Session {
         let (sender, frames) = mpsc::channel();
         let mut is_first = true;
         let sampler = local.start(Run::OnCommand, move |frame| {
+            observe(&frame);
             shared.lock().add(&frame);
             let is_awaited = is_first || frame.is_last;
             is_first = frame.is_last;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use super::{Feed, Origin, Plan, Relay, Update};
+use super::{Feed, Origin, Plan, Relay, Update, release_on_suspend};
 use crate::model::display::pluralize;
 use crate::model::{Error, EventKind, Frame};
 use crate::os::signals;
@@ -24,7 +24,7 @@ pub struct Limits {
 pub struct Stream {
     /// `None` stands for a signal to stop.
     updates: mpsc::Receiver<Option<Update>>,
-    _feed: Box<dyn Feed>,
+    _feed: Arc<dyn Feed>,
     limits: Limits,
     interval: Duration,
     host_count: Option<usize>,
@@ -54,7 +54,7 @@ impl Stream {
         let feed = origin.start(plan, Run::Measured { windows: None }, sender, Some)?;
         Ok(Self {
             updates,
-            _feed: feed,
+            _feed: release_on_suspend(feed, &plan.selection)?,
             limits,
             interval: plan.interval,
             host_count: origin.host_count(),

@@ -61,7 +61,7 @@ impl Trace {
         for event in &frame.events {
             let pid = self.pid(frame, event.agent);
             let time = since_epoch(event.time).as_micros() as u64;
-            let severity = event.kind.severity();
+            let severity = event.severity;
             let args =
                 json!({"message": event_line(event), "severity": severity, "count": event.count});
             self.write(&json!({

@@ -15,6 +15,8 @@ pub struct Event {
     /// `None` for the machine as a whole.
     pub agent: Option<AgentId>,
     pub kind: EventKind,
+    /// That of its kind, unless the circumstances make it harmless.
+    pub severity: Severity,
     /// For people. Logic reads `kind` and `detail`.
     pub message: String,
     pub detail: Option<EventDetail>,
@@ -30,6 +32,7 @@ impl Event {
             time: UNDATED,
             agent: agent.into(),
             kind,
+            severity: kind.severity(),
             message,
             detail: None,
             pid: None,
@@ -141,7 +144,8 @@ impl EventKind {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Severity {

@@ -74,6 +74,12 @@ impl Metric {
         self.origin == Origin::Sensor
     }
 
+    /// Whether it is a state, such as a size or a temperature, and not activity over some time.
+    pub fn is_level(&self) -> bool {
+        use Unit::*;
+        !self.is_flag && matches!(self.unit, Bytes | Celsius | Count | Joules | Seconds)
+    }
+
     pub fn is_rate(&self) -> bool {
         matches!(self.unit, Unit::PerSecond | Unit::BytesPerSecond)
     }

@@ -48,6 +48,6 @@ pub use self::reading::Reading;
 pub use self::selection::{Dependency, Edit, Pattern, Selection};
 pub use self::time::{from_epoch_nanos, since_epoch};
 pub use self::timeline::Timeline;
-pub use self::total::{Total, Totals};
+pub use self::total::{EventClass, Total, Totals};
 pub use self::unit::Unit;
 pub use self::verdict::{Outlier, Verdict, VerdictKind};

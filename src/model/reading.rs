@@ -7,7 +7,8 @@ use super::{Dimension, Gap, Instance, Metric, Position};
 pub struct Reading {
     pub metric: Arc<Metric>,
     pub value: Result<f64, Gap>,
-    /// For a counter, the share of the window in which it really counted.
+    /// The share of the window in which a counter really counted, or that a sensor's sample
+    /// stands for if sampling stalled.
     pub coverage: Option<f64>,
     /// A sensor's value stands for its whole window, however long, since the hardware integrated
     /// it. Other sensors are samples of about one moment. This is not stored.
@@ -35,6 +36,11 @@ impl Reading {
 
     pub fn share_of_limit(&self) -> Option<f64> {
         Some(self.measured()? / self.limit?)
+    }
+
+    /// How much of its window the value may be summed over. A counter's is scaled to all of it.
+    pub fn share_of_window(&self) -> f64 {
+        self.coverage.filter(|_| self.metric.is_sensor()).unwrap_or(1.0)
     }
 
     /// The values of its instances, unless it is a hardware counter, which has thousands.

@@ -64,7 +64,7 @@ impl Timeline {
         for severity in [Severity::Info, Severity::Warning, Severity::Error] {
             let mut excess = self.events.len() - length;
             self.events.retain(|event| {
-                let is_dropped = excess > 0 && event.kind.severity() == severity;
+                let is_dropped = excess > 0 && event.severity == severity;
                 excess -= usize::from(is_dropped);
                 !is_dropped
             });

@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, EventKind, Frame, Position};
+use super::{AgentId, EventKind, Frame, Position, Severity};
 
 /// What one instance of a counter has counted since it was started.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -18,5 +20,13 @@ pub trait Totals {
 
     /// How often each kind of event has happened. A critical kind that would have been noticed on
     /// one of the GPUs in `frame` is listed even with a count of 0.
-    fn event_counts(&self, frame: &Frame) -> Vec<(Option<AgentId>, EventKind, u64)>;
+    fn event_counts(&self, frame: &Frame) -> BTreeMap<EventClass, u64>;
+}
+
+/// Events that are counted together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EventClass {
+    pub agent: Option<AgentId>,
+    pub kind: EventKind,
+    pub severity: Severity,
 }

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -29,6 +29,19 @@ pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Error>
                 thread::spawn(stop);
                 thread::sleep(STOP_TIMEOUT);
                 let _ = emulate_default_handler(signal);
+            }
+        })
+    };
+    watch().map(drop).map_err(|error| Error::io("watch for signals", error))
+}
+
+/// Calls `handle` on each Ctrl-Z. It is given the call that stops the process until it is continued.
+pub fn on_suspend(handle: impl Fn(&dyn Fn()) + Send + 'static) -> Result<(), Error> {
+    let watch = || {
+        let mut signals = Signals::new([SIGTSTP])?;
+        thread::Builder::new().name("suspend".into()).spawn(move || {
+            for signal in signals.forever() {
+                handle(&|| emulate_default_handler(signal).unwrap_or_default());
             }
         })
     };

@@ -1,4 +1,4 @@
-//! Makes a child process die with us.
+//! Decides which of our fates a child process shares.
 #![allow(unsafe_code)]
 
 use std::os::unix::process::CommandExt;
@@ -16,5 +16,16 @@ pub fn tether(command: &mut Command) -> &mut Command {
         if getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
     };
     // SAFETY: between fork and exec it makes only system calls, and allocates nothing.
+    unsafe { command.pre_exec(before_exec) }
+}
+
+/// The child runs on when Ctrl-Z stops us, so that it can still pass on our last message.
+pub fn ignore_suspend(command: &mut Command) -> &mut Command {
+    let before_exec = || {
+        // SAFETY: it installs no handler, and `signal` may be called between fork and exec.
+        unsafe { libc::signal(libc::SIGTSTP, libc::SIG_IGN) };
+        Ok(())
+    };
+    // SAFETY: between fork and exec it makes one system call, and allocates nothing.
     unsafe { command.pre_exec(before_exec) }
 }

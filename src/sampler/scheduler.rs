@@ -13,7 +13,10 @@ use super::registry::Registry;
 use super::slot::{Slot, Step, StepResult};
 use super::{Device, Provider, Request, Settings, Source};
 use crate::model::display::printable;
-use crate::model::{Frame, GapKind, InputError, Selection};
+use crate::model::{AgentFrame, Frame, GapKind, InputError, Selection};
+
+/// A tick that is later than this was held up, for example by SIGSTOP or a starved host.
+const MAX_LATENESS: Duration = Duration::from_millis(500);
 
 pub type Job = Box<dyn FnOnce() -> JobResult + Send>;
 
@@ -29,6 +32,8 @@ pub struct Scheduler {
     pub request: Request,
     pub interval: Duration,
     window: Duration,
+    /// If the tick was held up, the share of its window that was planned.
+    planned_share: Option<f64>,
     registry: Registry,
     processes: ProcessCache,
     /// `None` while a device scan is under way.
@@ -48,6 +53,7 @@ impl Scheduler {
             request: Request { selection: Arc::new(settings.selection), ..Request::default() },
             interval: settings.interval,
             window: Duration::ZERO,
+            planned_share: None,
             registry: Registry::new(settings.agents, settings.defines),
             processes: ProcessCache::new(providers.iter_mut().filter_map(|p| p.process_scanner())),
             providers: Some(providers),
@@ -114,6 +120,9 @@ impl Scheduler {
     /// Without a `next_tick`, sources stop their counters after this sample.
     pub fn begin_tick(&mut self, at: Duration, next_tick: Option<Duration>) {
         self.window = at.saturating_sub(self.request.at);
+        let missed_tick = self.request.next_tick.filter(|&due| at > due + MAX_LATENESS);
+        self.planned_share = missed_tick
+            .map(|due| due.saturating_sub(self.request.at).div_duration_f64(self.window));
         self.request.at = at;
         self.request.next_tick = next_tick;
         self.ask_all(Step::Sample);
@@ -149,6 +158,9 @@ impl Scheduler {
         let mut agents = self.registry.frames(&self.request.selection, began);
         for agent in &mut agents {
             self.processes.contribute(agent, self.request.at);
+            if let Some(share) = self.planned_share {
+                limit_coverage(agent, share);
+            }
         }
         let mut events = self.registry.take_events();
         for event in &mut events {
@@ -212,6 +224,15 @@ impl Scheduler {
                 drop(source);
                 JobResult::SourceClosed
             }));
+        }
+    }
+}
+
+/// A sample of one moment says nothing of a long time in which none was taken.
+fn limit_coverage(agent: &mut AgentFrame, share: f64) {
+    for reading in agent.readings.iter_mut().filter(|reading| reading.value.is_ok()) {
+        if reading.metric.is_sensor() && !reading.metric.is_level() && !reading.is_window_mean {
+            reading.coverage = Some(share);
         }
     }
 }

@@ -8,6 +8,20 @@ use serde_json::{Value, json};
 use crate::support::{Machine, Run, agent, assert_near, gap, value};
 
 #[test]
+fn a_counter_file_may_name_counters_that_this_chip_lacks() {
+    let scratch = Machine::empty();
+    let snapshot = |text: &str| {
+        scratch.write("input.txt", text);
+        Run::new("--demo snapshot --pmc-file").arg(scratch.path().join("input.txt"))
+    };
+    let output = snapshot("pmc: SQ_WAVES\npmc: CU_OCCUPANCY\n").output();
+    let frame: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(value(&frame, "gpu0", "SQ_WAVES") > 0.0);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("no agent has them: CU_OCCUPANCY"));
+    assert!(snapshot("pmc: SQ_WAVEZ\n").error(2).contains("SQ_WAVES"));
+}
+
+#[test]
 fn a_frame_has_the_documented_shape() {
     let frame = Run::new("--demo snapshot").json();
     assert_eq!(

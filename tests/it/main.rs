@@ -24,5 +24,6 @@ mod sensors;
 mod smi;
 mod stat;
 mod support;
+mod suspend;
 mod verdicts;
 mod virtual_gpu;

@@ -245,6 +245,12 @@ fn my_gpus_are_found_by_user_job_or_hips_own_order() {
     assert_eq!(ids(&mine("=visible", &[("HIP_VISIBLE_DEVICES", "0")]).json()), ["gpu2", "cpu"]);
     let both = [("ROCR_VISIBLE_DEVICES", "2, GPU-5bc,2,0"), ("CUDA_VISIBLE_DEVICES", "1,2")];
     assert_eq!(ids(&mine("=visible", &both).json()), ["gpu0", "cpu"]);
+    let stat = |expectation| {
+        let run = machine.run("stat --mine=job --format json --expect").arg(expectation);
+        run.arg("true").env("SLURM_JOB_ID", "9")
+    };
+    assert_eq!(ids(&stat("vram.used >= 0").json()), ["gpu2", "cpu"]);
+    assert_eq!(stat("gpu1: vram.used >= 0").output().status.code(), Some(1));
     assert!(mine("=job", &[]).error(2).contains("SLURM_JOB_ID is not set"));
     assert!(mine("=visible", &[("HIP_VISIBLE_DEVICES", "")]).error(2).contains("leave no GPU"));
 }

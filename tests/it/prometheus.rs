@@ -100,6 +100,18 @@ fn amds_names_come_in_amds_units() {
 }
 
 #[test]
+fn health_is_left_out_while_the_count_of_errors_is_unknown() {
+    let machine = Machine::empty();
+    for (bus, counts) in [(5, "ue: 0\nce: 0\n"), (6, "ue: 2\nce: 0\n"), (7, "?\n")] {
+        machine.add_gpu(bus, 0x74a1);
+        machine.set(bus, "ras/umc_err_count", counts);
+    }
+    let page = machine.run("snapshot --format prometheus --metric-names amd").text();
+    let health = |gpu| sample(&page, "gpu_health", &format!("gpu_id=\"{gpu}\""));
+    assert_eq!([0, 1, 2].map(health), [Some(1.0), Some(0.0), None]);
+}
+
+#[test]
 fn a_total_is_the_sum_of_each_rate_over_its_window() {
     let page = Run::new("--demo stream --interval 20ms --count 1 --format prometheus").text();
     // A tick that is missed lengthens the window by a whole interval.

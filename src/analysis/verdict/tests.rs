@@ -60,7 +60,9 @@ fn each_rule_and_what_it_needs() {
         ("gpu.busy=100 mem.busy=gap power.draw=181/750", "none"),
         ("gpu.busy=100 matrix.busy=30 mem.busy=35", "mixed"),
         ("gpu.busy=gap mem.busy=90", "none"),
-        ("gpu.busy=100 mem.busy=0 power.draw=181/750 cu.busy=blind", "none"),
+        ("gpu.busy=100 mem.busy=0 power.draw=181/750 cu.busy=blind", "underused"),
+        ("gpu.busy=100 mem.busy=0 power.draw=600/750 cu.busy=blind", "none"),
+        ("gpu.busy=100 matrix.busy=80 mem.busy=20 l2.hit=blind", "compute_bound"),
     ];
     for (metrics, expected) in cases {
         assert_eq!(kind(&mut Analyzer::default(), 1000, metrics), expected, "{metrics}");

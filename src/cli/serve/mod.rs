@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use self::http::Publisher;
 use super::notes::NoteLogger;
 use super::settings::Settings;
+use crate::feed::release_on_suspend;
 use crate::model::Error;
 use crate::os::signals;
 use crate::os::stderr::warn;
@@ -27,11 +28,12 @@ pub fn run(mut settings: Settings, address: SocketAddr) -> Result<(), Error> {
     let latest = publisher.subscribe();
     let mine = settings.mine.clone();
     let mut notes = NoteLogger::default();
-    let _sampler =
+    let sampler =
         settings.open_sampler()?.start(Run::Measured { windows: None }, move |frame| {
             notes.state_all(&frame);
             publisher.publish(mine.apply(frame));
         })?;
+    let _sampler = release_on_suspend(Box::new(sampler), &settings.plan.selection)?;
     warn(&format!("serving http://{}/metrics", listener.local_addr().map_err(listen_error)?));
     runtime.block_on(async {
         tokio::select! {

@@ -165,7 +165,7 @@ impl Client {
     /// Updates the plan, and returns what the host must be sent.
     fn apply(&mut self, command: Command) -> Option<Request> {
         match command {
-            Command::Select(_, selection) => {
+            Command::Select(_, selection) | Command::SelectEverywhere(selection) => {
                 self.plan.selection = selection;
                 Some(Request::Select((&self.plan.selection).into()))
             }

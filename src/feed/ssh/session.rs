@@ -13,7 +13,7 @@ use crate::formats::recording::v1::{Decoder, MAX_RECORD_BYTES, pack};
 use crate::model::Frame;
 use crate::model::display::printable;
 use crate::os::framing;
-use crate::os::tether::tether;
+use crate::os::tether::{ignore_suspend, tether};
 
 /// A prompt could not be answered from the live view. The user's options come first, and so win.
 const OPTIONS: [&str; 4] =
@@ -42,7 +42,7 @@ impl Session {
         command.args(words).args(OPTIONS.iter().flat_map(|option| ["-o", option]));
         command.args(["-T", "--", host, &transport.program, protocol::COMMAND]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut ssh = tether(&mut command).spawn()?;
+        let mut ssh = tether(ignore_suspend(&mut command)).spawn()?;
         tracing::debug!(host, pid = ssh.id(), "started ssh");
         let (Some(input), Some(output), Some(errors)) =
             (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())

@@ -152,6 +152,7 @@ impl TryFrom<Plan> for feed::Plan {
             agents: plan.agents,
             interval: model::display::check_interval(plan.interval)?,
             selection: plan.selection.into(),
+            optional: Vec::new(),
             required: plan.asked_for.iter().map(|text| Pattern::new(text)).collect(),
             defines,
             alerts,

@@ -205,7 +205,7 @@ fn event(event: &Event) -> EventJson<'_> {
         time: timestamp(event.time),
         agent: event.agent.map(|agent| agent.to_string()),
         kind: event.kind.name(),
-        severity: event.kind.severity(),
+        severity: event.severity,
         message: &event.message,
         pid: event.pid,
         count: event.count,

@@ -57,10 +57,10 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
             .with_some("gpu_uuid", agent.agent.identity.uuid.as_ref())
             .with("card_model", &agent.agent.identity.name)
             .with("job_id", job_ids(frame, agent));
-        let is_healthy = matches!(agent.state, State::Active | State::Asleep)
-            && agent.value(ECC_UNCORRECTED).is_none_or(|errors| errors <= 0.0);
-        let help = "1 if the GPU answers and has had no uncorrectable error.";
-        page.add("gpu_health", Type::Untyped, help, &labels, is_healthy.into());
+        if let Some(is_healthy) = is_healthy(agent) {
+            let help = "1 if the GPU answers and has had no uncorrectable error.";
+            page.add("gpu_health", Type::Untyped, help, &labels, is_healthy.into());
+        }
         for alias in ALIASES.iter() {
             let help = format!("From {}.", alias.metric);
             let (name, value) = alias.label;
@@ -72,6 +72,15 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
                 page.add(alias.name, Type::Untyped, &help, &labels, value / alias.scale);
             }
         }
+    }
+}
+
+/// `None` while the GPU answers but its count of errors cannot be read.
+fn is_healthy(agent: &AgentFrame) -> Option<bool> {
+    match (agent.state, agent.reading(ECC_UNCORRECTED)) {
+        (State::Gone | State::Unresponsive, _) => Some(false),
+        (_, Some(errors)) => Some(errors.measured()? <= 0.0),
+        (_, None) => Some(true),
     }
 }
 

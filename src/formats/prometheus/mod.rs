@@ -16,8 +16,8 @@ use self::names::{MetricKind, Part, family};
 use self::page::{Labels, Page, Type};
 pub use self::series::Series;
 use crate::model::{
-    AgentFrame, AgentId, Frame, Identity, Metric, Position, Process, Reading, Totals, portable,
-    since_epoch,
+    AgentFrame, AgentId, EventClass, Frame, Identity, Metric, Position, Process, Reading, Totals,
+    portable, since_epoch,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -86,11 +86,11 @@ impl<'a> Exposition<'a> {
         }
         let Some(totals) = self.totals else { return };
         // This includes counts of 0: `increase` misses an event that creates its series.
-        for (agent, kind, count) in totals.event_counts(frame) {
+        for (EventClass { agent, kind, severity }, count) in totals.event_counts(frame) {
             let labels = host
                 .with_some("agent", agent)
                 .with("kind", kind.name())
-                .with("severity", kind.severity().name());
+                .with("severity", severity.name());
             let help = "Events of each kind.";
             page.add("rocount_events_total", Type::Counter, help, &labels, count as f64);
         }

@@ -20,7 +20,7 @@ pub use compile::{Compiler, Formula, Symbol};
 pub use defines::Defines;
 pub use error::FormulaError;
 pub use evaluate::Values;
-pub use names::{check_names, check_names_in_frame};
+pub use names::{check_in_frame, check_names, unknown_names};
 pub use parse::{Expression, dimension_named, parse};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Checks the names that the user typed against the metrics that the agents have.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{BoundDefines, Defines, FormulaError};
@@ -13,8 +14,7 @@ pub fn check_names(
     defines: &Defines,
 ) -> Result<(), InputError> {
     let bound: Vec<_> = agents.iter().map(|catalogues| defines.bind(catalogues)).collect();
-    let catalogues = agents.iter().flatten().chain(bound.iter().map(|bound| &bound.catalogue));
-    let known = catalogues.flat_map(|catalogue| &catalogue.metrics).map(|metric| &metric.name);
+    let known = metric_names(agents, &bound);
     for pattern in patterns {
         let text = pattern.to_string();
         if let Some(define) = defines.0.iter().find(|define| define.name == text)
@@ -29,24 +29,43 @@ pub fn check_names(
     Ok(())
 }
 
+/// Those of `patterns` that match no metric on any of `agents`.
+pub fn unknown_names(
+    agents: &[Vec<Arc<Catalogue>>],
+    patterns: &[Pattern],
+    defines: &Defines,
+) -> Vec<String> {
+    let bound: Vec<_> = agents.iter().map(|catalogues| defines.bind(catalogues)).collect();
+    let known: BTreeSet<_> = metric_names(agents, &bound).collect();
+    let is_unknown = |pattern: &&Pattern| !known.iter().any(|name| pattern.matches(name));
+    patterns.iter().filter(is_unknown).map(Pattern::to_string).collect()
+}
+
+fn metric_names<'a>(
+    agents: &'a [Vec<Arc<Catalogue>>],
+    bound: &'a [BoundDefines],
+) -> impl Iterator<Item = &'a String> + Clone {
+    let catalogues = agents.iter().flatten().chain(bound.iter().map(|bound| &bound.catalogue));
+    catalogues.flat_map(|catalogue| &catalogue.metrics).map(|metric| &metric.name)
+}
+
 /// If the definition `name` compiles on no agent, the error that got furthest.
 fn error_on_all<'a>(agents: &'a [BoundDefines], name: &str) -> Option<&'a FormulaError> {
     let errors: Option<Vec<_>> = agents.iter().map(|agent| agent.errors.get(name)).collect();
     errors?.into_iter().min_by_key(|error| Reverse(error.column))
 }
 
-/// [`check_names`] for the agents of a frame that lists their full catalogues.
-pub fn check_names_in_frame(
+/// Runs a `check` of names on the agents of a frame that lists their full catalogues.
+pub fn check_in_frame(
     survey: &Frame,
-    patterns: &[Pattern],
-    defines: &Defines,
+    check: impl FnOnce(&[Vec<Arc<Catalogue>>]) -> Result<(), InputError>,
 ) -> Result<(), InputError> {
     let agents = survey.agents.iter().map(|agent| {
         agent.catalogues.iter().filter(|catalogue| !catalogue.is_user_defined).cloned().collect()
     });
     // A missing library may be why a name is unknown.
     let note = survey.agents.iter().flat_map(|agent| &agent.notes).next();
-    check_names(&Vec::from_iter(agents), patterns, defines).map_err(|error| match note {
+    check(&Vec::from_iter(agents)).map_err(|error| match note {
         Some(note) => error.with_note(note),
         None => error,
     })

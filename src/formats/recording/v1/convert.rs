@@ -7,7 +7,7 @@ use super::names::{Name, Named};
 use super::wire;
 use crate::model::{
     Agent, AgentId, Claim, DriverScope, Event, EventDetail, EventKind, Gap, Identity, Metric,
-    Origin, Outlier, PciAddress, Peer, ProcessInfo, Topology, Vendor, portable,
+    Origin, Outlier, PciAddress, Peer, ProcessInfo, Severity, Topology, Vendor, portable,
 };
 
 impl From<&Gap> for wire::Gap {
@@ -170,7 +170,7 @@ impl From<wire::Outlier> for Outlier {
 
 impl From<&Event> for wire::Event {
     fn from(event: &Event) -> Self {
-        let Event { time, agent, kind, message, detail, pid, count } = event.clone();
+        let Event { time, agent, kind, severity, message, detail, pid, count } = event.clone();
         Self {
             time,
             agent: agent.map(Into::into),
@@ -181,13 +181,24 @@ impl From<&Event> for wire::Event {
             new_kind: kind.stored_name().is_none().then(|| kind.name().into()),
             all_processes: detail
                 .map(|EventDetail::Listening(scope)| scope == DriverScope::AllProcesses),
+            harmless: severity < kind.severity(),
         }
     }
 }
 
 impl From<wire::Event> for Event {
     fn from(event: wire::Event) -> Self {
-        let wire::Event { time, agent, kind, message, pid, count, new_kind, all_processes } = event;
+        let wire::Event {
+            time,
+            agent,
+            kind,
+            message,
+            pid,
+            count,
+            new_kind,
+            all_processes,
+            harmless,
+        } = event;
         let kind = new_kind.and_then(|name| name.parse().ok()).unwrap_or(kind.0);
         let scope = if all_processes.unwrap_or(message == "listening to the driver") {
             DriverScope::AllProcesses
@@ -195,7 +206,8 @@ impl From<wire::Event> for Event {
             DriverScope::DeviceOnly
         };
         let detail = (kind == EventKind::Listening).then_some(EventDetail::Listening(scope));
-        Self { time, agent: agent.map(Into::into), kind, message, detail, pid, count }
+        let severity = if harmless { Severity::Info } else { kind.severity() };
+        Self { time, agent: agent.map(Into::into), kind, severity, message, detail, pid, count }
     }
 }
 

@@ -183,6 +183,9 @@ pub struct Event {
     /// For `listening`: whether the driver reports the events of every process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub all_processes: Option<bool>,
+    /// It is mere information, whatever its kind.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub harmless: bool,
 }
 
 #[derive(Serialize, Deserialize)]
