@@ -1,4 +1,4 @@
-//! The demo's frames, going into recordings and onto screens.
+//! For benchmarks: the demo's frames, written to a recording or drawn on a screen.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::formats::recording::{Opening, Writer};
 use crate::model::{Frame, Selection};
 use crate::os::output::Overwrite;
 use crate::sampler::Provider;
-use crate::ui::{App, Event, Keymap, Mode, Offscreen, Themes};
+use crate::ui::{App, Message, Mode, Offscreen};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -19,55 +19,57 @@ const SECOND: Duration = Duration::from_secs(1);
 pub fn record_demo(path: &Path, scenario: &str, frames: usize) {
     let mut demo = Stepper::demo(scenario.parse().expect("a scenario"), SECOND);
     let mut writer = Writer::open(path, Opening::New(Overwrite::Allowed)).expect("a writable path");
-    let written = (0..frames).try_for_each(|_| writer.push(&Arc::new(demo.step())));
-    written.and_then(|()| writer.finish()).expect("room on the disk");
+    for _ in 0..frames {
+        writer.push(&Arc::new(demo.step())).expect("room on the disk");
+    }
+    writer.finish().expect("room on the disk");
 }
 
-pub(super) fn app() -> App {
-    let (theme, keymap) = (Themes::under(None).load("dark"), Keymap::with(&[]));
-    App::new(theme.expect("built in"), keymap.expect("built in"), Selection::default(), SECOND, 900)
-}
-
-/// Each call takes the next frame of `gpus` faulty GPUs into the live view, which is drawn for one
-/// frame in `per_drawing`. It returns the number of agents.
-pub fn live_view(gpus: usize, per_drawing: u64) -> impl FnMut() -> usize {
-    let nodes = (0..gpus as u32 / 8).flat_map(|node| {
-        let mut devices = DemoProvider { scenario: Scenario::Faults, seed: node.into() }.scan();
-        let addresses = devices
-            .iter_mut()
-            .flat_map(|device| &mut device.identities)
-            .flat_map(|identity| &mut identity.pci);
-        addresses.for_each(|pci| pci.domain = node);
-        devices
-    });
-    let (mut sampler, mut app, mut screen) =
-        (Stepper::new(nodes.collect(), SECOND), app(), Offscreen::new(200, 60));
+/// Each call gives the live view the next frame of `gpus` faulty GPUs, and returns the number of
+/// agents.
+pub fn live_view(gpus: usize, frames_per_drawing: u64) -> impl FnMut() -> usize {
+    let mut devices = Vec::new();
+    for node in 0..gpus as u32 / 8 {
+        for mut device in (DemoProvider { scenario: Scenario::Faults, seed: node.into() }).scan() {
+            for pci in device.identities.iter_mut().flat_map(|identity| &mut identity.pci) {
+                pci.domain = node;
+            }
+            devices.push(device);
+        }
+    }
+    let mut sampler = Stepper::new(devices, SECOND);
+    let mut app = App::with_defaults(Mode::Local, &[], Selection::default());
+    let mut screen = Offscreen::new(200, 60);
     let mut frames = 0_u64;
     move || {
         let frame = sampler.step();
         let agents = frame.agents.len();
-        app.handle(Event::Update(Update::Frame(frame)));
+        app.handle(Message::Update(Update::Frame(frame)));
         frames += 1;
-        frames.is_multiple_of(per_drawing).then(|| screen.draw(&mut app));
+        if frames.is_multiple_of(frames_per_drawing) {
+            screen.draw(&mut app);
+        }
         agents
     }
 }
 
-/// Each call draws the fleet view, and counts the cells that are not blank.
-pub fn fleet_screen(hosts: usize, with_frames: bool) -> impl FnMut() -> usize {
-    let mut demos = [Scenario::Training, Scenario::Inference, Scenario::Faults]
-        .map(|one| Stepper::demo(one, SECOND));
+/// Each call draws the Hosts view, and returns the length of its text.
+pub fn fleet_screen(hosts: usize, with_new_frames: bool) -> impl FnMut() -> usize {
+    let scenarios = [Scenario::Training, Scenario::Inference, Scenario::Faults];
+    let mut demos = scenarios.map(|scenario| Stepper::demo(scenario, SECOND));
     let frame =
-        |nth: usize| Frame { host: format!("node{nth:03}").into(), ..demos[nth % 3].step() };
+        |host: usize| Frame { host: format!("node{host:03}").into(), ..demos[host % 3].step() };
     let frames: Vec<_> = (0..hosts).map(frame).collect();
-    let (mut app, mut screen, mut is_first) = (app(), Offscreen::new(200, 60), true);
-    app.watch(Mode::Fleet, &[]);
+    let mut app = App::with_defaults(Mode::Prometheus, &[], Selection::default());
+    let mut screen = Offscreen::new(200, 60);
+    let mut needs_frames = true;
     move || {
-        if std::mem::take(&mut is_first) || with_frames {
-            frames
-                .iter()
-                .for_each(|frame| drop(app.handle(Event::Update(Update::Frame(frame.clone())))));
+        if needs_frames {
+            for frame in &frames {
+                app.handle(Message::Update(Update::Frame(frame.clone())));
+            }
         }
+        needs_frames = with_new_frames;
         screen.draw(&mut app).lines().map(|line| line.trim().len()).sum()
     }
 }

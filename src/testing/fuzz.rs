@@ -1,4 +1,4 @@
-//! What `tests/fuzz` feeds. Each takes any bytes, and must neither panic nor hang.
+//! The targets of `tests/fuzz`. Each takes any bytes, and must neither panic nor hang.
 
 use std::fs;
 use std::io::{Seek, Write};
@@ -8,7 +8,6 @@ use crossterm::event::KeyCode;
 use strum::VariantArray;
 
 use super::Stepper;
-use super::consumers::app;
 use crate::analysis::{AlertSource, Alerts};
 use crate::cli::output::FrameEncoder;
 use crate::devices::amd::xgmi::{Smi, SmiRoute};
@@ -23,39 +22,32 @@ use crate::model::display::printable;
 use crate::model::formula::Defines;
 use crate::model::{AgentFrame, Frame, Selection, Unit};
 use crate::sampler::Provider;
-use crate::ui::{Event, Offscreen};
+use crate::ui::{App, Message, Mode, Offscreen};
 
 const SECOND: Duration = Duration::from_secs(1);
-/// More only repeat the same code.
+/// Further frames would only run the same code again.
 const MAX_FRAMES: usize = 4;
 
 /// Two tables in a row, each half of the bytes, through every sensor of a GPU.
 pub fn gpu_metrics(bytes: &[u8]) {
     let root = tempfile::tempdir().expect("a scratch directory");
     let device = root.path().join("sys/class/drm/card0/device");
-    let write = |name, content: &[u8]| {
-        fs::create_dir_all(&device)
-            .and_then(|()| fs::write(device.join(name), content))
-            .expect("room for a file")
-    };
+    fs::create_dir_all(&device).expect("room for a directory");
+    let write = |name, content: &[u8]| fs::write(device.join(name), content).expect("room for it");
     write("uevent", b"DRIVER=amdgpu\nPCI_SLOT_NAME=0000:05:00.0\n");
     write("gpu_metrics", b"");
-    let mut gpu = Stepper::new(
-        AmdProvider::new(root.path().into(), Smi::new(SmiRoute::Kernel)).scan(),
-        SECOND,
-    );
+    let mut provider = AmdProvider::new(root.path().into(), Smi::new(SmiRoute::Kernel));
+    let mut gpu = Stepper::new(provider.scan(), SECOND);
     gpu.select(Selection::new(true, None));
-    for table in <[_; 2]>::from(bytes.split_at(bytes.len() / 2)) {
+    let (first, second) = bytes.split_at(bytes.len() / 2);
+    for table in [first, second] {
         write("gpu_metrics", table);
         let frame = gpu.step();
-        for (reading, value) in
-            frame.agents[0].readings.iter().filter_map(|r| Some((r, r.measured()?)))
-        {
-            assert!(
-                value.is_finite()
-                    && (reading.metric.unit != Unit::Percent || (0.0..=100.0).contains(&value)),
-                "{reading:?}"
-            );
+        for reading in &frame.agents[0].readings {
+            let Some(value) = reading.measured() else { continue };
+            let is_in_range =
+                reading.metric.unit != Unit::Percent || (0.0..=100.0).contains(&value);
+            assert!(value.is_finite() && is_in_range, "{reading:?}");
         }
         json::frame(&frame);
     }
@@ -73,20 +65,24 @@ pub fn expression(bytes: &[u8]) {
     let Ok(defines) = Defines::new([("it".into(), text)]) else { return };
     GPU.with(|gpu| {
         let bound = defines.bind(&gpu.catalogues);
-        let reading =
-            (!bound.catalogue.metrics.is_empty()).then(|| bound.reading(0, &gpu.readings, 1.0));
-        assert!(reading.and_then(|reading| reading.measured()).is_none_or(f64::is_finite));
+        if !bound.catalogue.metrics.is_empty() {
+            assert!(bound.reading(0, &gpu.readings, 1.0).measured().is_none_or(f64::is_finite));
+        }
     });
 }
 
-/// Whole, and a byte at a time.
+/// The driver's event stream must parse alike when it is read whole and a byte at a time.
 pub fn events(bytes: &[u8]) {
     let [whole, split] = [bytes.len().max(1), 1].map(|size| {
-        let (mut lines, mut events) = (EventLines::default(), Vec::new());
-        bytes.chunks(size).for_each(|read| lines.feed(read, |event| events.push(event)));
+        let mut lines = EventLines::default();
+        let mut events = Vec::new();
+        for chunk in bytes.chunks(size) {
+            lines.feed(chunk, |event| events.push(event));
+        }
         events
     });
-    assert!(whole == split && whole.iter().all(|event| printable(&event.message) == event.message));
+    assert_eq!(whole, split);
+    assert!(whole.iter().all(|event| printable(&event.message) == event.message));
 }
 
 /// As it is, and with its checksums made right, so that the damage gets further.
@@ -103,23 +99,30 @@ pub fn recording(bytes: &[u8]) {
 /// What comes from another host, through every export and every view.
 pub fn remote(bytes: &[u8]) {
     let mut frames = Vec::new();
-    let _ = read_frames(bytes, |frame| frames.extend((frames.len() < MAX_FRAMES).then_some(frame)));
+    let _ = read_frames(bytes, |frame| {
+        if frames.len() < MAX_FRAMES {
+            frames.push(frame);
+        }
+    });
     consume(frames.into_iter(), "12345c");
 }
 
 /// `keys` are pressed once all frames are in, and the screen is drawn after each.
 fn consume(frames: impl Iterator<Item = Frame>, keys: &str) {
-    let mut formats = Vec::from_iter(
-        Format::VARIANTS.iter().map(|&format| FrameEncoder::new(format, MetricNames::Amd)),
-    );
+    let encoder = |&format: &Format| FrameEncoder::new(format, MetricNames::Amd);
+    let mut encoders: Vec<_> = Format::VARIANTS.iter().map(encoder).collect();
     let mut app = None;
     for frame in frames {
-        formats.iter_mut().for_each(|format| drop(format.encode(&frame)));
-        app.get_or_insert_with(self::app).handle(Event::Update(Update::Frame(frame)));
+        for encoder in &mut encoders {
+            let _ = encoder.encode(&frame);
+        }
+        let new_app = || App::with_defaults(Mode::Local, &[], Selection::default());
+        app.get_or_insert_with(new_app).handle(Message::Update(Update::Frame(frame)));
     }
-    let (Some(mut app), mut screen) = (app, Offscreen::new(100, 30)) else { return };
+    let Some(mut app) = app else { return };
+    let mut screen = Offscreen::new(100, 30);
     for key in keys.chars() {
-        app.handle(Event::Key(KeyCode::Char(key).into()));
+        app.handle(Message::Key(KeyCode::Char(key).into()));
         assert!(screen.draw(&mut app).lines().all(|line| printable(line) == line));
     }
 }
@@ -141,12 +144,12 @@ mod tests {
             ("remote", remote),
         ];
         for (name, target) in targets {
-            let inputs = fs::read_dir(
-                Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/inputs").join(name),
-            );
-            let passed =
-                inputs.unwrap().map(|input| target(&fs::read(input.unwrap().path()).unwrap()));
-            assert!(passed.count() > 0, "{name}");
+            let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/inputs");
+            let inputs: Vec<_> = fs::read_dir(directory.join(name)).unwrap().collect();
+            assert!(!inputs.is_empty(), "{name}");
+            for input in inputs {
+                target(&fs::read(input.unwrap().path()).unwrap());
+            }
         }
     }
 }

@@ -1,18 +1,26 @@
-//! The live view. Keys become actions, actions change state, and drawing reads state.
+//! The live view. [`App`] turns input into actions for the view in front, and has it drawn.
+//!
+//! It does no I/O besides the terminal's: it asks its caller for that, with an [`Effect`].
 
-mod draw;
+mod app;
 mod keymap;
+mod message;
 #[cfg(any(test, feature = "internals"))]
 mod offscreen;
-mod state;
+mod prelude;
+mod shared;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod theme;
+mod views;
+mod widgets;
 
-pub use keymap::Keymap;
+pub use self::app::App;
+pub use self::keymap::{Action, Keymap};
+pub use self::message::{Effect, Message};
 #[cfg(any(test, feature = "internals"))]
-pub use offscreen::Offscreen;
-pub use state::{App, Effect, Event, Mode, Notice, Playback};
-pub use terminal::Terminal;
-pub use theme::{Theme, Themes, Tone};
+pub use self::offscreen::Offscreen;
+pub use self::shared::{Hosts, Mode, Options, Playback};
+pub use self::terminal::Terminal;
+pub use self::theme::{Theme, Themes, Tone};

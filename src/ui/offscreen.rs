@@ -1,10 +1,12 @@
-//! A screen without a terminal, for tests and benchmarks.
+//! A screen without a terminal and an app without a config, for tests and benchmarks.
+
+use std::time::Duration;
 
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 
-use super::App;
-use super::draw::draw;
+use super::{App, Hosts, Keymap, Mode, Options, Themes};
+use crate::model::Selection;
 
 pub struct Offscreen(Buffer);
 
@@ -13,14 +15,26 @@ impl Offscreen {
         Self(Buffer::empty(Rect::new(0, 0, width, height)))
     }
 
-    /// The picture's text.
+    /// Returns the screen's text.
     pub fn draw(&mut self, app: &mut App) -> String {
-        draw(app, &mut self.0);
+        app.draw(&mut self.0);
         let text = |line: &[Cell]| line.iter().map(Cell::symbol).collect::<String>();
-        self.0
-            .content
-            .chunks(self.0.area.width.max(1).into())
-            .map(|line| text(line).trim_end().to_owned() + "\n")
-            .collect()
+        let lines = self.0.content.chunks(self.0.area.width.max(1).into());
+        lines.map(|line| text(line).trim_end().to_owned() + "\n").collect()
+    }
+}
+
+impl App {
+    pub fn with_defaults(mode: Mode, hosts: &[String], selection: Selection) -> Self {
+        let options = Options {
+            theme: Themes::under(None).load("dark").expect("the theme is built in"),
+            themes: Vec::new(),
+            presets: Vec::new(),
+            keymap: Keymap::with(&[]).expect("the default keys are valid"),
+            ascii: false,
+            owner: Default::default(),
+            mine: None,
+        };
+        Self::new(options, mode, Hosts::new(hosts, &selection, 900), Duration::from_secs(1))
     }
 }

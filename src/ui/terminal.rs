@@ -1,12 +1,14 @@
-//! The real terminal: its modes, its input, and getting it back as it was, whatever happens.
+//! The real terminal: its modes, its input, and restoring it however the program ends.
 
 use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::mpsc::SyncSender;
 use std::{env, panic, process, thread};
 
-use crossterm::event::{self, DisableMouseCapture, EnableMouseCapture, MouseEventKind};
+use crossterm::cursor::{Hide, Show};
+use crossterm::event::{self, DisableMouseCapture, EnableMouseCapture, Event, MouseEventKind};
+use crossterm::execute;
+use crossterm::style::{ResetColor, force_color_output};
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
-use crossterm::{cursor, execute, style};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -16,69 +18,68 @@ use rustix::termios::tcgetwinsize;
 use signal_hook::consts::{SIGCONT, SIGSTOP, SIGTSTP};
 use signal_hook::iterator::Signals;
 
-use super::draw::draw;
-use super::{App, Event};
+use super::{Action, App, Message};
 use crate::model::Error;
 use crate::os::panic::SOURCE_THREAD;
 
 /// A terminal may claim any size, and every cell costs memory.
-const LARGEST: (u16, u16) = (1000, 400);
+const MAX_AREA: Rect = Rect::new(0, 0, 1000, 400);
+const DEFAULT_AREA: Rect = Rect::new(0, 0, 80, 24);
 
 pub struct Terminal {
     backend: CrosstermBackend<BufWriter<Stdout>>,
     /// What the terminal shows now.
     shown: Buffer,
-    draft: Buffer,
+    next: Buffer,
     mouse: bool,
     has_true_color: bool,
 }
 
 impl Terminal {
-    /// Takes over the terminal, and sends what happens to it to `events`.
-    pub fn open(mouse: bool, events: SyncSender<Event>) -> Result<Self, Error> {
+    /// Takes over the terminal, and sends what happens to it to `sender`.
+    pub fn open(mouse: bool, sender: SyncSender<Message>) -> Result<Self, Error> {
         restore_on_panic();
-        // The theme has already answered NO_COLOR.
-        style::force_color_output(true);
-        let says = |name, words: &[&str]| {
-            env::var(name).is_ok_and(|v| words.iter().any(|w| v.contains(w)))
+        // NO_COLOR is honoured by the choice of theme, so crossterm must not act on it too.
+        force_color_output(true);
+        let mentions = |variable, words: [&str; 2]| {
+            env::var(variable).is_ok_and(|value| words.iter().any(|word| value.contains(word)))
         };
         let mut terminal = Self {
             backend: CrosstermBackend::new(BufWriter::with_capacity(1 << 15, io::stdout())),
             shown: Buffer::default(),
-            draft: Buffer::default(),
+            next: Buffer::default(),
             mouse,
-            has_true_color: says("COLORTERM", &["truecolor", "24bit"])
-                || says("TERM", &["direct", "kitty"]),
+            has_true_color: mentions("COLORTERM", ["truecolor", "24bit"])
+                || mentions("TERM", ["direct", "kitty"]),
         };
         terminal.repaint()?;
-        listen(events).map_err(failure)?;
+        spawn_watchers(sender).map_err(terminal_error)?;
         Ok(terminal)
     }
 
     /// Writes only the cells that changed, and so nothing if none did.
     pub fn draw(&mut self, app: &mut App) -> Result<(), Error> {
-        // Asking about the output saves opening /dev/tty for each picture.
-        let size = tcgetwinsize(io::stdout()).map(|size| (size.ws_col, size.ws_row));
-        let size = size.ok().filter(|&size| size != (0, 0)).unwrap_or((80, 24));
-        let area = Rect::new(0, 0, size.0.min(LARGEST.0), size.1.min(LARGEST.1));
+        // Crossterm's `size` would open /dev/tty on each call.
+        let area = tcgetwinsize(io::stdout()).map(|size| Rect::new(0, 0, size.ws_col, size.ws_row));
+        let area = area.ok().filter(|&it| it != Rect::ZERO).unwrap_or(DEFAULT_AREA).clamp(MAX_AREA);
         if area != self.shown.area {
             self.shown = Buffer::empty(area);
-            self.draft = Buffer::empty(area);
-            execute!(self.backend, Clear(ClearType::All)).map_err(failure)?;
+            self.next = Buffer::empty(area);
+            execute!(self.backend, Clear(ClearType::All)).map_err(terminal_error)?;
         }
-        draw(app, &mut self.draft);
+        app.draw(&mut self.next);
         if !self.has_true_color {
-            for cell in &mut self.draft.content {
+            for cell in &mut self.next.content {
                 cell.fg = nearest_of_256(cell.fg);
                 cell.bg = nearest_of_256(cell.bg);
             }
         }
-        let changes = self.shown.diff(&self.draft);
+        let changes = self.shown.diff(&self.next);
         if !changes.is_empty() {
-            self.backend.draw(changes.into_iter()).map_err(failure)?;
-            Write::flush(&mut self.backend).map_err(failure)?;
+            self.backend.draw(changes.into_iter()).map_err(terminal_error)?;
+            Write::flush(&mut self.backend).map_err(terminal_error)?;
         }
-        std::mem::swap(&mut self.shown, &mut self.draft);
+        std::mem::swap(&mut self.shown, &mut self.next);
         Ok(())
     }
 
@@ -87,10 +88,10 @@ impl Terminal {
         self.shown = Buffer::default();
         // Crossterm would otherwise trust that raw mode is still on, which a shell may have undone.
         let _ = terminal::disable_raw_mode();
-        terminal::enable_raw_mode().map_err(failure)?;
-        execute!(self.backend, EnterAlternateScreen, cursor::Hide).map_err(failure)?;
+        terminal::enable_raw_mode().map_err(terminal_error)?;
+        execute!(self.backend, EnterAlternateScreen, Hide).map_err(terminal_error)?;
         if self.mouse {
-            execute!(self.backend, EnableMouseCapture).map_err(failure)?;
+            execute!(self.backend, EnableMouseCapture).map_err(terminal_error)?;
         }
         Ok(())
     }
@@ -98,7 +99,7 @@ impl Terminal {
     /// Gives the terminal back to the shell until the process is continued.
     pub fn suspend(&mut self) -> Result<(), Error> {
         restore();
-        signal_hook::low_level::raise(SIGSTOP).map_err(failure)?;
+        signal_hook::low_level::raise(SIGSTOP).map_err(terminal_error)?;
         self.repaint()
     }
 }
@@ -111,16 +112,11 @@ impl Drop for Terminal {
 
 /// Errors are ignored: the terminal may be gone, and there is nowhere to report that.
 fn restore() {
-    let _ = execute!(
-        io::stdout(),
-        DisableMouseCapture,
-        style::ResetColor,
-        LeaveAlternateScreen,
-        cursor::Show
-    );
+    let _ = execute!(io::stdout(), DisableMouseCapture, ResetColor, LeaveAlternateScreen, Show);
     let _ = terminal::disable_raw_mode();
 }
 
+/// A panic in a source is caught and becomes a gap, so that one leaves the screen as it is.
 fn restore_on_panic() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
@@ -132,7 +128,8 @@ fn restore_on_panic() {
     }));
 }
 
-fn failure(error: io::Error) -> Error {
+/// EIO means that the terminal has hung up.
+fn terminal_error(error: io::Error) -> Error {
     match rustix::io::Errno::from_io_error(&error) {
         Some(rustix::io::Errno::IO) => Error::OutputClosed,
         _ => Error::io("use the terminal", error),
@@ -140,44 +137,43 @@ fn failure(error: io::Error) -> Error {
 }
 
 /// Nobody joins these threads: after a hang-up, crossterm's read never returns.
-fn listen(events: SyncSender<Event>) -> io::Result<()> {
+fn spawn_watchers(sender: SyncSender<Message>) -> io::Result<()> {
     let mut signals = Signals::new([SIGTSTP, SIGCONT])?;
-    watch("job control", events.clone(), move |events| {
+    spawn_watcher("job control", sender.clone(), move |sender| {
         for signal in signals.forever() {
-            drop(events.send(if signal == SIGTSTP { Event::Suspend } else { Event::Repaint }));
+            let action = if signal == SIGTSTP { Action::Suspend } else { Action::Repaint };
+            let _ = sender.send(Message::Action(action));
         }
     })?;
-    watch("input", events.clone(), read_input)?;
-    // A hang-up need not come with a signal.
-    watch("hang-up", events, |_| {
+    spawn_watcher("input", sender.clone(), read_input)?;
+    // A hang-up need not come with a signal. A poll for no events returns only then.
+    spawn_watcher("hang-up", sender, |_| {
         while poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None).is_err() {}
     })
 }
 
-/// Runs `watcher` on its own thread. When it returns there is no terminal left, so we quit.
-fn watch(
+/// When `watch` returns there is no terminal left, so the program quits.
+fn spawn_watcher(
     name: &str,
-    events: SyncSender<Event>,
-    watcher: impl FnOnce(&SyncSender<Event>) + Send + 'static,
+    sender: SyncSender<Message>,
+    watch: impl FnOnce(&SyncSender<Message>) + Send + 'static,
 ) -> io::Result<()> {
-    let thread = thread::Builder::new().name(name.into()).spawn(move || {
-        watcher(&events);
-        drop(events.send(Event::Quit));
-    });
-    thread.map(drop)
+    thread::Builder::new().name(name.into()).spawn(move || {
+        watch(&sender);
+        let _ = sender.send(Message::Action(Action::Quit));
+    })?;
+    Ok(())
 }
 
-fn read_input(events: &SyncSender<Event>) {
-    while let Ok(input) = event::read() {
-        let event = match input {
-            event::Event::Key(key) => Event::Key(key),
-            event::Event::Mouse(mouse) if mouse.kind != MouseEventKind::Moved => {
-                Event::Mouse(mouse)
-            }
-            event::Event::Resize(..) => Event::Resize,
+fn read_input(sender: &SyncSender<Message>) {
+    while let Ok(event) = event::read() {
+        let message = match event {
+            Event::Key(key) => Message::Key(key),
+            Event::Mouse(mouse) if mouse.kind != MouseEventKind::Moved => Message::Mouse(mouse),
+            Event::Resize(..) => Message::Resize,
             _ => continue,
         };
-        drop(events.send(event));
+        let _ = sender.send(message);
     }
 }
 
@@ -208,10 +204,8 @@ mod tests {
     #[test]
     fn colours_fall_back_to_the_xterm_palette() {
         let index = |r, g, b| nearest_of_256(Color::Rgb(r, g, b));
-        assert_eq!(
-            [index(255, 0, 0), index(95, 135, 175), index(18, 18, 18)],
-            [196, 67, 233].map(Color::Indexed)
-        );
+        let indices = [index(255, 0, 0), index(95, 135, 175), index(18, 18, 18)];
+        assert_eq!(indices, [196, 67, 233].map(Color::Indexed));
     }
 
     /// The test runs itself on a pseudo-terminal, where it opens the terminal and panics.
@@ -219,7 +213,7 @@ mod tests {
     fn a_panic_restores_the_terminal_before_it_is_reported() {
         const MARK: &str = "ROCOUNT_TOP_TEST_PANICS";
         if env::var_os(MARK).is_some() {
-            let (sender, _events) = std::sync::mpsc::sync_channel(8);
+            let (sender, _inbox) = std::sync::mpsc::sync_channel(8);
             let _terminal = Terminal::open(true, sender).unwrap();
             panic!("on purpose");
         }

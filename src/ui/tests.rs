@@ -1,14 +1,17 @@
 //! Screens, drawn from the demo's frames with no terminal and no clock.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use proptest::prelude::*;
 
 use super::*;
 use crate::cli::config::Presets;
 use crate::devices::demo::Scenario;
 use crate::feed::{Command, Update};
+use crate::formats::recording::v1::tests::demo_frames;
+use crate::model::display::printable;
 use crate::model::{Frame, GapKind, NoteKind, Reading, Selection};
 use crate::testing::Stepper;
 
@@ -21,23 +24,35 @@ struct Rig {
 
 impl Rig {
     fn new(scenario: Scenario, frames: usize) -> Self {
-        let (themes, presets) = (Themes::under(None), Presets::under(None));
-        let keymap = Keymap::with(&[]).unwrap();
-        let mut selection = Selection::default();
-        selection.wants_driver_events = true;
-        let mut app = App::new(themes.load("dark").unwrap(), keymap, selection, SECOND, 900);
-        app.themes = themes.names().iter().flat_map(|name| themes.load(name)).collect();
-        app.presets = presets.names().iter().flat_map(|name| presets.load(name)).collect();
-        let mut rig = Self { app, sampler: Stepper::demo(scenario, SECOND) };
+        let mut rig = Self::watching(Mode::Local, &[], scenario);
         rig.advance(frames);
         rig
+    }
+
+    fn watching(mode: Mode, hosts: &[String], scenario: Scenario) -> Self {
+        let selection = Selection { wants_driver_events: true, ..Selection::default() };
+        let mut app = App::with_defaults(mode, hosts, selection);
+        let options = &mut app.shared.options;
+        let themes = Themes::under(None);
+        options.themes = themes.names().iter().flat_map(|name| themes.load(name)).collect();
+        let presets = Presets::under(None);
+        options.presets = presets.names().iter().flat_map(|name| presets.load(name)).collect();
+        Self { app, sampler: Stepper::demo(scenario, SECOND) }
+    }
+
+    fn receive(&mut self, frame: Frame) -> Vec<Effect> {
+        self.app.handle(Message::Update(Update::Frame(frame)))
     }
 
     fn advance(&mut self, frames: usize) {
         for _ in 0..frames {
             let frame = self.sampler.step();
-            self.app.handle(Event::Update(Update::Frame(frame)));
+            self.receive(frame);
         }
+    }
+
+    fn key(&mut self, code: KeyCode) -> Vec<Effect> {
+        self.app.handle(Message::Key(code.into()))
     }
 
     /// A newline is Enter, and `\x1b` is Esc.
@@ -49,10 +64,7 @@ impl Rig {
                 '\x1b' => KeyCode::Esc,
                 key => KeyCode::Char(key),
             };
-            if let Some(Effect::Commands(orders)) =
-                self.app.handle(Event::Key(KeyEvent::from(code)))
-                && let Some(Command::Select(_, selection)) = orders.into_iter().next()
-            {
+            if let Some(Effect::Send(Command::Select(_, selection))) = self.key(code).pop() {
                 self.sampler.select(selection);
             }
         }
@@ -61,12 +73,8 @@ impl Rig {
 
     fn click(&mut self, column: u16, row: u16) {
         let kind = MouseEventKind::Down(MouseButton::Left);
-        self.app.handle(Event::Mouse(MouseEvent {
-            kind,
-            column,
-            row,
-            modifiers: KeyModifiers::NONE,
-        }));
+        let modifiers = KeyModifiers::NONE;
+        self.app.handle(Message::Mouse(MouseEvent { kind, column, row, modifiers }));
     }
 
     fn screen(&mut self, width: u16, height: u16) -> String {
@@ -79,7 +87,7 @@ fn overview() {
     let mut rig = Rig::new(Scenario::Training, 70);
     insta::assert_snapshot!("overview_80x24", rig.screen(80, 24));
     insta::assert_snapshot!("overview_160x45", rig.screen(160, 45));
-    rig.app.ascii = true;
+    rig.app.shared.options.ascii = true;
     insta::assert_snapshot!("overview_ascii", rig.screen(80, 24));
 }
 
@@ -126,7 +134,7 @@ fn picker_and_dialogs() {
 fn a_counter_can_be_picked_for_one_agent() {
     let mut rig = Rig::new(Scenario::Training, 2);
     rig.press("jca/l2.hit ").advance(1);
-    let frame = rig.app.frame().unwrap();
+    let frame = rig.app.shared.frame().unwrap();
     let has_it: Vec<_> = frame.agents.iter().map(|agent| agent.value("l2.hit").is_some()).collect();
     assert_eq!(has_it[..3], [false, true, false]);
 }
@@ -136,16 +144,14 @@ fn saving_over_a_preset_takes_a_second_enter() {
     let mut rig = Rig::new(Scenario::Training, 2);
     assert!(rig.press("w../x\n").screen(80, 24).contains("letters, digits"));
     assert!(rig.press("\x1bwcache\n").screen(80, 24).contains("exists"));
-    let effect = rig.app.handle(Event::Key(KeyCode::Enter.into()));
-    assert!(
-        matches!(effect, Some(Effect::SavePreset(preset, _)) if preset.metrics.contains(&"cu.busy".into()))
-    );
+    let [Effect::SavePreset(preset, _)] = &rig.key(KeyCode::Enter)[..] else { panic!() };
+    assert!(preset.metrics.contains(&"cu.busy".into()));
 }
 
 #[test]
 fn pause_freezes_the_screen_and_loses_no_history() {
-    let (mut paused, mut running) =
-        (Rig::new(Scenario::Training, 5), Rig::new(Scenario::Training, 15));
+    let mut paused = Rig::new(Scenario::Training, 5);
+    let mut running = Rig::new(Scenario::Training, 15);
     let frozen = paused.press(" ").screen(80, 24);
     paused.advance(10);
     assert!(frozen.contains("paused") && paused.screen(80, 24) == frozen);
@@ -166,10 +172,8 @@ fn a_click_on_a_heading_sorts_and_another_reverses() {
 fn links_view() {
     let mut rig = Rig::new(Scenario::Training, 16);
     insta::assert_snapshot!("links_80x24", rig.press("3").screen(80, 24));
-    insta::assert_snapshot!(
-        "links_faults",
-        Rig::new(Scenario::Faults, 20).press("3").screen(180, 30)
-    );
+    let mut rig = Rig::new(Scenario::Faults, 20);
+    insta::assert_snapshot!("links_faults", rig.press("3").screen(180, 30));
 }
 
 #[test]
@@ -177,10 +181,10 @@ fn processes_sort_filter_and_narrow_to_the_users_own() {
     let mut rig = Rig::new(Scenario::Faults, 20);
     insta::assert_snapshot!("processes_80x24", rig.press("4").screen(80, 24));
     insta::assert_snapshot!("processes_sorted", rig.press("ooooooG").screen(140, 34));
-    let pids = |rig: &mut Rig| Vec::from_iter(rig.app.processes().0.iter().map(|row| row.key().1));
-    assert_eq!(pids(rig.press("/4182 RANK gpu3\n")), [41_003]);
-    rig.app.owner.uid = 1003;
-    assert_eq!(pids(rig.press("\x1bm")), [47_000]);
+    let shows_only = |screen: String, pid| screen.contains(" 1 process") && screen.contains(pid);
+    assert!(shows_only(rig.press("/4182 RANK gpu3\n").screen(80, 24), "41003"));
+    rig.app.shared.options.owner.uid = 1003;
+    assert!(shows_only(rig.press("\x1bm").screen(80, 24), "47000"));
     assert!(!rig.press("1").screen(80, 24).contains("gpu0"));
 }
 
@@ -188,12 +192,13 @@ fn processes_sort_filter_and_narrow_to_the_users_own() {
 fn a_simulated_process_cannot_be_signalled() {
     let mut rig = Rig::new(Scenario::Training, 2);
     assert!(rig.press("4K").screen(120, 24).contains("cannot be signalled"));
-    assert!(rig.app.dialog.is_none());
+    assert!(!rig.screen(120, 24).contains("SIGTERM"));
 }
 
 #[test]
-fn an_event_leads_to_its_moment_in_every_view() {
-    let (mut rig, mut then) = (Rig::new(Scenario::Faults, 60), Rig::new(Scenario::Faults, 52));
+fn an_event_leads_to_its_time_in_every_view() {
+    let mut rig = Rig::new(Scenario::Faults, 60);
+    let mut then = Rig::new(Scenario::Faults, 52);
     insta::assert_snapshot!("events_80x24", rig.press("5").screen(80, 24));
     rig.press("/link_down\n\n").advance(5);
     insta::assert_snapshot!("events_at_cursor", rig.press("\x1b").screen(130, 36));
@@ -209,19 +214,19 @@ fn an_event_leads_to_its_moment_in_every_view() {
 
 /// Of four hosts, the third has been lost and the last has yet to answer.
 fn fleet() -> Rig {
-    let mut rig = Rig::new(Scenario::Training, 0);
-    rig.app.watch(Mode::Hosts, &["node1", "node2", "node3", "node4"].map(String::from));
+    let hosts = ["node1", "node2", "node3", "node4"].map(String::from);
+    let mut rig = Rig::watching(Mode::Ssh, &hosts, Scenario::Training);
     for (host, scenario) in
-        [("node1", Scenario::Training), ("node2", Scenario::Faults), ("node3", Scenario::Inference)]
+        hosts.iter().zip([Scenario::Training, Scenario::Faults, Scenario::Inference])
     {
-        for frame in crate::formats::recording::v1::tests::demo_frames(scenario, 5) {
-            let frame = Frame { host: host.into(), ..Frame::clone(&frame) };
-            let lost = Update::Lost(
-                frame.stale_after(SECOND, "it does not answer"),
-                "it does not answer".into(),
-            );
-            rig.app.handle(Event::Update(Update::Frame(frame)));
-            (host == "node3").then(|| rig.app.handle(Event::Update(lost)));
+        for frame in demo_frames(scenario, 5) {
+            let frame = Frame { host: host.as_str().into(), ..Frame::clone(&frame) };
+            let cause = "it does not answer";
+            let stale = frame.stale_after(SECOND, cause);
+            rig.receive(frame);
+            if host == "node3" {
+                rig.app.handle(Message::Update(Update::Lost(stale, cause.into())));
+            }
         }
     }
     rig
@@ -238,46 +243,47 @@ fn the_fleet_shows_verdicts_odd_ones_and_lost_hosts() {
 #[test]
 fn a_choice_for_one_agent_goes_to_its_host_alone() {
     let mut rig = fleet();
-    let mut told = |keys| {
-        let Some(Effect::Commands(orders)) =
-            rig.press(keys).app.handle(Event::Key(KeyCode::Char(' ').into()))
-        else {
-            panic!()
-        };
-        orders.len()
-    };
-    assert_eq!([told("j\nc/l2.hit"), told("a")], [4, 1]);
+    assert_eq!(rig.press("j\nc/l2.hit").key(KeyCode::Char(' ')).len(), 4);
+    assert_eq!(rig.press("a").key(KeyCode::Char(' ')).len(), 1);
+}
+
+#[test]
+fn only_the_frames_of_the_recorded_host_are_recorded() {
+    let mut rig = fleet();
+    assert!(matches!(rig.key(KeyCode::Char('R'))[..], [Effect::StartRecording(_)]));
+    let frame = rig.press("j").sampler.step();
+    let from = |host: &str| Frame { host: host.into(), ..frame.clone() };
+    assert!(matches!(rig.receive(from("node1"))[..], [Effect::RecordFrame(_)]));
+    assert!(rig.receive(from("node2")).is_empty());
+    assert!(matches!(rig.key(KeyCode::Char('R'))[..], [Effect::StopRecording]));
 }
 
 /// Outside text can come from a recording or another host, which nothing has cleaned.
 #[test]
 fn no_control_character_reaches_the_screen() {
     let mut rig = Rig::new(Scenario::Training, 1);
-    let (mut frame, text) = (rig.sampler.step(), "a\x1b[2J\u{9b}\u{202e}b");
+    let mut frame = rig.sampler.step();
+    let text = "a\x1b[2J\u{9b}\u{202e}b";
     frame.host = text.into();
-    std::sync::Arc::make_mut(&mut frame.agents[0].processes.list[0].info).command =
-        Some(text.into());
+    Arc::make_mut(&mut frame.agents[0].processes.list[0].info).command = Some(text.into());
     frame.events[0].message = text.into();
     frame.agents[0].notes.push(NoteKind::Other.note(text));
-    rig.app.handle(Event::Update(Update::Frame(frame)));
+    rig.receive(frame);
     for view in ["1", "2", "4", "5"] {
         let screen = rig.press(view).screen(200, 40);
-        assert!(
-            screen.contains("[2J")
-                && screen.lines().all(|line| crate::model::display::printable(line) == line),
-            "{screen}"
-        );
+        assert!(screen.contains("[2J"), "{screen}");
+        assert!(screen.lines().all(|line| printable(line) == line), "{screen}");
     }
 }
 
-/// Field case 19.
+/// An APU's VRAM is a small carve-out, while a model lives in its GTT.
 #[test]
 fn an_apu_leads_with_gtt() {
     let mut rig = Rig::new(Scenario::Training, 1);
     let mut frame = rig.sampler.step();
     frame.agents.truncate(1);
-    std::sync::Arc::make_mut(&mut frame.agents[0].agent).identity.integrated = true;
-    rig.app.handle(Event::Update(Update::Frame(frame)));
+    Arc::make_mut(&mut frame.agents[0].agent).identity.integrated = true;
+    rig.receive(frame);
     let screen = rig.screen(80, 24);
     assert!(screen.contains("GTT GiB") && screen.contains("/512"), "{screen}");
 }
@@ -285,7 +291,6 @@ fn an_apu_leads_with_gtt() {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, ..crate::testing::seeded() })]
 
-    /// Field case 12.
     #[test]
     fn no_size_key_click_or_value_breaks_a_screen(
         steps in proptest::collection::vec(
@@ -296,12 +301,12 @@ proptest! {
     ) {
         let mut rig = Rig::new(Scenario::Faults, 2);
         let mut frame = rig.sampler.step();
-        for (nth, reading) in frame.agents[0].readings.iter_mut().enumerate() {
-            let value = if nth % 5 == 4 { Err(GapKind::Denied.into()) } else { Ok(extreme) };
+        for (index, reading) in frame.agents[0].readings.iter_mut().enumerate() {
+            let value = if index % 5 == 4 { Err(GapKind::Denied.into()) } else { Ok(extreme) };
             *reading = Reading { value, limit: reading.limit.map(|_| extreme), ..reading.clone() };
         }
-        rig.app.handle(Event::Update(Update::Frame(frame)));
-        rig.app.ascii = true;
+        rig.receive(frame);
+        rig.app.shared.options.ascii = true;
         for (keys, width, height, clicks) in steps {
             let screen = rig.press(&keys).screen(width, height);
             prop_assert!(screen.is_ascii());

@@ -7,7 +7,7 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::{Deserialize, Deserializer};
 use strum::EnumCount;
 
-use crate::model::{Event, InputContext, InputError, Metric, Severity, Unit};
+use crate::model::{Event, GapKind, InputContext, InputError, Metric, Severity, Unit, VerdictKind};
 use crate::os::named_files::NamedFiles;
 use crate::os::toml_file;
 
@@ -18,23 +18,28 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("mono", include_str!("../../themes/mono.toml")),
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumCount)]
-pub enum Tone {
-    Background,
-    Text,
-    Muted,
-    Faint,
-    Accent,
-    Selection,
-    Good,
-    Warning,
-    Danger,
-    Activity,
-    Compute,
-    Memory,
-    Power,
-    Temperature,
-    Link,
+/// Defines [`Tone`], and the `[colors]` table of a theme file, which has a key for each tone.
+macro_rules! tones {
+    ($($tone:ident: $key:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumCount)]
+        pub enum Tone { $($tone,)* }
+
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct ColorTable { $($key: Option<FileColor>,)* heat: Vec<FileColor> }
+
+        impl ColorTable {
+            fn by_tone(&self) -> [&Option<FileColor>; Tone::COUNT] { [$(&self.$key,)*] }
+        }
+    };
+}
+
+tones! {
+    Background: background, Selection: selection,
+    Text: text, Muted: muted, Faint: faint, Accent: accent,
+    Good: good, Warning: warning, Danger: danger,
+    Activity: activity, Compute: compute, Memory: memory,
+    Power: power, Temperature: temperature, Link: link,
 }
 
 impl Tone {
@@ -46,17 +51,34 @@ impl Tone {
         }
     }
 
-    /// The colour of a metric's series.
-    pub fn of(metric: &Metric) -> Self {
-        let begins =
-            |prefixes: &[&str]| prefixes.iter().any(|prefix| metric.name.starts_with(prefix));
+    pub fn of_gap(kind: GapKind) -> Self {
+        match kind {
+            GapKind::Unsupported | GapKind::NotScheduled | GapKind::Asleep => Self::Muted,
+            _ => Self::Warning,
+        }
+    }
+
+    pub fn of_verdict(kind: VerdictKind) -> Self {
+        match kind {
+            VerdictKind::Idle => Self::Muted,
+            VerdictKind::ComputeBound => Self::Compute,
+            VerdictKind::MemoryBound => Self::Memory,
+            VerdictKind::LinkBound => Self::Link,
+            VerdictKind::Mixed => Self::Text,
+            VerdictKind::Underused | VerdictKind::Throttled => Self::Warning,
+        }
+    }
+
+    /// By the unit, or else by the family of the name: a vendor's counter declares no subject.
+    pub fn of_metric(metric: &Metric) -> Self {
+        let is_in = |families: &[&str]| families.iter().any(|it| metric.name.starts_with(it));
         match metric.unit {
             Unit::Watts | Unit::Joules | Unit::Volts | Unit::Amperes => Self::Power,
             Unit::Celsius | Unit::Rpm => Self::Temperature,
-            _ if begins(&["throttle", "ecc."]) => Self::Temperature,
-            _ if begins(&["xgmi.", "XGMI_", "pcie.", "nvlink."]) => Self::Link,
+            _ if is_in(&["throttle", "ecc."]) => Self::Temperature,
+            _ if is_in(&["xgmi.", "XGMI_", "pcie.", "nvlink."]) => Self::Link,
             Unit::Bytes | Unit::BytesPerSecond => Self::Memory,
-            _ if begins(&["mem.", "l1.", "l2.", "TCC", "TCP", "GL2C"]) => Self::Memory,
+            _ if is_in(&["mem.", "l1.", "l2.", "TCC", "TCP", "GL2C"]) => Self::Memory,
             _ if metric.is_sensor() => Self::Activity,
             _ => Self::Compute,
         }
@@ -95,31 +117,15 @@ impl Theme {
 
     /// `level` runs from 0 to 1.
     pub fn heat(&self, level: f64) -> Color {
-        let place = level.clamp(0.0, 1.0) * (self.heat.len() - 1) as f64;
-        let (low, high) = (self.heat[place.floor() as usize], self.heat[place.ceil() as usize]);
-        blend(low, high, place.fract()).unwrap_or(self.heat[place.round() as usize])
+        let position = level.clamp(0.0, 1.0) * (self.heat.len() - 1) as f64;
+        let low = self.heat[position.floor() as usize];
+        let high = self.heat[position.ceil() as usize];
+        blend(low, high, position.fract()).unwrap_or(self.heat[position.round() as usize])
     }
 
     fn overlay(mut self, file: ColorTable) -> Self {
-        let colors = [
-            file.background,
-            file.text,
-            file.muted,
-            file.faint,
-            file.accent,
-            file.selection,
-            file.good,
-            file.warning,
-            file.danger,
-            file.activity,
-            file.compute,
-            file.memory,
-            file.power,
-            file.temperature,
-            file.link,
-        ];
-        for (color, given) in self.colors.iter_mut().zip(colors) {
-            *color = given.map_or(*color, |given| given.0);
+        for (color, given) in self.colors.iter_mut().zip(file.by_tone()) {
+            *color = given.as_ref().map_or(*color, |given| given.0);
         }
         if !file.heat.is_empty() {
             self.heat = file.heat.into_iter().map(|stop| stop.0).collect();
@@ -133,28 +139,6 @@ struct ThemeFile {
     base: Option<String>,
     #[serde(default)]
     colors: ColorTable,
-}
-
-/// In the order of [`Tone`].
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ColorTable {
-    background: Option<FileColor>,
-    text: Option<FileColor>,
-    muted: Option<FileColor>,
-    faint: Option<FileColor>,
-    accent: Option<FileColor>,
-    selection: Option<FileColor>,
-    good: Option<FileColor>,
-    warning: Option<FileColor>,
-    danger: Option<FileColor>,
-    activity: Option<FileColor>,
-    compute: Option<FileColor>,
-    memory: Option<FileColor>,
-    power: Option<FileColor>,
-    temperature: Option<FileColor>,
-    link: Option<FileColor>,
-    heat: Vec<FileColor>,
 }
 
 struct FileColor(Color);
@@ -172,14 +156,18 @@ fn blend(from: Color, to: Color, share: f64) -> Option<Color> {
 }
 
 fn parse_color(text: &str) -> Result<Color, InputError> {
-    let parsed = match text.to_lowercase().as_str() {
-        "default" => Some(Color::Reset),
-        other => other.is_ascii().then(|| other.parse().ok()).flatten(),
-    };
-    parsed.ok_or_else(|| {
-        format!("'{text}' is no colour; use \"#rrggbb\", a name, \"0\" to \"255\" or \"default\"")
-            .into()
-    })
+    let name = text.to_lowercase();
+    let forms = r##""#rrggbb", a name, "0" to "255" or "default""##;
+    match name.as_str() {
+        "default" => Ok(Color::Reset),
+        // Ratatui slices hex digits by bytes, so it gets only ASCII.
+        name if name.is_ascii()
+            && let Ok(color) = name.parse() =>
+        {
+            Ok(color)
+        }
+        _ => Err(format!("'{text}' is not a colour; use {forms}").into()),
+    }
 }
 
 pub struct Themes(NamedFiles);
@@ -193,7 +181,7 @@ impl Themes {
         self.0.names()
     }
 
-    /// As the `NO_COLOR` convention asks, a theme that the user names still wins.
+    /// `NO_COLOR` changes only the default: by its convention, a theme that the user names wins.
     pub fn chosen(&self, name: Option<&str>) -> Result<Theme, InputError> {
         let no_color = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         self.load(name.unwrap_or(if no_color { "mono" } else { "dark" }))
@@ -207,11 +195,8 @@ impl Themes {
             other => other.to_owned(),
         };
         let file: ThemeFile = self.0.load(&name)?;
-        let base: ThemeFile = self
-            .0
-            .load_built_in(file.base.as_deref().unwrap_or("dark"))
-            .at("base")
-            .at(format_args!("theme {name}"))?;
+        let base = self.0.load_built_in(file.base.as_deref().unwrap_or("dark"));
+        let base: ThemeFile = base.at("base").at(format_args!("theme {name}"))?;
         let blank = Theme { name, colors: [Color::Reset; Tone::COUNT], heat: vec![Color::Reset] };
         Ok(blank.overlay(base.colors).overlay(file.colors))
     }
@@ -225,30 +210,17 @@ mod tests {
     #[test]
     fn a_users_theme_builds_on_a_built_in_one() {
         let tree = Tree::new();
-        tree.write(
-            "themes/Paper.TOML",
-            "\u{feff}Base = 'Light'\r\n[Colors]\r\nACCENT = ' #FF0000 '\r\n",
-        );
+        let messy = "\u{feff}Base = 'Light'\r\n[Colors]\r\nACCENT = ' #FF0000 '\r\n";
+        tree.write("themes/Paper.TOML", messy);
         tree.write("themes/typo.toml", "colors.acent = 'red'");
         tree.write("themes/odd.toml", "colors.text = '#ééé'");
         let themes = Themes::under(Some(tree.path().into()));
         let paper = themes.load("paper").unwrap();
         assert_eq!(paper.color(Tone::Accent), Color::Rgb(255, 0, 0));
         assert_eq!(paper.color(Tone::Text), themes.load("light").unwrap().color(Tone::Text));
-        assert!(
-            themes
-                .load("typo")
-                .unwrap_err()
-                .to_string()
-                .ends_with("unknown key 'acent'; the nearest is 'accent'")
-        );
-        assert!(
-            themes
-                .load("odd")
-                .unwrap_err()
-                .to_string()
-                .contains("colors.text: '#ééé' is no colour")
-        );
+        let error = |name| themes.load(name).unwrap_err().to_string();
+        assert!(error("typo").ends_with("unknown key 'acent'; the nearest is 'accent'"));
+        assert!(error("odd").contains("colors.text: '#ééé' is not a colour"));
     }
 
     /// WCAG's contrast ratio.

@@ -252,7 +252,7 @@ fn replay_seeks_steps_changes_speed_and_jumps_to_events() {
     pty.press("3");
     pty.see(&["gpu5", "down"]);
     pty.press("c");
-    pty.see(&["chosen where they were sampled"]);
+    pty.see(&["cannot be changed in a replay"]);
     pty.press("++++++ ");
     pty.see(&["■ replay 00:02:09 ×300"]);
     // A click on the left end of the seek bar.

@@ -1,0 +1,197 @@
+//! The exchange with the feed: updates come in, and changes to what is collected go out.
+
+use std::sync::Arc;
+
+use super::{Playback, Shared};
+use crate::feed::{Command, History, Update};
+use crate::model::display::{MIN_INTERVAL, event_line};
+use crate::model::{AgentFrame, EventKind, Frame, Metric, Selection};
+use crate::ui::keymap::Action;
+use crate::ui::views::ViewId;
+use crate::ui::{Effect, Tone};
+
+/// Where frames come from.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mode {
+    Local,
+    Ssh,
+    Prometheus,
+    Replay(Playback),
+}
+
+impl Mode {
+    pub fn is_remote(self) -> bool {
+        matches!(self, Self::Ssh | Self::Prometheus)
+    }
+
+    pub fn is_replay(self) -> bool {
+        matches!(self, Self::Replay(_))
+    }
+
+    /// Whether we can choose what is collected.
+    pub fn has_sampler(self) -> bool {
+        matches!(self, Self::Local | Self::Ssh)
+    }
+
+    /// Why `action` is impossible in this mode, if it is.
+    pub fn refusal(self, action: Action) -> Option<&'static str> {
+        use Action::{Counters, Listen, Presets, Record, Release, SavePreset, Start};
+        let needs_sampler =
+            matches!(action, Counters | Presets | SavePreset | Start | Release | Listen);
+        match self {
+            Self::Replay(_) if action == Record => {
+                Some("This is already a recording; use `export` to extract part of it")
+            }
+            Self::Replay(_) if needs_sampler => Some("Counters cannot be changed in a replay."),
+            Self::Prometheus if needs_sampler => {
+                Some("Counters cannot be changed through Prometheus.")
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Shared {
+    pub fn receive(&mut self, update: Update) {
+        match update {
+            Update::Frame(frame) => self.receive_frame(Arc::new(frame), None),
+            Update::Lost(frame, cause) => self.receive_frame(Arc::new(frame), Some(cause)),
+            Update::Past(history) => {
+                let Some(frame) = history.shown() else { return };
+                let index = self.hosts.index_of(&frame.host, self.mode.is_remote());
+                self.hosts.list[index].history = *history;
+                self.interval = self.history().store().duration(1, self.interval);
+            }
+            Update::Round(error) => self.hosts.server_error = error,
+            Update::End => {
+                if let Mode::Replay(playback) = &mut self.mode {
+                    playback.is_playing = false;
+                    self.notify(Tone::Text, "The recording ends here");
+                }
+            }
+        }
+    }
+
+    fn receive_frame(&mut self, frame: Arc<Frame>, lost: Option<String>) {
+        let index = self.hosts.index_of(&frame.host, self.mode.is_remote());
+        if index == self.hosts.index {
+            self.update_notice(&frame);
+        }
+        if self.mode.is_replay() {
+            self.interval = frame.window.max(MIN_INTERVAL);
+        }
+        if self.recorded_host == Some(index) {
+            self.effects.push(Effect::RecordFrame(frame.clone()));
+        }
+        let host = &mut self.hosts.list[index];
+        host.lost = lost;
+        if self.mode == Mode::Prometheus && self.hosts.fetched != Some(index) {
+            // The server has this host's history, should the user open it.
+            host.history = History::of_only(frame);
+        } else {
+            host.history.push(frame);
+        }
+    }
+
+    /// Expires the notice, and shows in any view what the user must not miss.
+    fn update_notice(&mut self, frame: &Frame) {
+        if let Some(notice) = &mut self.notice {
+            match notice.time_left.checked_sub(frame.window) {
+                Some(time_left) => notice.time_left = time_left,
+                None => self.notice = None,
+            }
+        }
+        let cost = if self.has_shown_cost_note { None } else { frame.cost_note() };
+        if let Some(cost) = cost {
+            let key = self.options.keymap.label(Action::Release).unwrap_or_default();
+            self.notify(Tone::Warning, format!("Note: {cost}. {key} releases them."));
+            self.has_shown_cost_note = true;
+        }
+        let is_live = !self.hosts.is_paused() && !self.mode.is_replay();
+        let critical = frame.events.iter().rfind(|event| EventKind::CRITICAL.contains(&event.kind));
+        if let Some(event) = critical.filter(|_| is_live && self.view != ViewId::Events) {
+            self.notify(Tone::of_event(event), event_line(event));
+        }
+    }
+
+    /// Asks Prometheus for the history of a host that has just been opened.
+    pub fn fetch_history(&mut self) {
+        let index = self.hosts.index;
+        let name = self.hosts.current().name.clone();
+        let is_open = self.view != ViewId::Hosts && !name.is_empty();
+        if self.mode == Mode::Prometheus && is_open && self.hosts.fetched != Some(index) {
+            // A pause would hide the history that arrives.
+            self.hosts.resume();
+            self.stop_recording();
+            self.hosts.fetched = Some(index);
+            self.effects.push(Effect::Send(Command::Focus(name)));
+        }
+    }
+
+    pub fn toggle_recording(&mut self) {
+        if self.mode == Mode::Prometheus && self.view == ViewId::Hosts {
+            self.notify(Tone::Warning, "Open a host to record it");
+        } else if self.recorded_host.is_some() {
+            self.stop_recording();
+        } else {
+            self.recorded_host = Some(self.hosts.index);
+            let frames = self.hosts.current().history.frames();
+            self.effects.push(Effect::StartRecording(Box::new(frames)));
+        }
+    }
+
+    fn stop_recording(&mut self) {
+        if self.recorded_host.take().is_some() {
+            self.effects.push(Effect::StopRecording);
+        }
+    }
+
+    /// What the host on screen collects.
+    pub fn selection(&self) -> &Selection {
+        &self.hosts.current().selection
+    }
+
+    pub fn is_selected(&self, agent: &AgentFrame, metric: &Metric) -> bool {
+        self.selection().includes(agent.id(), agent.agent.identity.arch.as_deref(), metric)
+    }
+
+    /// Changes what the host on screen collects.
+    pub fn select_here(&mut self, change: impl Fn(&mut Selection)) {
+        self.select_on(self.hosts.index, change);
+    }
+
+    pub fn select_everywhere(&mut self, change: impl Fn(&mut Selection)) {
+        for index in 0..self.hosts.list.len() {
+            self.select_on(index, &change);
+        }
+    }
+
+    fn select_on(&mut self, index: usize, change: impl Fn(&mut Selection)) {
+        let host = &mut self.hosts.list[index];
+        change(&mut host.selection);
+        self.effects.push(Effect::Send(Command::Select(host.name.clone(), host.selection.clone())));
+    }
+
+    /// Adds the first preset to whatever is selected.
+    pub fn start_counters(&mut self) {
+        let Some(preset) = self.options.presets.first() else { return };
+        let patterns = preset.patterns();
+        self.select_everywhere(|selection| *selection = selection.extended_by(patterns.clone()));
+    }
+
+    pub fn release_counters(&mut self) {
+        self.notify(Tone::Good, "Counters and driver events are released. Sensors are still read.");
+        self.select_everywhere(|selection| *selection = selection.released());
+    }
+
+    pub fn toggle_driver_events(&mut self) {
+        let is_wanted = !self.selection().wants_driver_events;
+        if is_wanted {
+            let text = "Listening to the driver. No GPU can be repartitioned meanwhile.";
+            self.notify(Tone::Warning, text);
+        } else {
+            self.notify(Tone::Good, "Driver events are released.");
+        }
+        self.select_everywhere(|selection| selection.wants_driver_events = is_wanted);
+    }
+}

@@ -1,0 +1,185 @@
+//! A metric's history as a line over a tinted area, on a scale that starts at zero.
+
+use super::reading::{GAP_MARK, scale_top};
+use crate::analysis::{Point, SeriesOwner, SeriesView};
+use crate::model::{Event, Reading, Severity};
+use crate::ui::prelude::*;
+
+/// The bit of each braille dot, by column and then by row from the top.
+const DOTS: [[u32; 4]; 2] = [[0x01, 0x02, 0x04, 0x40], [0x08, 0x10, 0x20, 0x80]];
+const BLANK_BRAILLE: u32 = 0x2800;
+/// A series further below its limit would be a flat line, so it is scaled to its peak instead.
+const MIN_SHARE_OF_LIMIT: f64 = 0.04;
+/// A narrower chart states its scale in the title, where that costs no columns.
+const MIN_WIDTH_FOR_AXIS: u16 = 70;
+
+pub fn event_mark(event: &Event) -> char {
+    match event.kind.severity() {
+        Severity::Info => '•',
+        Severity::Warning => '▲',
+        Severity::Error => '!',
+    }
+}
+
+/// Side by side. A click on an agent's chart opens that metric.
+pub fn draw_row(canvas: &mut Canvas, mut area: Rect, owner: SeriesOwner, readings: &[&Reading]) {
+    for (width, reading) in even_parts(area.width, readings.len()).zip(readings) {
+        let cell = take_left(&mut area, width);
+        draw(canvas, cell, owner, reading);
+        if let SeriesOwner(_, None) = owner {
+            canvas.targets.push((cell, Target::Chart(reading.metric.name.clone())));
+        }
+    }
+}
+
+pub fn draw(canvas: &mut Canvas, area: Rect, owner: SeriesOwner, reading: &Reading) {
+    let shared = canvas.shared;
+    let metric = &reading.metric;
+    let tone = Tone::of_metric(metric);
+    let series = shared.history().series(owner, &metric.name);
+    let series = series.map(|series| series.ending_at(shared.chart_end()));
+    let summary = series.and_then(|series| series.summary(shared.span));
+    let peak = summary.as_ref().map_or(0.0, |summary| summary.max);
+    let limit = reading.limit.filter(|limit| peak > limit * MIN_SHARE_OF_LIMIT);
+    let top = scale_top(metric.unit, limit, peak);
+    let top_label = quantity(top, metric.unit);
+
+    let has_axis = area.width >= MIN_WIDTH_FOR_AXIS;
+    let value = canvas.value(reading, u16::MAX);
+    let mut title = vec![canvas.bold(metric.name.as_str(), tone)];
+    let title_width = metric.name.len() + value.width() + top_label.chars().count() + 12;
+    if !has_axis && summary.is_some() && title_width <= area.width.into() {
+        title.push(canvas.span(format!(" 0–{top_label}"), Tone::Muted));
+    }
+    let mut plot = canvas.frame(area, Tone::Faint, title, vec![value]);
+    let Some((series, summary)) = series.zip(summary).filter(|_| !plot.is_empty()) else {
+        let reason = reading.value.as_ref().err().map(ToString::to_string).unwrap_or_default();
+        return canvas.paragraph(inset(plot), vec![canvas.span(reason, Tone::Muted).into()]);
+    };
+    if has_axis {
+        let mut axis = take_left(&mut plot, top_label.chars().count() as u16 + 2);
+        take_right(&mut axis, 1);
+        canvas.text_right(line_at(axis, usize::from(axis.height) - 1), "0", Tone::Muted);
+        canvas.text_right(line_at(axis, 0), top_label, Tone::Muted);
+    }
+
+    let border = Rect { y: area.bottom() - 1, height: 1, ..plot };
+    let age = format!(" -{} ", shared.duration_of(shared.chart_end() + shared.chart_span()));
+    let [mean, max] = [summary.mean, summary.max].map(|value| quantity(value, metric.unit));
+    let statistics = format!(" mean {mean}  max {max} ");
+    if statistics.len() + age.len() < border.width.into() {
+        canvas.text_right(border, statistics, Tone::Muted);
+    }
+    canvas.text(border, age, Tone::Muted);
+
+    let points = resample(series, shared.chart_span(), DOTS.len() * usize::from(plot.width));
+    draw_line(canvas, plot, &points, top, tone);
+    draw_cursor(canvas, plot);
+    draw_events(canvas, plot, owner);
+}
+
+/// `span` frames as `count` points: means where frames are many, interpolated where they are few.
+fn resample(series: SeriesView, span: usize, count: usize) -> Vec<Option<Point>> {
+    let stride = span.div_ceil(count.max(1));
+    let buckets = series.buckets(span.div_ceil(stride) + 1, stride);
+    let bucket = |position: f32| buckets.get(position as usize).copied().flatten();
+    let point = |index: usize| {
+        let position = index as f32 * (buckets.len() - 1) as f32 / (count - 1).max(1) as f32;
+        match (bucket(position.floor()), bucket(position.ceil())) {
+            (Some(Ok(before)), Some(Ok(after))) => {
+                Some(Ok(before + (after - before) * position.fract()))
+            }
+            (_, after) => after,
+        }
+    };
+    (0..count).map(point).collect()
+}
+
+/// A cell is two dots wide and four high. A depth counts dots from the top of the plot.
+fn draw_line(canvas: &mut Canvas, plot: Rect, points: &[Option<Point>], top: f64, tone: Tone) {
+    let height = usize::from(plot.height);
+    let depth_of = |value: f32| {
+        let share = (f64::from(value) / top).clamp(0.0, 1.0);
+        ((1.0 - share) * (4 * height - 1) as f64).round() as usize
+    };
+    let tint = |row: usize| canvas.theme().tint(tone, 0.2 - 0.15 * row as f64 / height as f64);
+    let tints: Vec<_> = (0..height).map(tint).collect();
+    let style = canvas.style(tone);
+
+    let mut previous_depth = None;
+    let mut column = vec![0; height];
+    for (x, pair) in (plot.x..).zip(points.chunks(2)) {
+        column.fill(0);
+        let mut mean_depth = None;
+        for (dots, point) in DOTS.iter().zip(pair) {
+            let depth = point.and_then(Result::ok).map(depth_of);
+            let previous = std::mem::replace(&mut previous_depth, depth);
+            let Some(depth) = depth else { continue };
+            // A vertical stroke joins the point to the one before.
+            let stroke = match previous {
+                Some(previous) if previous < depth => previous + 1..depth + 1,
+                Some(previous) if previous > depth => depth..previous,
+                _ => depth..depth + 1,
+            };
+            for dot in stroke {
+                column[dot / 4] |= dots[dot % 4];
+            }
+            mean_depth = Some((mean_depth.unwrap_or(depth) + depth) / 2);
+        }
+        for (row, &bits) in column.iter().enumerate() {
+            let Some(cell) = canvas.buffer.cell_mut((x, plot.y + row as u16)) else { continue };
+            if mean_depth.is_some_and(|depth| depth <= 4 * row + 1) {
+                cell.bg = tints[row].unwrap_or(cell.bg);
+            }
+            if bits != 0 {
+                cell.set_char(char::from_u32(BLANK_BRAILLE + bits).unwrap_or(' ')).set_style(style);
+            }
+        }
+        if mean_depth.is_none() && pair.iter().any(Option::is_some) {
+            canvas.put(x, plot.bottom() - 1, GAP_MARK, canvas.style(Tone::Muted));
+        }
+    }
+}
+
+/// The column of the frame of this age, if the chart covers it.
+fn column_of(canvas: &Canvas, plot: Rect, age: usize) -> Option<u16> {
+    let span = canvas.shared.chart_span();
+    let frames_back = age.checked_sub(canvas.shared.chart_end()).filter(|&back| back <= span)?;
+    Some(plot.right() - 1 - (frames_back * usize::from(plot.width - 1) / span) as u16)
+}
+
+/// During a pause, a vertical line marks the frame on screen.
+fn draw_cursor(canvas: &mut Canvas, plot: Rect) {
+    let column = column_of(canvas, plot, canvas.shared.history().cursor());
+    let Some(x) = column.filter(|_| canvas.shared.hosts.is_paused()) else { return };
+    for y in plot.top()..plot.bottom() {
+        if canvas.buffer.cell((x, y)).is_some_and(|cell| cell.symbol() == " ") {
+            canvas.put(x, y, '│', canvas.style(Tone::Accent));
+        }
+    }
+}
+
+/// Marks the events of the agent, its GPU and its partitions along the top.
+fn draw_events(canvas: &mut Canvas, plot: Rect, SeriesOwner(agent, pid): SeriesOwner) {
+    let shared = canvas.shared;
+    let store = shared.history().store();
+    let max_age = store.frames_held().saturating_sub(1);
+    let oldest = store.time_at((shared.chart_end() + shared.chart_span() + 1).min(max_age));
+    let Some((oldest, newest)) = oldest.zip(store.time_at(0)) else { return };
+    let is_related = |event: &&Event| {
+        let is_same_gpu = event.agent.is_some_and(|other| {
+            other == agent || other.parent() == Some(agent) || agent.parent() == Some(other)
+        });
+        is_same_gpu && (pid.is_none() || event.pid.is_none() || pid == event.pid)
+    };
+    let events = shared.history().timeline.after(oldest);
+    let events = events.take_while(|event| event.time <= newest + shared.interval);
+    let mut events: Vec<_> = events.filter(is_related).collect();
+    // Where several share a column, the most severe is drawn last and stays.
+    events.sort_by_key(|event| event.kind.severity());
+    for event in events {
+        if let Some(x) = store.age_at(event.time).and_then(|age| column_of(canvas, plot, age)) {
+            canvas.put(x, plot.y, event_mark(event), canvas.style(Tone::of_event(event)).bold());
+        }
+    }
+}
