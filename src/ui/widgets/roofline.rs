@@ -26,7 +26,7 @@ pub struct Roofline<'a> {
 impl<'a> Roofline<'a> {
     /// `None` unless both rates are selected and their peaks are known.
     pub fn of(agent: &'a AgentFrame) -> Option<Self> {
-        let matrix_peak = agent.reading(portable::FLOPS)?.metric.peak?;
+        let matrix_peak = agent.reading(portable::FLOPS)?.metric.peak.filter(|&peak| peak > 0.0)?;
         let memory_peak = agent.reading(portable::MEM_TOTAL)?.metric.peak?;
         let vector = agent.offered().find(|metric| metric.name == portable::FLOPS_VECTOR);
         Some(Self { agent, memory_peak, matrix_peak, vector_peak: vector.and_then(|it| it.peak) })
