@@ -109,13 +109,6 @@ impl From<&str> for InputError {
     }
 }
 
-// TRANSITIONAL
-impl From<InputError> for String {
-    fn from(error: InputError) -> Self {
-        error.to_string()
-    }
-}
-
 /// Says where in the user's input an error lies.
 pub trait InputContext<T> {
     fn at(self, place: impl Display) -> Result<T, InputError>;

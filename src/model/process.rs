@@ -13,10 +13,6 @@ impl Process {
     pub fn reading(&self, name: &str) -> Option<&Reading> {
         self.readings.iter().find(|reading| reading.metric.name == name)
     }
-
-    pub fn value(&self, name: &str) -> Option<f64> {
-        self.reading(name)?.measured()
-    }
 }
 
 /// What identifies a process. If its pid may be of another namespace, only that pid is known.

@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::sysfs::text;
-use crate::model::ProcessInfo;
+use crate::model::{Error, ProcessInfo};
 
 const START_TIME_FIELD: usize = 19;
 
@@ -32,9 +32,9 @@ pub fn stat_field(directory: &Path, index: usize) -> Option<u64> {
     fields.split(' ').nth(index)?.parse().ok()
 }
 
-// TRANSITIONAL: return `Error::Other` once cli/live.rs takes it.
-pub fn send_signal(process: &ProcessInfo, signal: Signal) -> Result<(), String> {
-    let not_sent = |cause: &str| format!("No signal was sent to {}: {cause}", process.title());
+pub fn send_signal(process: &ProcessInfo, signal: Signal) -> Result<(), Error> {
+    let not_sent =
+        |cause: &str| Error::Other(format!("No signal was sent to {}: {cause}", process.title()));
     let from_errno = |errno| match errno {
         Errno::SRCH => not_sent("it has ended"),
         Errno::PERM => not_sent("it is another user's"),
@@ -65,7 +65,8 @@ mod tests {
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
         let started = start_time(Path::new(&format!("/proc/{}", child.id())));
         let with_start = |started| ProcessInfo { started, ..ProcessInfo::unknown(child.id()) };
-        let error = |started| send_signal(&with_start(started), Signal::KILL).unwrap_err();
+        let error =
+            |started| send_signal(&with_start(started), Signal::KILL).unwrap_err().to_string();
         assert!(error(started.map(|ticks| ticks - 1)).ends_with("it has ended"));
         assert!(error(None).contains("namespace"));
 

@@ -276,16 +276,45 @@ fn no_control_character_reaches_the_screen() {
     }
 }
 
-/// An APU's VRAM is a small carve-out, while a model lives in its GTT.
 #[test]
-fn an_apu_leads_with_gtt() {
+fn an_apu_shows_the_pool_that_holds_the_work_or_else_the_larger() {
+    let screen = |vram: [f64; 2], gtt: [f64; 2]| {
+        let mut rig = Rig::new(Scenario::Training, 1);
+        let mut frame = rig.sampler.step();
+        frame.agents.truncate(1);
+        let agent = &mut frame.agents[0];
+        Arc::make_mut(&mut agent.agent).identity.integrated = true;
+        for (name, gib) in [("vram.used", vram), ("gtt.used", gtt)] {
+            let [used, size] = gib.map(|gib| gib * f64::from(1 << 30));
+            let reading = agent.readings.iter_mut().find(|it| it.metric.name == name).unwrap();
+            (reading.value, reading.limit) = (Ok(used), Some(size));
+        }
+        rig.receive(frame);
+        rig.screen(80, 24)
+    };
+    for (vram, gtt, title, cell) in [
+        ([0.4, 0.5], [60.0, 112.0], "GTT GiB", "/112"),
+        ([0.4, 0.5], [0.1, 112.0], "GTT GiB", "/112"),
+        ([91.0, 96.0], [0.1, 15.0], "VRAM GiB", "/96"),
+        ([0.2, 96.0], [0.3, 15.0], "VRAM GiB", "/96"),
+        ([12.0, 16.0], [0.1, 56.0], "VRAM GiB", "/16"),
+    ] {
+        let screen = screen(vram, gtt);
+        assert!(screen.contains(title) && screen.contains(cell), "{screen}");
+    }
+}
+
+#[test]
+fn an_estimate_is_marked_and_says_what_it_assumes() {
     let mut rig = Rig::new(Scenario::Training, 1);
     let mut frame = rig.sampler.step();
-    frame.agents.truncate(1);
-    Arc::make_mut(&mut frame.agents[0].agent).identity.integrated = true;
+    for reading in &mut frame.agents[0].readings {
+        Arc::make_mut(&mut reading.metric).assumes = Some("all is BF16".into());
+    }
     rig.receive(frame);
+    rig.press("2");
     let screen = rig.screen(80, 24);
-    assert!(screen.contains("GTT GiB") && screen.contains("/512"), "{screen}");
+    assert!(screen.contains('≈') && screen.contains("assumes that all is BF16"), "{screen}");
 }
 
 proptest! {

@@ -44,7 +44,7 @@ tones! {
 
 impl Tone {
     pub fn of_event(event: &Event) -> Self {
-        match event.kind.severity() {
+        match event.severity {
             Severity::Info => Self::Accent,
             Severity::Warning => Self::Warning,
             Severity::Error => Self::Danger,

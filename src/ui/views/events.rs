@@ -107,7 +107,7 @@ impl EventsView {
 }
 
 fn search_text(event: &Event) -> String {
-    format!("{} {} {}", event.kind.name(), event.kind.severity().name(), event_line(event))
+    format!("{} {} {}", event.kind.name(), event.severity.name(), event_line(event))
 }
 
 /// Whether it comes after a past frame that is on screen.

@@ -14,7 +14,7 @@ const MIN_SHARE_OF_LIMIT: f64 = 0.04;
 const MIN_WIDTH_FOR_AXIS: u16 = 70;
 
 pub fn event_mark(event: &Event) -> char {
-    match event.kind.severity() {
+    match event.severity {
         Severity::Info => '•',
         Severity::Warning => '▲',
         Severity::Error => '!',
@@ -176,7 +176,7 @@ fn draw_events(canvas: &mut Canvas, plot: Rect, SeriesOwner(agent, pid): SeriesO
     let events = events.take_while(|event| event.time <= newest + shared.interval);
     let mut events: Vec<_> = events.filter(is_related).collect();
     // Where several share a column, the most severe is drawn last and stays.
-    events.sort_by_key(|event| event.kind.severity());
+    events.sort_by_key(|event| event.severity);
     for event in events {
         if let Some(x) = store.age_at(event.time).and_then(|age| column_of(canvas, plot, age)) {
             canvas.put(x, plot.y, event_mark(event), canvas.style(Tone::of_event(event)).bold());

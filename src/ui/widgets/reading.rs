@@ -32,6 +32,10 @@ pub fn scale_top(unit: Unit, limit: Option<f64>, peak: f64) -> f64 {
     }
 }
 
+pub fn estimate_mark(metric: &Metric) -> &'static str {
+    if metric.assumes.is_some() { "≈" } else { "" }
+}
+
 pub fn is_unsupported(reading: &Reading) -> bool {
     reading.value.as_ref().is_err_and(|gap| gap.kind == GapKind::Unsupported)
 }
@@ -66,18 +70,29 @@ impl Canvas<'_> {
     /// The value in bold, or else a word for the gap that fits `width`.
     pub fn value(&self, reading: &Reading, width: u16) -> Span<'static> {
         match &reading.value {
-            Ok(value) => self.bold(quantity(*value, reading.metric.unit), Tone::Text),
+            Ok(value) => {
+                let text = quantity(*value, reading.metric.unit);
+                self.bold(format!("{}{text}", estimate_mark(&reading.metric)), Tone::Text)
+            }
             Err(gap) => self.gap(gap.kind, width),
         }
     }
 
-    /// Why the metric has no value, what it means (in `tone`), and its formula.
+    /// Why the metric has no value, what it assumes, what it means (in `tone`), and its formula.
     pub fn explain<'m>(&self, metric: &'m Metric, gap: Option<&Gap>, tone: Tone) -> Vec<Line<'m>> {
         let gap = gap.map(|gap| self.span(gap.to_string(), Tone::of_gap(gap.kind)));
+        let assumption = metric
+            .assumes
+            .as_ref()
+            .map(|what| self.span(format!("An estimate: assumes that {what}"), Tone::Warning));
         let description = self.span(metric.description.as_str(), tone);
         let formula = metric.expression.as_ref().map(|formula| format!("= {formula}"));
         let formula = formula.map(|formula| self.span(formula, Tone::Muted));
-        [gap, Some(description), formula].into_iter().flatten().map(Line::from).collect()
+        [gap, assumption, Some(description), formula]
+            .into_iter()
+            .flatten()
+            .map(Line::from)
+            .collect()
     }
 
     /// The newest value is at the right edge.

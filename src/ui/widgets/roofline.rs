@@ -4,7 +4,8 @@ use ratatui::symbols::Marker;
 use ratatui::widgets::Widget;
 use ratatui::widgets::canvas::{Canvas as Plot, Context, Line, Points};
 
-use crate::model::{AgentFrame, Unit, portable};
+use super::reading::estimate_mark;
+use crate::model::{AgentFrame, Metric, Unit, portable};
 use crate::ui::Theme;
 use crate::ui::prelude::*;
 
@@ -18,6 +19,7 @@ const DECADES_ABOVE: f64 = 0.4;
 
 pub struct Roofline<'a> {
     agent: &'a AgentFrame,
+    flops: &'a Metric,
     memory_peak: f64,
     matrix_peak: f64,
     vector_peak: Option<f64>,
@@ -26,24 +28,38 @@ pub struct Roofline<'a> {
 impl<'a> Roofline<'a> {
     /// `None` unless both rates are selected and their peaks are known.
     pub fn of(agent: &'a AgentFrame) -> Option<Self> {
-        let matrix_peak = agent.reading(portable::FLOPS)?.metric.peak.filter(|&peak| peak > 0.0)?;
+        let flops = &agent.reading(portable::FLOPS)?.metric;
+        let matrix_peak = flops.peak.filter(|&peak| peak > 0.0)?;
         let memory_peak = agent.reading(portable::MEM_TOTAL)?.metric.peak?;
         let vector = agent.offered().find(|metric| metric.name == portable::FLOPS_VECTOR);
-        Some(Self { agent, memory_peak, matrix_peak, vector_peak: vector.and_then(|it| it.peak) })
+        Some(Self {
+            agent,
+            flops,
+            memory_peak,
+            matrix_peak,
+            vector_peak: vector.and_then(|it| it.peak),
+        })
     }
 
     pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
         let now = plottable(RATES.map(|name| self.agent.value(name)));
+        let mark = estimate_mark(self.flops);
         let summary = now.map(|(flops, bytes)| {
             let percent = 100.0 * flops / self.matrix_peak.min(self.memory_peak * flops / bytes);
             let intensity = quantity(flops / bytes, Unit::Count);
-            canvas.bold(format!("{intensity} FLOP/B, {percent:.0}% of the roof"), Tone::Text)
+            canvas.bold(
+                format!("{mark}{intensity} FLOP/B, {mark}{percent:.0}% of the roof"),
+                Tone::Text,
+            )
         });
         let title = vec![canvas.bold("roofline", Tone::Compute)];
         let mut inside = canvas.frame(area, Tone::Faint, title, Vec::from_iter(summary));
         let mut border = Rect { y: inside.bottom(), height: 1, ..inside };
         canvas.text(take_left(&mut border, 6), " 0.1 ", Tone::Muted);
-        canvas.text_right(border, " 10k FLOP/B ", Tone::Muted);
+        canvas.text_right(take_right(&mut border, 12), " 10k FLOP/B ", Tone::Muted);
+        if let Some(what) = &self.flops.assumes {
+            canvas.text(border, format!(" assumes that {what} "), Tone::Warning);
+        }
 
         let theme = canvas.theme();
         let trail = self.trail(canvas.shared);

@@ -27,7 +27,7 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, Playback { start, end, .. }: Pl
     let mut worst_events: Vec<Option<&Event>> = vec![None; area.width.into()];
     for event in shared.history().timeline.events() {
         let worst = &mut worst_events[column_of(event.time)];
-        if event.kind.severity() > worst.map_or(Severity::Info, |worst| worst.kind.severity()) {
+        if event.severity > worst.map_or(Severity::Info, |worst| worst.severity) {
             *worst = Some(event);
         }
     }

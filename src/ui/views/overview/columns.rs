@@ -10,6 +10,8 @@ const MIN_SPARKLINE_WIDTH: u16 = 5;
 const MAX_SPARKLINE_WIDTH: u16 = 30;
 /// Columns of a higher rank must leave each sparkline twice its minimum.
 const MAX_ESSENTIAL_RANK: u8 = 5;
+/// About the most that a desktop alone keeps in GPU memory.
+const MAX_DESKTOP_BYTES: f64 = 2.0 * GIB;
 const GIB: f64 = (1 << 30) as f64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,12 +62,22 @@ static SPECS: [Spec; 14] = [
 
 impl Spec {
     fn reading<'a>(&self, agent: &'a AgentFrame) -> Option<&'a Reading> {
-        // An APU's real capacity is its GTT: its VRAM is only a small carve-out.
-        let is_gtt = self.content == Content::Memory && agent.agent.identity.integrated;
+        let is_gtt = self.content == Content::Memory && works_in_gtt(agent);
         let names = if is_gtt { &[portable::GTT_USED, portable::VRAM_USED] } else { self.names };
         let mut readings = names.iter().filter_map(|name| agent.reading(name));
         readings.clone().find(|reading| !is_unsupported(reading)).or_else(|| readings.next())
     }
+}
+
+/// An APU has two pools, and the BIOS decides which is the large one. This picks the pool that
+/// holds the work, or the larger while neither holds much.
+fn works_in_gtt(agent: &AgentFrame) -> bool {
+    let pools = [portable::VRAM_USED, portable::GTT_USED].map(|name| agent.reading(name));
+    let [vram_used, gtt_used] = pools.map(|pool| pool?.measured());
+    let [vram_size, gtt_size] = pools.map(|pool| pool?.limit);
+    let holds_work = vram_used > Some(MAX_DESKTOP_BYTES) || gtt_used > Some(MAX_DESKTOP_BYTES);
+    agent.agent.identity.integrated
+        && if holds_work { gtt_used >= vram_used } else { gtt_size >= vram_size }
 }
 
 pub struct DataColumn {
