@@ -125,6 +125,11 @@ pub fn numa_node(device: &Path) -> Option<u32> {
     text(device.join("numa_node"))?.parse().ok()
 }
 
+/// `None` also for all ones in 32 or 64 bits, which is what a failed read of a register gives.
+pub fn unsigned(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|&number| number != u64::from(u32::MAX) && number != u64::MAX)
+}
+
 pub fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
 }

@@ -213,6 +213,46 @@ fn owners_come_from_the_cgroup_and_names_stay_text_in_every_export() {
 }
 
 #[test]
+fn memory_that_kfd_and_drm_both_count_shows_once() {
+    let memory = |chip, vram_gib: u64, drm: Option<[u64; 2]>, kfd_bytes| {
+        let machine = Machine::empty();
+        machine.add_gpu(5, chip);
+        machine.add_kfd_node(5, 0, 110_501, 1);
+        machine.set(5, "mem_info_vram_total", (vram_gib * GIB).to_string());
+        machine.set(5, "mem_info_gtt_total", (32 * GIB).to_string());
+        machine.add_kfd_process(21, GPU, kfd_bytes);
+        if let Some([vram, gtt]) = drm {
+            add_process(&machine, 21, "serve", &["/dev/dri/renderD168", "/dev/kfd"]);
+            let sizes = format!("drm-resident-vram:\t{vram} GiB\ndrm-resident-gtt:\t{gtt} GiB\n");
+            set_fdinfo(&machine, 21, 3, 1, &sizes);
+        }
+        let frame = machine.run("snapshot --window 0").json();
+        let gib = |name| figure(&processes(&frame, "gpu0")[0], name).as_u64().map(|b| b / GIB);
+        ["vram.used", "gtt.used"].map(gib)
+    };
+    let (apu, mi300a, radeon) = (0x1586, 0x74a0, 0x744c);
+    assert_eq!(memory(apu, 2, Some([0, 21]), 20 * GIB), [Some(0), Some(21)]);
+    assert_eq!(memory(apu, 2, None, 20 * GIB), [None, Some(20)]);
+    assert_eq!(memory(apu, 96, Some([20, 1]), 20 * GIB), [Some(20), Some(1)]);
+    assert_eq!(memory(apu, 96, None, 20 * GIB), [Some(20), None]);
+    assert_eq!(memory(mi300a, 96, Some([0, 21]), 20 * GIB), [Some(20), None]);
+    assert_eq!(memory(radeon, 24, Some([19, 1]), 20 * GIB), [Some(20), Some(1)]);
+    assert_eq!(memory(radeon, 24, Some([19, 1]), u64::MAX - GIB), [Some(19), Some(1)]);
+}
+
+#[test]
+fn a_job_that_slurm_names_by_sluid_has_its_number_where_that_can_be_read() {
+    let machine = one_gpu();
+    add_process(&machine, 21, "train", &["/dev/kfd"]);
+    machine.add_kfd_process(21, GPU, GIB);
+    machine.write("proc/21/cgroup", "0::/system.slice/slurmstepd.scope/s8FXJ2R0M3QT00/step_1\n");
+    let job = || processes(&machine.run("snapshot --window 0").json(), "gpu0")[0]["job"].clone();
+    assert_eq!(job(), "s8FXJ2R0M3QT00");
+    machine.write("proc/21/environ", "OLD_SLURM_JOB_ID=1\0SLURM_JOB_ID=977\0");
+    assert_eq!(job(), "977");
+}
+
+#[test]
 fn my_gpus_are_found_by_user_job_or_hips_own_order() {
     let machine = Machine::empty();
     for bus in [7, 5, 6] {

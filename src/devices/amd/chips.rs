@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
+use strum::EnumString;
 use wildmatch::WildMatch;
 
 use crate::os::sysfs::hex;
@@ -11,6 +12,8 @@ const CHIPS: &str = include_str!("../../../assets/amd/chips.tsv");
 const LIBDRM_LISTS: [&str; 2] =
     ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
 const PCI_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
+/// A GPU's addresses have 48 bits, so no size of memory is larger.
+pub const MAX_MEMORY_BYTES: u64 = 1 << 48;
 
 /// Whether `arch` matches any of a space-separated list of globs.
 pub fn arch_matches(arch: &str, globs: &str) -> bool {
@@ -20,15 +23,28 @@ pub fn arch_matches(arch: &str, globs: &str) -> bool {
 pub struct Chip {
     pub arch: &'static str,
     pub integrated: bool,
+    pub memory: Memory,
     name: &'static str,
+}
+
+/// What a chip's VRAM is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Memory {
+    Dedicated,
+    /// The part of system memory that the BIOS sets aside for an APU's graphics.
+    CarveOut,
+    /// All of system memory, as on the MI300A.
+    Unified,
 }
 
 impl Chip {
     pub fn find(device_id: u64) -> Option<Self> {
         CHIPS.lines().skip(1).find_map(|line| {
             let cells: Vec<_> = line.split('\t').collect();
-            let [first_id, last_id, arch, integrated, name] = cells[..] else { return None };
-            let chip = Self { arch, integrated: integrated == "yes", name };
+            let [first_id, last_id, arch, memory, name] = cells[..] else { return None };
+            let memory = memory.parse().ok()?;
+            let chip = Self { arch, integrated: memory == Memory::CarveOut, memory, name };
             (hex(first_id)?..=hex(last_id)?).contains(&device_id).then_some(chip)
         })
     }

@@ -92,7 +92,8 @@ impl Procfs {
         let uids = value_of(&status, "Uid", ':');
         let uid = uids.and_then(|uids| uids.split_whitespace().next()?.parse().ok());
         let cgroups = text(directory.join("cgroup")).unwrap_or_default();
-        let Membership { job, container, pod } = Membership::parse(&cgroups);
+        let Membership { job, sluid, container, pod } = Membership::parse(&cgroups);
+        let job = job.or_else(|| sluid.map(|sluid| job_number(&directory).unwrap_or(sluid)));
         let name = text(directory.join("comm")).map(|name| sanitize(&name));
         let command = read_command(&directory);
         let user = uid.and_then(|uid| self.user_name(uid));
@@ -137,6 +138,13 @@ impl Procfs {
         };
         self.user_names.entry(uid).or_insert_with(|| from_passwd().or_else(from_service)).clone()
     }
+}
+
+/// From the process's environment, which only its owner and root can read.
+fn job_number(process: &Path) -> Option<String> {
+    let environment = text(process.join("environ"))?;
+    let number = environment.split('\0').find_map(|entry| entry.strip_prefix("SLURM_JOB_ID="))?;
+    number.parse::<u64>().ok().map(|number| number.to_string())
 }
 
 fn read_command(process: &Path) -> Option<String> {

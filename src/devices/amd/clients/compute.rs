@@ -5,8 +5,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::DriverIds;
+use super::memory::Placement;
+use crate::devices::amd::chips::MAX_MEMORY_BYTES;
 use crate::model::{Gap, GapKind};
-use crate::os::sysfs::{Attribute, numbers, text};
+use crate::os::sysfs::{Attribute, numbers, text, unsigned};
 use crate::sampler::GpuKey;
 
 /// Finding the agents that a process uses takes a read for each agent of the machine.
@@ -35,6 +37,7 @@ struct AgentFiles {
 
 pub struct ComputeUsage {
     pub vram: Result<f64, Gap>,
+    pub placement: Placement,
     pub occupancy: Result<f64, Gap>,
     pub evicted_seconds: Result<f64, Gap>,
     pub copy_percent: Result<f64, Gap>,
@@ -86,11 +89,19 @@ impl AgentFiles {
 
     fn read(&mut self) -> ComputeUsage {
         ComputeUsage {
-            vram: read_number(&mut self.vram),
+            vram: self.vram_bytes(),
+            placement: self.agent.placement,
             occupancy: self.occupancy_percent(),
             evicted_seconds: read_number(&mut self.evicted_millis).map(|millis| millis / 1e3),
             copy_percent: self.copy_percent(),
         }
+    }
+
+    /// KFD's total can fall below zero, and then reads as nearly 2⁶⁴.
+    fn vram_bytes(&mut self) -> Result<f64, Gap> {
+        let bytes =
+            self.vram.parse(|text| unsigned(text).filter(|&bytes| bytes <= MAX_MEMORY_BYTES));
+        Ok(bytes? as f64)
     }
 
     fn occupancy_percent(&mut self) -> Result<f64, Gap> {
@@ -123,8 +134,6 @@ impl AgentFiles {
     }
 }
 
-/// Rejects all ones, in 32 or 64 bits.
 fn read_number(file: &mut Attribute) -> Result<f64, Gap> {
-    let is_valid = |&number: &u64| number != u64::from(u32::MAX) && number != u64::MAX;
-    file.parse(|text| text.parse().ok().filter(is_valid)).map(|number| number as f64)
+    Ok(file.parse(unsigned)? as f64)
 }

@@ -47,8 +47,8 @@ pub struct Holder {
 #[derive(Default)]
 pub struct DescriptorScanner {
     pub holders: BTreeMap<u32, Holder>,
-    /// Whether we have lacked the permission to inspect some process.
-    pub was_denied: bool,
+    /// The living processes that we lack the permission to inspect.
+    denied: HashSet<u32>,
     /// Every known process, with its count of descriptors once it has been inspected.
     counts: HashMap<u32, Option<u64>>,
     new: VecDeque<NewProcess>,
@@ -77,6 +77,10 @@ impl DescriptorScanner {
         self.revisit_old(procfs, now);
     }
 
+    pub fn is_denied(&self) -> bool {
+        !self.denied.is_empty()
+    }
+
     /// Also spreads their next turns evenly over a round.
     fn inspect_all(&mut self, procfs: &Procfs, pids: &[u32], now: Duration) {
         for (index, &pid) in pids.iter().enumerate() {
@@ -97,6 +101,7 @@ impl DescriptorScanner {
             let alive: HashSet<_> = pids.into_iter().collect();
             self.counts.retain(|pid, _| alive.contains(pid));
             self.holders.retain(|pid, _| alive.contains(pid));
+            self.denied.retain(|pid| alive.contains(pid));
             self.new.retain(|process| alive.contains(&process.pid));
             self.old.retain(|(pid, _)| alive.contains(pid));
         }
@@ -153,7 +158,11 @@ impl DescriptorScanner {
             holder.descriptors.extend(drm_descriptor(number, target));
         });
         self.counts.insert(pid, Some(count as u64));
-        self.was_denied |= listed.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+        if listed.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+            self.denied.insert(pid);
+        } else {
+            self.denied.remove(&pid);
+        }
         if holder.descriptors.is_empty() {
             self.holders.remove(&pid);
         } else {
@@ -181,6 +190,24 @@ mod tests {
         let directory = tree.path().join(format!("proc/{pid}/fd"));
         fs::create_dir_all(&directory).unwrap();
         symlink(target, directory.join(number.to_string())).unwrap();
+    }
+
+    #[test]
+    fn a_denial_ends_with_its_process_or_with_a_successful_inspection() {
+        let tree = Tree::new();
+        for pid in [1, 2] {
+            open(&tree, pid, 0, "/dev/null");
+        }
+        let procfs = Procfs::under(tree.path());
+        let mut scanner = DescriptorScanner::default();
+        scanner.scan(&procfs, Duration::ZERO);
+        // Set here, because the tests may run as root.
+        scanner.denied.extend([1, 2]);
+        scanner.inspect(&procfs, 1);
+        assert!(scanner.is_denied());
+        fs::remove_dir_all(tree.path().join("proc/2")).unwrap();
+        scanner.scan(&procfs, Duration::from_secs(1));
+        assert!(!scanner.is_denied());
     }
 
     #[test]

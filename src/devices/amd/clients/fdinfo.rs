@@ -1,5 +1,6 @@
 //! Parses what DRM reports about one client in `/proc/PID/fdinfo/FD`.
 
+use crate::devices::amd::chips::MAX_MEMORY_BYTES;
 use crate::model::{PciAddress, Usage};
 
 /// Each kind of engine, and the `drm-engine-*` keys whose times add up to it.
@@ -53,7 +54,11 @@ pub fn parse(text: &str) -> Option<Client> {
 fn parse_bytes(text: &str) -> Option<u64> {
     let (number, unit) = text.split_once(' ').unwrap_or((text, ""));
     let power = ["", "KiB", "MiB", "GiB"].iter().position(|known| *known == unit.trim())?;
-    number.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+    number
+        .parse::<u64>()
+        .ok()?
+        .checked_mul(1 << (10 * power))
+        .filter(|&bytes| bytes <= MAX_MEMORY_BYTES)
 }
 
 #[cfg(test)]
@@ -102,7 +107,7 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn a_size_is_exact_or_unknown(number: u64, unit in "( KiB| MiB| kB|é)?") {
+        fn a_size_is_exact_or_unknown(number in 0..1_u64 << 50, unit in "( KiB| MiB| kB|é)?") {
             let client = parse(&format!("drm-pdev: 03:00.0\ndrm-memory-vram:{number}{unit}")).unwrap();
             prop_assert!(client.vram.is_none_or(|bytes| bytes >= number && bytes % number.max(1) == 0));
         }

@@ -4,6 +4,7 @@ mod compute;
 mod descriptors;
 mod fdinfo;
 mod graphics;
+mod memory;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use self::compute::{ComputeProcess, ComputeUsage};
 use self::descriptors::{Descriptor, DescriptorScanner};
 use self::fdinfo::ENGINES;
 use self::graphics::{DrmUsage, EngineTimes};
+use self::memory::Placement;
 use super::Gpu;
 use super::kfd::Node;
 use crate::devices::processes::{ProcessInfoCache, Procfs, no_engine_time};
@@ -33,16 +35,19 @@ pub struct DriverIds {
     gpu_id: Option<u64>,
     render_minor: Option<u64>,
     compute_units: Option<u32>,
+    placement: Placement,
 }
 
 /// The GPU's, then each partition's.
 pub fn driver_ids(gpu: &Gpu) -> impl Iterator<Item = DriverIds> {
     let partitions = gpu.partitions().iter().map(|part| (Some(part.index), Some(&part.node)));
-    std::iter::once((None, gpu.whole())).chain(partitions).map(|(partition, node)| DriverIds {
+    let placement = Placement::of(gpu);
+    std::iter::once((None, gpu.whole())).chain(partitions).map(move |(partition, node)| DriverIds {
         key: (gpu.pci, partition),
         gpu_id: node.and_then(|node| node.gpu_id),
         render_minor: node.and_then(Node::render_minor),
         compute_units: node.and_then(Node::compute_units),
+        placement,
     })
 }
 
@@ -175,7 +180,7 @@ impl ProcessScanner for AmdProcessScanner {
         self.local_infos.evict_unused();
         self.procfs = Some(scan.procfs);
 
-        let denied = self.descriptors.was_denied.then(|| GapKind::Denied.because(OTHER_USERS));
+        let denied = self.descriptors.is_denied().then(|| GapKind::Denied.because(OTHER_USERS));
         let no_drm = denied.clone().unwrap_or(GapKind::NotVisible.because(NO_DESCRIPTORS));
         let empty = Processes { list: Vec::new(), gap: denied.clone() };
         let mut lists: BTreeMap<_, _> = agents.iter().map(|at| (at.key, empty.clone())).collect();
@@ -192,8 +197,11 @@ impl ProcessScanner for AmdProcessScanner {
 
 /// KFD's and DRM's numbers overlap, so each reading comes from only one of them.
 fn readings(compute: Option<ComputeUsage>, drm: DrmUsage, is_hip: bool) -> Vec<Reading> {
-    let vram = compute.as_ref().map_or(drm.vram, |compute| compute.vram.clone());
-    let mut readings = vec![usage(Usage::Vram, vram), usage(Usage::Gtt, drm.gtt)];
+    let [vram, gtt] = match &compute {
+        Some(compute) => compute.placement.split(compute.vram.clone(), [drm.vram, drm.gtt]),
+        None => [drm.vram, drm.gtt],
+    };
+    let mut readings = vec![usage(Usage::Vram, vram), usage(Usage::Gtt, gtt)];
     for (index, &(engine, _)) in ENGINES.iter().enumerate() {
         let is_unused = !drm.has_ever_used[index];
         let percent = match (engine, &compute) {
