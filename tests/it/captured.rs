@@ -28,6 +28,15 @@ const SENSORS: [(&str, &str, f64, &str); 18] = [
     ("clock.memory", "/gpu_metrics/current_uclk", 1e6, ""),
 ];
 
+/// Where we differ from the library by choice: the machine, the sensor and our value.
+const DIFFERENCES: [(&str, &str, Option<f64>); 3] = [
+    // The firmware's mean, where the library gives the clock of the moment.
+    ("rx6900xt", "clock.gfx", Some(41e6)),
+    ("rx6900xt", "clock.memory", Some(993e6)),
+    // The driver gives a constant 0 V for this chip.
+    ("strixpoint", "voltage.gfx", None),
+];
+
 /// The library's names for the kernel's fields, where they differ.
 const RENAMED: [(&str, &str); 6] = [
     ("current_socket_power", "curr_socket_power"),
@@ -67,7 +76,7 @@ fn values_agree_with_the_oracles_on_every_machine() {
                 assert_eq!(leaf["metrics"]["vram.total"]["value"], device["vram_total_bytes"]);
                 continue;
             }
-            compared += compare_sensors(gpu, device);
+            compared += compare_sensors(&name, gpu, device);
             compared += compare_table(gpu, &device["gpu_metrics"], true);
             let second_opinion =
                 &expected["libdrm_amdgpu_sys"]["gpu_metrics"][gpu["pci"].as_str().unwrap()];
@@ -92,7 +101,7 @@ fn compare_identity(agent: &Value, device: &Value, devices: &[Value]) {
     assert_eq!(agent["hip_index"].as_u64(), device["kfd_node"].as_u64().map(earlier));
 }
 
-fn compare_sensors(gpu: &Value, device: &Value) -> usize {
+fn compare_sensors(machine: &str, gpu: &Value, device: &Value) -> usize {
     let pairs = SENSORS.iter().filter_map(|&(name, pointer, factor, field)| {
         // The files of a captured card were read a moment apart, and we prefer the table.
         let expected =
@@ -101,6 +110,10 @@ fn compare_sensors(gpu: &Value, device: &Value) -> usize {
     });
     let check = |&(name, expected): &(&str, f64)| {
         let reading = &gpu["metrics"][name];
+        if let Some(&(.., ours)) = DIFFERENCES.iter().find(|row| (row.0, row.1) == (machine, name))
+        {
+            return assert_eq!(reading["value"].as_f64(), ours, "{name}");
+        }
         assert_near(
             reading["value"].as_f64().unwrap_or_else(|| panic!("{name} is {reading}")),
             expected,

@@ -191,6 +191,16 @@ fn a_hotspot_flag_counts_only_when_the_hotspot_is_hot() {
 }
 
 #[test]
+fn a_power_flag_is_not_believed_far_below_the_cap() {
+    let machine = machine_with(NAVI_31, &[3]);
+    machine.set(3, "hwmon/hwmon3/power1_cap", "300000000\n");
+    for (watts, expected) in [(9, Some("error")), (280, None)] {
+        machine.set(3, "gpu_metrics", table(V1_3, &[(22, 2, watts), (112, 8, 1)]));
+        assert_eq!(gap(&gauges(&machine), "gpu0", "throttled.power"), expected);
+    }
+}
+
+#[test]
 fn the_second_die_of_an_mi250_does_not_claim_zero_watts() {
     let machine = machine_with(0x740c, &[3]);
     machine.set(3, "gpu_metrics", table(V1_3, &[(22, 2, 0), (24, 8, 0)]));
@@ -209,6 +219,151 @@ fn ecc_counts_add_up_over_blocks_and_a_sentence_is_a_gap() {
     );
     machine.set(5, "ras/gfx_err_count", "Query currently inaccessible\n");
     assert_eq!(gap(&gauges(&machine), "gpu0", "ecc.corrected"), Some("error"));
+}
+
+#[test]
+fn ecc_counts_are_read_under_either_name_and_each_block_counts_once() {
+    let machine = machine_with(MI300X, &[5]);
+    machine.set(5, "ras/features", "feature mask: 0x00000005\n");
+    assert_eq!(gap(&gauges(&machine), "gpu0", "ecc.uncorrected"), Some("unsupported"));
+    machine.set(5, "ras/aca_umc", "ue: 2\nce: 3\nde: 0\n");
+    machine.set(5, "ras/aca_xgmi_wafl", "ue: 1\nce: 0\nde: 0\n");
+    assert_eq!(value(&gauges(&machine), "gpu0", "ecc.uncorrected"), 3.0);
+    machine.set(5, "ras/umc_err_count", "ue: 2\nce: 3\nde: 0\n");
+    assert_eq!(value(&gauges(&machine), "gpu0", "ecc.uncorrected"), 3.0);
+    machine.set(5, "ras/aca_xgmi_wafl", format!("ue: {}\nce: 0\n", u64::MAX));
+    assert_eq!(gap(&gauges(&machine), "gpu0", "ecc.uncorrected"), Some("error"));
+}
+
+#[test]
+fn zeros_that_cannot_be_true_give_way_and_true_ones_stay() {
+    let machine = machine_with(NAVI_31, &[3]);
+    let read = |names: [&str; 3]| {
+        let frame = gauges(&machine);
+        names.map(|name| value(&frame, "gpu0", name))
+    };
+    // The driver still writes the time and the link's width.
+    let mut zeros = table(V1_3, &[]);
+    zeros[4..].fill(0);
+    (zeros[33], zeros[74]) = (9, 16);
+    machine.set(3, "gpu_metrics", zeros);
+    assert_eq!(read(["gpu.busy", "temp.junction", "power.draw"]), [40.0, 61.5, 120.0]);
+    assert_eq!(gap(&gauges(&machine), "gpu0", "fan.speed"), Some("error"));
+
+    let zeros = [6, 8, 16, 22, 40, 72].map(|offset| (offset, 2, 0));
+    machine.set(3, "gpu_metrics", table(V1_3, &[&zeros[..], &[(4, 2, 30), (54, 2, 500)]].concat()));
+    assert_eq!(read(["gpu.busy", "clock.gfx", "fan.speed"]), [0.0; 3]);
+    assert_eq!(read(["temp.edge", "temp.junction", "power.draw"]), [30.0, 61.5, 120.0]);
+    assert_eq!(gap(&gauges(&machine), "gpu0", "temp.memory"), Some("unsupported"));
+}
+
+#[test]
+fn more_memory_in_use_than_there_is_is_a_gap() {
+    let machine = machine_with(NAVI_31, &[3]);
+    for (gib, expected) in [(0_u64, None), (16, None), (40, Some("error"))] {
+        machine.set(3, "mem_info_vram_used", (gib << 30).to_string());
+        assert_eq!(gap(&gauges(&machine), "gpu0", "vram.used"), expected);
+    }
+    machine.set(3, "mem_info_gtt_used", (1_u64 << 60).to_string());
+    assert_eq!(gap(&gauges(&machine), "gpu0", "gtt.used"), Some("error"));
+}
+
+#[test]
+fn throttling_at_every_tick_is_believed_only_near_the_limit() {
+    let machine = machine_with(MI300X, &[5]);
+    machine.set(5, "hwmon/hwmon3/power1_cap", "750000000\n");
+    for (watts, celsius, expected) in
+        [(150, 45, ["error"; 3]), (745, 60, ["", "error", "error"]), (400, 96, ["error", "", ""])]
+    {
+        let show = |seconds: u64| {
+            let ticks = [40, 48, 52, 60].map(|offset| (offset, 4, seconds * 1000));
+            let rest = [
+                (4, 2, celsius),
+                (6, 2, celsius),
+                (24, 8, (seconds * watts) << 16),
+                (288, 8, seconds * 100_000_000),
+            ];
+            machine.set(5, "gpu_metrics", table(V1_8, &[ticks, rest].concat()));
+        };
+        show(10);
+        let mut stream = machine.run("stream --interval 100ms").stream();
+        stream.frame();
+        show(11);
+        let frame =
+            stream.until(|frame| agent(frame, "gpu0")["metrics"]["power.draw"]["value"] == watts);
+        let names = ["throttle.power", "throttle.thermal", "throttle.memory"];
+        assert_eq!(names.map(|name| gap(&frame, "gpu0", name).unwrap_or("")), expected);
+    }
+}
+
+#[test]
+fn a_clock_is_its_mean_where_the_chip_has_a_true_one() {
+    const V2_2: (u8, u8, u16) = (2, 2, 128);
+    // The mean and the current shader clock, then memory clock, then fabric clock.
+    let (radeon, apu) = ([40, 54, 44, 58, 46, 60], [64, 76, 68, 80, 70, 82]);
+    for (chip, version, offsets, megahertz, expected) in [
+        (0x73bf, V1_3, radeon, [40, 500, 990, 1000, 0, 0], [40.0, 990.0]),
+        (NAVI_31, V1_3, radeon, [900, 900, 2480, 1249, 0, 0], [900.0, 1249.0]),
+        (0x740f, V1_3, radeon, [0, 800, 0, 1600, 0, 0], [800.0, 1600.0]),
+        (0x1435, V2_2, apu, [300, 1100, 500, 800, 500, 800], [300.0, 500.0]),
+        (0x1435, V2_2, apu, [0, 1100, 0, 800, 0, 800], [1100.0, 800.0]),
+        (0x164c, V2_2, apu, [250, 400, 0xffff, 5, 0xffff, 1600], [250.0, 1600.0]),
+    ] {
+        let machine = machine_with(chip, &[3]);
+        let cells: Vec<_> =
+            offsets.into_iter().zip(megahertz).map(|(at, mhz)| (at, 2, mhz)).collect();
+        machine.set(3, "gpu_metrics", table(version, &cells));
+        let frame = gauges(&machine);
+        let clocks = ["clock.gfx", "clock.memory"].map(|name| value(&frame, "gpu0", name) / 1e6);
+        assert_eq!(clocks, expected, "{chip:x}");
+    }
+}
+
+#[test]
+fn a_fabric_clock_that_copies_the_memory_clock_is_not_used() {
+    let machine = machine_with(0x15bf, &[3]);
+    machine.set(3, "gpu_metrics", table((2, 1, 120), &[(68, 2, 2800), (70, 2, 2800)]));
+    machine.set(3, "pp_dpm_fclk", "0: 500Mhz \n1: 1960Mhz *\n");
+    let frame = machine.run("snapshot --all --window 0").json();
+    let clocks = ["clock.memory", "clock.fabric"].map(|name| value(&frame, "gpu0", name));
+    assert_eq!(clocks, [2.8e9, 1.96e9]);
+}
+
+#[test]
+fn the_pcie_link_is_the_one_to_the_slot() {
+    let link_of = |chip, ports: [(u16, u16); 2]| {
+        let machine = machine_with(chip, &[3]);
+        let gpu = machine.device(3);
+        let [downstream, upstream] = [1, 2].map(|up| gpu.ancestors().nth(up).unwrap());
+        for (port, (vendor, device)) in [upstream, downstream].into_iter().zip(ports) {
+            machine.write(port.join("vendor"), format!("{vendor:#06x}\n"));
+            machine.write(port.join("device"), format!("{device:#06x}\n"));
+        }
+        for (device, speed, width, top) in [(upstream, 5, 4, 8), (&gpu, 16, 16, 16)] {
+            machine.write(device.join("current_link_speed"), format!("{speed}.0 GT/s PCIe\n"));
+            machine.write(device.join("current_link_width"), format!("{width}\n"));
+            machine.write(device.join("max_link_width"), format!("{top}\n"));
+        }
+        machine.set(3, "pp_dpm_pcie", "0: 2.5GT/s, x1 81Mhz *\n1: 8.0GT/s, x2 619Mhz \n");
+        let frame = machine.run("snapshot --all --window 0").json();
+        ["pcie.speed", "pcie.width", "pcie.width.top"].map(|name| value(&frame, "gpu0", name))
+    };
+    let (vega, navi, polaris) = (0x687f, 0x73ff, 0x67df);
+    assert_eq!(link_of(navi, [(0x1002, 0x1478), (0x1002, 0x1479)]), [5e9, 4.0, 8.0]);
+    assert_eq!(link_of(vega, [(0x1022, 0x1470), (0x1022, 0x1471)]), [5e9, 4.0, 8.0]);
+    let chipset = [(0x1022, 0x57ad), (0x1022, 0x57a3)];
+    assert_eq!(link_of(polaris, chipset), [16e9, 16.0, 16.0]);
+    let virtual_machine = [(0x8086, 0x29c0), (0x1b36, 0x000c)];
+    assert_eq!(link_of(navi, virtual_machine), [2.5e9, 1.0, 2.0]);
+}
+
+#[test]
+fn links_that_the_table_leaves_blank_have_no_peak() {
+    let machine = machine_with(MI300X, &[5]);
+    machine.set(5, "gpu_metrics", table(V1_8, &[(4, 2, 40), (72, 2, 16)]));
+    let frame = machine.run("snapshot --all --window 0").json();
+    let metrics = &agent(&frame, "gpu0")["metrics"];
+    assert!(metrics["xgmi.peak"].is_null() && metrics["xgmi.link_peak"].is_null());
 }
 
 #[test]

@@ -138,7 +138,8 @@ impl Snapshot {
         previous: Option<&Self>,
     ) -> Result<Reading, Gap> {
         let previous = || previous.ok_or_else(Gap::no_window);
-        let reading = |value| Reading::new(metric, Ok(value));
+        let is_window_mean = matches!(method, Method::Rate(_) | Method::Time(_));
+        let reading = |value| Reading { is_window_mean, ..Reading::new(metric, Ok(value)) };
         match method {
             Method::Load => first_number(Some(content(&self.loadavg)?)).map(reading),
             Method::RamTotal => self.memory("MemTotal").map(reading),
@@ -230,6 +231,7 @@ mod tests {
         assert_eq!(named("cpu.busy").value, Ok(75.0));
         let cores: Vec<_> = named("cpu.busy").instances.iter().map(|core| core.value).collect();
         assert_eq!(cores, [Ok(100.0), Ok(50.0)]);
+        assert!(named("cpu.busy").is_window_mean && !named("ram.used").is_window_mean);
         assert_eq!(named("ram.used").value, Ok(768_000.0));
         assert_eq!(named("cpu.context_switches").value, Err(GapKind::Reset.into()));
         assert_eq!(named("cpu.load").value.clone().unwrap_err().kind, GapKind::Unsupported);

@@ -79,7 +79,10 @@ impl Source for SimulatedSensors {
             let loads = &loads[xccs.clone()];
             let read = |&index: &usize| match &outage {
                 Some((_, gap)) => Reading::new(&catalogue.metrics[index], Err(gap.clone())),
-                None => window.reading(&catalogue.metrics[index], loads),
+                None => Reading {
+                    is_window_mean: true,
+                    ..window.reading(&catalogue.metrics[index], loads)
+                },
             };
             let mut report = Report::new(*id, selected.indices().iter().map(read).collect());
             if let Some((state, _)) = outage {

@@ -9,6 +9,7 @@ use crate::sampler::FIRMWARE_PERIOD;
 
 /// How long the last rates stay valid once the firmware's clock has stopped.
 const STOPPED_CLOCK_TIMEOUT: Duration = Duration::from_secs(1);
+pub const TICKS_PER_SECOND: f64 = 1e3;
 
 pub struct MetricsFile {
     file: Attribute,
@@ -101,10 +102,11 @@ impl MetricsFile {
         let table = self.file.read(&mut self.latest)?;
         if let Some(layout) = self.layout.as_ref().filter(|layout| layout.matches(table)) {
             self.latest.truncate(layout.size);
-            return Ok(false);
+            return self.check_filled(layout).map(|()| false);
         }
         let layout = Layout::parse(table, self.family)?;
         self.latest.truncate(layout.size);
+        self.check_filled(&layout)?;
         self.clocks = Clocks {
             firmware: layout.cell("firmware_timestamp"),
             host: layout.cell("system_clock_counter"),
@@ -113,6 +115,14 @@ impl MetricsFile {
         self.layout = Some(layout);
         self.drop_baseline();
         Ok(true)
+    }
+
+    fn check_filled(&self, layout: &Layout) -> Result<(), Gap> {
+        if layout.is_zeroed(&self.latest) {
+            Err(self.file.fault("holds only zeros"))
+        } else {
+            Ok(())
+        }
     }
 
     fn advance_window(&mut self, now: Duration, parent: Option<&Self>) {
@@ -144,11 +154,11 @@ impl Clocks {
         let units_per_second = if firmware.is_some() { 1e8 } else { 1e9 };
         let seconds = end.checked_sub(start).ok_or_else(went_backwards)? as f64 / units_per_second;
         let ticks = match read(self.ticks) {
-            None => seconds * 1e3,
+            None => seconds * TICKS_PER_SECOND,
             Some((start, end)) if end >= start => (end - start) as f64,
             // The firmware counts ticks in 32 bits, however wide the field is.
             Some((start, end)) => match f64::from(end.wrapping_sub(start) as u32) {
-                wrapped if wrapped <= seconds * 2e3 + 1e3 => wrapped,
+                wrapped if wrapped <= (2.0 * seconds + 1.0) * TICKS_PER_SECOND => wrapped,
                 _ => return Err(went_backwards()),
             },
         };

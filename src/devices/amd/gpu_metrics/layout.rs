@@ -1,7 +1,7 @@
 //! Where each field lies in one version of the table, according to `gpu_metrics_layouts.tsv`.
 
 use super::scale::Scale;
-use crate::model::{Gap, GapKind};
+use crate::model::{Gap, GapKind, Unit};
 
 const LAYOUTS: &str = include_str!("../../../../assets/amd/gpu_metrics_layouts.tsv");
 const HEADER_BYTES: usize = 4;
@@ -111,6 +111,20 @@ impl Layout {
     pub fn matches(&self, table: &[u8]) -> bool {
         table.len() >= self.size
             && self.signature.iter().all(|&(cell, bits)| cell.bits(table) == Some(bits))
+    }
+
+    /// Whether the firmware has left `table` at zero. The driver adds a few fields of its own, but
+    /// no running GPU has zeros for all of its temperatures, powers and clocks.
+    pub fn is_zeroed(&self, table: &[u8]) -> bool {
+        let values = |unit: Unit| {
+            let fields = self.fields.iter().filter(move |field| field.scale.unit == unit);
+            let cells =
+                fields.flat_map(|field| (0..field.count).map(|at| field.starts[0].element(at)));
+            cells.filter_map(|cell| cell.read(table))
+        };
+        let mut vital = [Unit::Celsius, Unit::Watts, Unit::Hertz].into_iter().flat_map(values);
+        table.iter().take(self.size).skip(HEADER_BYTES).all(|&byte| byte == 0)
+            || (vital.all(|value| value == 0) && values(Unit::Celsius).next().is_some())
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {

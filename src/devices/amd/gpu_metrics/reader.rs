@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::file::{MetricsFile, Span};
+use super::file::{MetricsFile, Span, TICKS_PER_SECOND};
 use super::layout::{Cell, Field};
 use super::scale::{Accumulator, Scale};
 use crate::model::{Dimension, Gap, GapKind, Instance, Position, Unit};
@@ -143,7 +143,7 @@ impl FieldReader {
         let mask = if is_narrow { u32::MAX.into() } else { cell.all_ones() };
         let change = (after.wrapping_sub(before) & mask) as f64;
         let at_most = |rate: f64, max: f64| if rate > max { Err(GapKind::Reset) } else { Ok(rate) };
-        let percent = match accumulator {
+        let percent_per_count = match accumulator {
             Accumulator::Amount => {
                 let max = match self.scale.unit {
                     Unit::Joules => MAX_WATTS,
@@ -153,10 +153,15 @@ impl FieldReader {
                 return at_most(self.scale.apply(change) / span.seconds, max);
             }
             _ if span.ticks == 0.0 => return Err(GapKind::Stale),
-            Accumulator::Percentage => change / span.ticks,
-            Accumulator::Ticks => 100.0 * change / span.ticks,
+            Accumulator::Percentage => 1.0,
+            Accumulator::Ticks => 100.0,
         };
-        Ok(at_most(percent, MAX_PERCENT)?.min(100.0))
+        // Going by the clock, since the count of ticks wraps too.
+        let max_change = span.seconds * TICKS_PER_SECOND * MAX_PERCENT / percent_per_count;
+        if max_change > mask as f64 {
+            return Err(GapKind::Saturated);
+        }
+        Ok(at_most(percent_per_count * change / span.ticks, MAX_PERCENT)?.min(100.0))
     }
 }
 

@@ -233,6 +233,36 @@ fn rates_survive_a_wrap_even_in_a_widened_field() {
 }
 
 #[test]
+fn a_pause_in_which_a_total_could_wrap_is_a_gap() {
+    const HOUR: u64 = 3_600_000;
+    let at_full_load =
+        |millis| mi300(millis, [(millis / 1000 * 700) << 16, millis, 100 * millis, 0]);
+    let mut gpu = Fixture::new(Family::Device, &at_full_load(HOUR));
+    gpu.publish(&at_full_load(12 * HOUR));
+    assert_eq!(gpu.rates("gfx_activity_acc"), all_ok(&[100.0]));
+    gpu.publish(&at_full_load(25 * HOUR));
+    assert_eq!(gpu.rates("gfx_activity_acc"), Ok(vec![Err(GapKind::Saturated)]));
+    assert_eq!(gpu.rates("ppt_residency_acc"), all_ok(&[100.0]));
+    gpu.publish(&at_full_load(60 * 24 * HOUR));
+    assert_eq!(gpu.rates("ppt_residency_acc"), Ok(vec![Err(GapKind::Saturated)]));
+    assert_eq!(gpu.rates("energy_accumulator"), all_ok(&[700.0]));
+}
+
+#[test]
+fn a_table_of_zeros_is_a_gap_in_every_version() {
+    for (format, content, size) in FIXED_VERSIONS {
+        let mut table = blank(format, content, size);
+        let mut gpu = Fixture::new(Family::Device, &table);
+        table[4..].fill(0);
+        gpu.publish(&table);
+        assert_eq!(gpu.values("average_gfx_activity"), Err(GapKind::Error), "{format}.{content}");
+    }
+    let mut gpu = Fixture::new(Family::Device, &dynamic(9, &[(0, 2, &[50]), (32, 6, &[7])]));
+    gpu.publish(&dynamic(9, &[(0, 2, &[0]), (32, 6, &[8])]));
+    assert_eq!(gpu.values("temperature_hotspot"), Err(GapKind::Error));
+}
+
+#[test]
 fn a_reset_is_a_gap_and_then_a_new_baseline() {
     let mut gpu = Fixture::new(Family::Device, &mi300(9000, [900 << 16, 900, 900, 900]));
     gpu.publish(&mi300(10_000, [5, 5, 5, 5]));

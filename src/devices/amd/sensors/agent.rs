@@ -32,17 +32,16 @@ impl AgentSensors {
         // Consecutive sensors often share a limit, as the two directions of a link do.
         let mut last_limit = None;
         for &index in self.selected.indices() {
-            let mut reading = self.sensors[index].read(tick);
-            if let Some(limit) = self.limits[index]
-                && reading.value.is_ok()
-            {
-                reading.limit = match last_limit {
-                    Some((last, value)) if last == limit => value,
-                    _ => self.sensors[limit].read_as_limit(tick),
-                };
-                last_limit = Some((limit, reading.limit));
-            }
-            readings.push(reading);
+            let limit = match (self.limits[index], last_limit) {
+                (None, _) => None,
+                (Some(sensor), Some((last, value))) if last == sensor => value,
+                (Some(sensor), _) => {
+                    let value = self.sensors[sensor].read_as_limit(tick);
+                    last_limit = Some((sensor, value));
+                    value
+                }
+            };
+            readings.push(self.sensors[index].read(limit, tick));
         }
         readings
     }

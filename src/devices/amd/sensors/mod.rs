@@ -5,8 +5,11 @@
 //! a [`Sensor`] tries its probes in turn. [`AgentSensors`] reads the selected sensors of one agent.
 
 mod agent;
+mod cause;
 mod ecc;
 mod hwmon;
+mod pcie;
+mod plausible;
 mod probe;
 mod sensor;
 mod spec;
@@ -18,7 +21,7 @@ use self::ecc::Ecc;
 use self::hwmon::Hwmon;
 use self::probe::{Hardware, Tick};
 use self::sensor::Sensor;
-use self::spec::{Method, SPECS, Show, Spec};
+use self::spec::{Method, Show, Spec};
 use super::Gpu;
 use super::gpu_metrics::{MetricsFile, Tables};
 use crate::devices::sleep::SleepGuard;
@@ -68,14 +71,16 @@ impl GpuSensors {
     /// The sensors that `agent` may have, each with the methods that suit it.
     fn specs(&self, agent: AgentId, is_apu: bool) -> Vec<(&'static Spec, &'static [Method])> {
         let is_counted = |spec: &Spec| self.has_link_counters && spec.name == portable::XGMI_TX;
-        let specs = SPECS.iter().filter(|spec| !is_counted(spec)).filter_map(|spec| {
-            let methods = match &spec.apu {
-                _ if agent.parent().is_some() => spec.partition.as_ref()?,
-                Some(for_apu) if is_apu => for_apu,
-                _ => &spec.from,
-            };
-            Some((spec, methods.as_slice()))
-        });
+        let specs = Spec::all_for(self.arch.as_deref())
+            .filter(|spec| !is_counted(spec))
+            .filter_map(|spec| {
+                let methods = match &spec.apu {
+                    _ if agent.parent().is_some() => spec.partition.as_ref()?,
+                    Some(for_apu) if is_apu => for_apu,
+                    _ => &spec.from,
+                };
+                Some((spec, methods.as_slice()))
+            });
         specs.collect()
     }
 
@@ -86,6 +91,7 @@ impl GpuSensors {
             self.ecc = Ecc::open(&self.gpu.directory);
         }
         let is_apu = self.is_integrated || tables.is_of_apu();
+        let link = pcie::link_directory(&self.gpu.directory, self.arch.as_deref(), is_apu);
         for index in 0..self.agents.len() {
             let id = self.agents[index].id;
             let partition = index.checked_sub(1).map(|at| &self.gpu.partitions()[at].node);
@@ -96,6 +102,7 @@ impl GpuSensors {
                 table,
                 scope,
                 hwmon: hwmon.as_ref(),
+                link: link.as_deref(),
                 has_ecc: self.ecc.is_present(),
                 memory_bytes: partition.or(self.gpu.whole()).and_then(|node| node.memory_bytes),
             };
@@ -170,8 +177,7 @@ impl Source for GpuSensors {
 /// Each die of an MI200 is a GPU of its own. The first reports the power of both, and the second 0.
 fn hide_power_of_second_die(readings: &mut [Reading]) {
     for reading in readings {
-        let is_power = matches!(&*reading.metric.name, portable::POWER_DRAW | portable::POWER_CAP);
-        if is_power && reading.value == Ok(0.0) {
+        if reading.metric.name == portable::POWER_DRAW && reading.value == Ok(0.0) {
             let cause = "this is the second die of its package; the first reports for both";
             reading.value = Err(GapKind::Unsupported.because(cause));
         }

@@ -1,9 +1,11 @@
 //! Turns each [`Method`] of reading a sensor into a [`Probe`] of one agent's files and fields.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::ecc::Ecc;
 use super::hwmon::Hwmon;
+use super::pcie;
 use super::spec::Method;
 use crate::devices::amd::Gpu;
 use crate::devices::amd::gpu_metrics::{FieldReader, Instances, MetricsFile, Scope};
@@ -43,6 +45,8 @@ pub struct Hardware<'a> {
     pub table: Option<&'a MetricsFile>,
     pub scope: Scope,
     pub hwmon: Option<&'a Hwmon>,
+    /// The directory whose files describe the PCIe link.
+    pub link: Option<&'a Path>,
     pub has_ecc: bool,
     pub memory_bytes: Option<u64>,
 }
@@ -51,8 +55,10 @@ impl Hardware<'_> {
     /// `None` if the agent lacks what `method` needs. Files are read at most once per `period`.
     pub fn probe(&self, method: &Method, period: Duration) -> Option<Probe> {
         let file = |name| Attribute::if_present(self.gpu.directory.join(name));
+        let link_file = |name| Attribute::if_present(self.link?.join(name));
         Some(match method {
             Method::Field(name) => self.field_probe(name, FieldReader::values)?,
+            Method::Filled(name) => self.field_probe(name, filled_values)?,
             Method::Rate(name) => {
                 Probe { is_rate: true, ..self.field_probe(name, FieldReader::rates)? }
             }
@@ -65,17 +71,20 @@ impl Hardware<'_> {
                 })?
             }
             Method::Product([a, b]) => {
-                let b = self.field(b)?;
+                let b = self.filled_field(b)?;
                 self.field_probe(a, move |a, table| single(a.first(table)? * b.first(table)?))?
             }
             Method::Rising(names) => {
                 let fields: Vec<_> =
-                    names.iter().map(|name| self.field(name)).collect::<Option<_>>()?;
+                    names.iter().map(|name| self.filled_field(name)).collect::<Option<_>>()?;
                 Probe::of_table(move |table| single(has_any_grown(&fields, table)?))
             }
             Method::Links([status, width, speed]) => {
-                let [status, width, speed] =
-                    [self.field(status)?, self.field(width)?, self.field(speed)?];
+                let [status, width, speed] = [
+                    self.filled_field(status)?,
+                    self.filled_field(width)?,
+                    self.filled_field(speed)?,
+                ];
                 Probe::of_table(move |table| {
                     let up = status.values(table)?.iter().filter(|at| at.value == Ok(1.0)).count();
                     single(up as f64 * width.first(table)? * speed.first(table)?)
@@ -87,7 +96,18 @@ impl Hardware<'_> {
                 Probe::of_file(file, period, move |file| Ok(read_number(file)? / divisor))
             }
             Method::Level(name) => Probe::of_text(file(name)?, period, current_level),
-            Method::Transfers(name) => Probe::of_text(file(name)?, period, transfer_rate),
+            Method::LinkWidth(name) => Probe::of_file(link_file(name)?, period, read_number),
+            Method::LinkSpeed(name) => {
+                Probe::of_text(link_file(name)?, period, pcie::transfer_rate)
+            }
+            &Method::LinkLevel(figure) => {
+                let parse = move |text: &str| pcie::current_level(text, figure);
+                Probe::of_text(self.link_levels()?, period, parse)
+            }
+            &Method::LinkTopLevel(figure) => {
+                let parse = move |text: &str| pcie::top_level(text, figure);
+                Probe::of_text(self.link_levels()?, period, parse)
+            }
             Method::Ecc(_) if !self.has_ecc => return None,
             &Method::Ecc(kind) => Probe::new(move |tick| single(tick.ecc.count(kind, tick.now)?)),
             Method::KfdMemory => Probe::constant(self.memory_bytes? as f64),
@@ -110,6 +130,18 @@ impl Hardware<'_> {
             extent: field.dimension.zip(present),
             ..Probe::of_table(move |table| read(&field, table))
         })
+    }
+
+    /// `None` where the link's own files are in view, since they are more exact.
+    fn link_levels(&self) -> Option<Attribute> {
+        Attribute::if_present(self.gpu.directory.join("pp_dpm_pcie"))
+            .filter(|_| self.link.is_none())
+    }
+
+    /// `None` also if the firmware does not fill it in.
+    fn filled_field(&self, name: &str) -> Option<FieldReader> {
+        let table = self.table?;
+        self.field(name).filter(|field| field.values(table).is_ok())
     }
 
     fn field(&self, name: &str) -> Option<FieldReader> {
@@ -139,7 +171,11 @@ impl Probe {
         Self::new(move |tick| single(cache.get(tick.now, period, || read(&mut file))?))
     }
 
-    fn of_text(file: Attribute, period: Duration, parse: fn(&str) -> Result<f64, Gap>) -> Self {
+    fn of_text(
+        file: Attribute,
+        period: Duration,
+        parse: impl Fn(&str) -> Result<f64, Gap> + Send + 'static,
+    ) -> Self {
         Self::of_file(file, period, move |file| file.parse(|text| Some(parse(text)))?)
     }
 }
@@ -153,6 +189,13 @@ fn read_number(file: &mut Attribute) -> Result<f64, Gap> {
         0xffff_ffff => Err(file.fault("holds all ones")),
         number => Ok(number as f64),
     }
+}
+
+/// For a field that some firmware leaves at 0.
+fn filled_values(field: &FieldReader, table: &MetricsFile) -> Values {
+    let values = field.values(table)?;
+    let is_filled = values.iter().any(|instance| instance.value != Ok(0.0));
+    if is_filled { Ok(values) } else { Err(GapKind::Unsupported.into()) }
 }
 
 /// Leaves out the links whose state the firmware gives as 2, for unknown.
@@ -181,12 +224,6 @@ fn current_level(text: &str) -> Result<f64, Gap> {
         .and_then(|line| line.split_once(':')?.1.split_once("mhz")?.0.trim().parse::<u32>().ok())
         .ok_or_else(|| GapKind::Unsupported.because("the driver marks no current level"))?;
     Ok(f64::from(megahertz) * 1e6)
-}
-
-/// Transfers per second, from `16.0 GT/s PCIe`. A link that is down reads `Unknown`.
-fn transfer_rate(text: &str) -> Result<f64, Gap> {
-    let billions = text.split_once("GT/s").and_then(|(rate, _)| rate.trim().parse::<f64>().ok());
-    Ok(billions.ok_or(GapKind::Unsupported)? * 1e9)
 }
 
 #[cfg(test)]

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::cause::Cause;
+use super::plausible::Plausible;
 use super::probe::{Hardware, Probe, Tick};
 use super::spec::{Method, Show, Spec};
 use crate::devices::amd::gpu_metrics::{Field, FieldReader};
-use crate::model::{Gap, GapKind, Instance, Metric, Origin, Position, Reading, Unit, portable};
+use crate::model::{GapKind, Metric, Origin, Position, Reading, Unit, portable};
 use crate::sampler::{FIRMWARE_PERIOD, SLOW_PERIOD};
 
 pub struct Sensor {
@@ -18,6 +20,8 @@ pub struct Sensor {
     instance_probes: Vec<Probe>,
     /// If the table is unreadable, that is the likely reason for a missing value.
     needs_table: bool,
+    plausible: Plausible,
+    cause: Option<Cause>,
 }
 
 impl Sensor {
@@ -31,8 +35,11 @@ impl Sensor {
         }
         let instance_probes: Vec<_> = spec.instances.iter().filter_map(probe).collect();
         let extent = instance_probes.iter().chain(&probes).find_map(|probe| probe.extent);
+        let metric = Metric { dimensions: Vec::from_iter(extent), ..spec.metric() };
         Some(Self {
-            metric: Arc::new(Metric { dimensions: Vec::from_iter(extent), ..spec.metric() }),
+            plausible: Plausible::of_sensor(spec, &metric),
+            cause: spec.cause.as_ref().map(|cause| Cause::new(cause, hardware)),
+            metric: Arc::new(metric),
             limit: spec.limit.as_deref(),
             is_passive: spec.passive,
             probes,
@@ -56,6 +63,8 @@ impl Sensor {
             ..Metric::new(&name, field.scale.unit, "gpu_metrics", &description, Origin::Sensor)
         };
         Some(Self {
+            plausible: Plausible::of_unit(&metric),
+            cause: None,
             metric: Arc::new(metric),
             limit: None,
             is_passive: false,
@@ -65,40 +74,62 @@ impl Sensor {
         })
     }
 
-    pub fn read(&mut self, tick: &mut Tick) -> Reading {
+    /// `limit` is the value of the sensor that is its ceiling.
+    pub fn read(&mut self, limit: Option<f64>, tick: &mut Tick) -> Reading {
         if let Some(gap) = tick.pause.filter(|_| !self.is_passive) {
             return Reading::new(&self.metric, Err(gap.clone()));
         }
-        let mut reading = try_probes(&self.metric, &mut self.probes, tick);
-        match &reading.value {
-            Ok(_) if reading.instances.is_empty() && !self.instance_probes.is_empty() => {
-                reading.instances =
-                    try_probes(&self.metric, &mut self.instance_probes, tick).instances;
+        let mut read = |probes| try_probes(&self.metric, probes, &self.plausible, limit, tick);
+        let mut reading = read(&mut self.probes);
+        let Some(value) = reading.measured() else {
+            let is_unsupported =
+                reading.value.as_ref().is_err_and(|gap| gap.kind == GapKind::Unsupported);
+            if is_unsupported
+                && self.needs_table
+                && let Some(Err(fault)) = tick.table.map(|table| table.latest())
+            {
+                reading.value = Err(fault);
             }
-            Err(gap) if gap.kind == GapKind::Unsupported && self.needs_table => {
-                if let Some(Err(fault)) = tick.table.map(|table| table.latest()) {
-                    reading.value = Err(fault);
-                }
-            }
-            _ => {}
+            return reading;
+        };
+        if reading.instances.is_empty() && !self.instance_probes.is_empty() {
+            reading.instances = read(&mut self.instance_probes).instances;
         }
-        reading
+        let share = if self.metric.unit == Unit::Percent { value / 100.0 } else { value };
+        if let Some(cause) = self.cause.as_mut().filter(|_| share > 0.0)
+            && let Some(gap) = cause.contradiction(share, tick)
+        {
+            return Reading::new(&self.metric, Err(gap));
+        }
+        Reading { limit, ..reading }
     }
 
     pub fn read_as_limit(&mut self, tick: &mut Tick) -> Option<f64> {
-        try_probes(&self.metric, &mut self.probes, tick).measured().filter(|&limit| limit > 0.0)
+        self.read(None, tick).measured().filter(|&limit| limit > 0.0)
     }
 }
 
 /// The first plausible reading, or else the first failure that has a reason.
-fn try_probes(metric: &Arc<Metric>, probes: &mut [Probe], tick: &mut Tick) -> Reading {
+fn try_probes(
+    metric: &Arc<Metric>,
+    probes: &mut [Probe],
+    plausible: &Plausible,
+    limit: Option<f64>,
+    tick: &mut Tick,
+) -> Reading {
     let mut failure = None;
-    let mut probes = probes.iter_mut().peekable();
-    while let Some(probe) = probes.next() {
+    // Some firmware never advances an accumulator, so a later probe can overrule a rate of zero.
+    let mut zero_rate = None;
+    for probe in probes {
         let reading = match (probe.read)(tick) {
             Ok(mut instances) => {
-                let mut reading = Reading::new(metric, combine(metric, &mut instances));
-                if instances[0].at != Position::default() {
+                let value = plausible.check(&mut instances, limit).and_then(|()| {
+                    let values = instances.iter().flat_map(|instance| instance.value);
+                    Ok(metric.fold.apply(values).ok_or(GapKind::Unsupported)?)
+                });
+                let mut reading = Reading::new(metric, value);
+                reading.is_window_mean = probe.is_rate;
+                if instances.first().is_some_and(|first| first.at != Position::default()) {
                     reading.instances = instances.into_vec();
                 }
                 reading
@@ -107,46 +138,11 @@ fn try_probes(metric: &Arc<Metric>, probes: &mut [Probe], tick: &mut Tick) -> Re
             Err(gap) => Reading::new(metric, Err(gap)),
         };
         match reading.value {
-            // Some firmware never advances an accumulator, so let the next probe confirm a zero.
-            Ok(0.0) if probe.is_rate && probes.peek().is_some() => {}
+            Ok(0.0) if probe.is_rate => zero_rate = Some(reading),
+            Ok(0.0) => return zero_rate.unwrap_or(reading),
             Ok(_) => return reading,
             Err(_) => failure = failure.or(Some(reading)),
         }
     }
-    failure.unwrap_or_else(|| Reading::new(metric, Err(GapKind::Unsupported.into())))
-}
-
-/// Turns implausible instances into gaps, and combines the instances if none is a gap.
-fn combine(metric: &Metric, instances: &mut [Instance]) -> Result<f64, Gap> {
-    let mut fault = None;
-    for instance in &mut *instances {
-        fault = Some(match instance.value {
-            Ok(value) if is_plausible(value, metric.unit) => continue,
-            Ok(value) => {
-                instance.value = Err(GapKind::Error);
-                GapKind::Error.because(format!("the driver reports an impossible {value}"))
-            }
-            Err(GapKind::Reset) => GapKind::Reset.because("the firmware's total fell or jumped"),
-            Err(kind) => kind.into(),
-        });
-    }
-    if let Some(gap) = fault {
-        return Err(gap);
-    }
-    let values = instances.iter().flat_map(|instance| instance.value);
-    Ok(metric.fold.apply(values).ok_or(GapKind::Unsupported)?)
-}
-
-/// A GPU that has dropped off the bus reads as 511 °C, 65535 rpm and the like.
-fn is_plausible(value: f64, unit: Unit) -> bool {
-    let range = match unit {
-        Unit::Percent => 0.0..=100.0,
-        Unit::Celsius => -200.0..=250.0,
-        Unit::Watts => 0.0..=1e4,
-        Unit::Hertz => 0.0..=2e10,
-        Unit::Rpm => 0.0..=5e4,
-        Unit::Volts => 0.0..=60.0,
-        _ => 0.0..=f64::MAX,
-    };
-    range.contains(&value)
+    zero_rate.or(failure).unwrap_or_else(|| Reading::new(metric, Err(GapKind::Unsupported.into())))
 }

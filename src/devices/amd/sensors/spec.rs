@@ -4,21 +4,32 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::devices::amd::chips::arch_matches;
 use crate::model::{Metric, portable};
 
-pub static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
-    #[derive(Deserialize)]
-    struct File {
-        sensor: Vec<Spec>,
-    }
+static FILE: LazyLock<File> = LazyLock::new(|| {
     let text = include_str!("../../../../assets/amd/sensors.toml");
-    toml::from_str::<File>(text).expect("the built-in sensors are valid").sensor
+    toml::from_str(text).expect("the built-in sensors are valid")
 });
+pub static OWN_SWITCH: LazyLock<&OwnSwitch> = LazyLock::new(|| &FILE.own_switch);
+
+#[derive(Deserialize)]
+struct File {
+    own_switch: OwnSwitch,
+    sensor: Vec<Spec>,
+}
+
+#[derive(Deserialize)]
+pub struct OwnSwitch {
+    pub ports: Vec<String>,
+    pub arch: String,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
     pub name: String,
+    arch: Option<String>,
     pub from: Vec<Method>,
     pub apu: Option<Vec<Method>>,
     pub partition: Option<Vec<Method>>,
@@ -27,6 +38,20 @@ pub struct Spec {
     pub show: Option<Show>,
     pub slow: bool,
     pub passive: bool,
+    pub never_zero: bool,
+    pub max: Option<f64>,
+    pub max_of_limit: Option<f64>,
+    pub cause: Option<CauseSpec>,
+}
+
+/// What has to be near its limit for a throttle sensor to be believed.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CauseSpec {
+    pub from: Vec<Method>,
+    pub limit: Option<Method>,
+    pub usual_limit: Option<f64>,
+    pub min_of_limit: f64,
 }
 
 #[derive(PartialEq, Eq, Deserialize)]
@@ -41,6 +66,7 @@ pub enum Show {
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     Field(String),
+    Filled(String),
     Rate(String),
     Flags([u32; 2]),
     Rising(Vec<String>),
@@ -50,7 +76,10 @@ pub enum Method {
     File(String),
     Hwmon(String),
     Level(String),
-    Transfers(String),
+    LinkWidth(String),
+    LinkSpeed(String),
+    LinkLevel(LinkFigure),
+    LinkTopLevel(LinkFigure),
     Ecc(EccKind),
     KfdMemory,
     KfdTopClock,
@@ -64,7 +93,24 @@ pub enum EccKind {
     Deferred,
 }
 
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkFigure {
+    Width,
+    Speed,
+}
+
 impl Spec {
+    /// For each sensor, the first of its entries that suits `arch`.
+    pub fn all_for(arch: Option<&str>) -> impl Iterator<Item = &'static Self> {
+        let suits = move |spec: &&Self| match &spec.arch {
+            Some(globs) => arch.is_some_and(|arch| arch_matches(arch, globs)),
+            None => true,
+        };
+        let sensors = FILE.sensor.chunk_by(|a, b| a.name == b.name);
+        sensors.filter_map(move |entries| entries.iter().find(suits))
+    }
+
     pub fn metric(&self) -> Metric {
         Metric { default: self.show.is_some(), ..portable::metric(&self.name) }
     }
@@ -73,6 +119,9 @@ impl Spec {
 impl Method {
     pub fn needs_table(&self) -> bool {
         use Method::*;
-        matches!(self, Field(_) | Rate(_) | Flags(_) | Rising(_) | Product(_) | States(_))
+        matches!(
+            self,
+            Field(_) | Filled(_) | Rate(_) | Flags(_) | Rising(_) | Product(_) | States(_)
+        )
     }
 }
