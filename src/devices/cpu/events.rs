@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::formula::parse;
-use crate::model::{
-    AgentId, Dimension, Fold, Gap, GapKind, Metric, MetricIndex, Origin, Position, Unit,
-};
+use crate::model::{AgentId, Dimension, Fold, Gap, GapKind, Metric, MetricIndex, Position, Unit};
 use crate::os::perf::{Event, RunningEvent};
 use crate::sampler::Source;
 use crate::sampler::counters::{
