@@ -1,5 +1,7 @@
 //! The output of `eval`: the readings of one kernel dispatch at a time.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use super::json::{self, Number, Readings};
@@ -14,6 +16,9 @@ pub struct DispatchRecord<'a> {
     pub kernel: &'a str,
     pub agent: &'a str,
     pub seconds: Option<Number>,
+    /// Why the file's timestamps give no `seconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds_detail: Option<Cow<'a, str>>,
     pub metrics: Readings<'a>,
 }
 

@@ -8,8 +8,18 @@ use crate::model::InputError;
 
 /// The file's text with plain line ends, from UTF-8 or from UTF-16 with a byte-order mark.
 pub fn read_file(path: &Path, max_bytes: u64) -> Result<String, InputError> {
+    let file = File::open(path);
+    read(
+        file.map_err(|source| InputError::Unreadable { path: path.into(), source })?,
+        path,
+        max_bytes,
+    )
+}
+
+/// The same from a reader. `path` names it in errors.
+pub fn read(reader: impl Read, path: &Path, max_bytes: u64) -> Result<String, InputError> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
+    let read = reader.take(max_bytes + 1).read_to_end(&mut bytes);
     read.map_err(|source| InputError::Unreadable { path: path.into(), source })?;
     if bytes.len() as u64 > max_bytes {
         return Err(InputError::TooLarge { path: path.into(), limit: max_bytes });

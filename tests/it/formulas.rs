@@ -1,5 +1,9 @@
 //! `eval`, `list --defs` and `--define`.
 
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use crate::support::{Machine, Run, assert_near, shared, value};
@@ -8,6 +12,135 @@ fn total(line: &Value, metric: &str) -> f64 {
     line["metrics"][metric]["value"]
         .as_f64()
         .unwrap_or_else(|| panic!("{metric}: {}", line["metrics"][metric]))
+}
+
+fn gap<'l>(line: &'l Value, metric: &str) -> Option<&'l str> {
+    line["metrics"][metric]["gap"].as_str()
+}
+
+/// The lines and the notes of `eval` on the first of `files`.
+#[track_caller]
+fn eval_files(flags: &str, files: &[(&str, &str)]) -> (Vec<Value>, String) {
+    let scratch = Machine::empty();
+    files.iter().for_each(|(name, text)| scratch.write(name, text));
+    let output = Run::new(&format!("eval {flags}")).arg(scratch.path().join(files[0].0)).output();
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{notes}");
+    let lines = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+    (lines.map(Result::unwrap).collect(), notes)
+}
+
+#[track_caller]
+fn eval_text(flags: &str, text: &str) -> (Vec<Value>, String) {
+    eval_files(flags, &[("run.csv", text)])
+}
+
+#[test]
+fn a_missing_channel_gives_a_gap_and_not_a_partial_sum() {
+    let wide =
+        "TCC_HIT[0],TCC_HIT[1],TCC_MISS[0],TCC_MISS[1]\n30,30,20,20\n30,,20,20\nNaN,30,20,20\n";
+    let long = "Dispatch_Id,Counter_Name,Counter_Value\n\
+                1,TCC_HIT[0],30\n1,TCC_HIT[1],30\n1,TCC_MISS[0],20\n1,TCC_MISS[1],20\n\
+                2,TCC_HIT[0],30\n2,TCC_MISS[0],20\n2,TCC_MISS[1],20\n\
+                3,TCC_HIT[1],30\n3,TCC_MISS[0],20\n3,TCC_MISS[1],20\n";
+    for text in [wide, long] {
+        let (lines, _) = eval_text("--arch gfx942 --define most=reduce(TCC_HIT,max)", text);
+        assert_eq!((lines.len(), total(&lines[0], "l2.hit")), (3, 60.0));
+        for (line, channel) in lines[1..].iter().zip([1, 0]) {
+            let gaps = ["TCC_HIT", "l2.hit", "most"].map(|name| &line["metrics"][name]["detail"]);
+            assert_eq!(gaps, [&format!("the file has no value of TCC_HIT[{channel}]"); 3]);
+            assert_eq!(total(line, "TCC_MISS"), 40.0);
+        }
+    }
+    let (lines, _) = eval_text("--arch gfx942", "TCC_HIT[0],TCC_HIT[1],TCC_HIT_sum\n99,,100\n");
+    assert_eq!(total(&lines[0], "TCC_HIT"), 100.0);
+}
+
+#[test]
+fn a_timestamp_that_cannot_be_used_is_explained() {
+    let text = "SQ_WAVES,BeginNs,EndNs\n8,0,2000000000\n8,soon,5\n8,9,5\n8,8.1E+14,8.2E+14\n";
+    let (lines, notes) = eval_text("--arch gfx942 --define rate=SQ_WAVES/SECONDS", text);
+    assert_eq!(total(&lines[0], "rate"), 4.0);
+    assert!(notes.contains("2 dispatches have no duration: line 3: BeginNs is 'soon'"), "{notes}");
+    for (line, cause) in lines[1..].iter().zip(["'soon'", "does not end after", "exponent"]) {
+        assert!(line["seconds"].is_null() && total(line, "SQ_WAVES") == 8.0);
+        assert!(line["seconds_detail"].as_str().unwrap().contains(cause));
+        assert_eq!(line["metrics"]["rate"]["detail"], line["seconds_detail"]);
+    }
+}
+
+#[test]
+fn a_full_counter_is_saturated_with_all_that_is_derived_from_it() {
+    let full = 32 * u64::from(u32::MAX);
+    let text = format!(
+        "GRBM_GUI_ACTIVE,SQ_WAVES,SQ_WAVE_CYCLES\n9e8,64,{full}\n9e8,64,{}\n9e8,64,2e10\n",
+        full - 1_000_000
+    );
+    let eval = |arch| {
+        let flags =
+            format!("--arch {arch} --compute-units 64 --define life=SQ_WAVE_CYCLES/SQ_WAVES");
+        eval_text(&flags, &text).0
+    };
+    let lines = eval("gfx1201");
+    for name in ["SQ_WAVE_CYCLES", "occupancy", "life"] {
+        assert_eq!([gap(&lines[0], name), gap(&lines[1], name)], [Some("saturated"); 2]);
+        let doubtful = &lines[2]["metrics"][name];
+        assert!(doubtful["value"].is_number() && doubtful.to_string().contains("filled up"));
+    }
+    assert_eq!(total(&lines[0], "SQ_WAVES"), 64.0);
+    assert!(!lines[2]["metrics"]["SQ_WAVES"].to_string().contains("filled up"));
+    assert_eq!(total(&eval("gfx90a")[0], "SQ_WAVE_CYCLES"), full as f64);
+}
+
+#[test]
+fn rocprofs_derived_columns_are_kept_or_named() {
+    let text = "Index,KernelName,gpu-id,grd,arch_vgpr,obj,MemUnitBusy,GL1C_REQ,Remark,DurationNs\n\
+                0,\"f(int, int)\",0,256,8,0x7f00,12.5,,slow,900\n";
+    let (lines, notes) = eval_text("--arch gfx90a", text);
+    assert_eq!(total(&lines[0], "MemUnitBusy"), 12.5);
+    assert_eq!(gap(&lines[0], "GL1C_REQ"), Some("unsupported"));
+    assert!(lines[0]["metrics"]["grd"].is_null());
+    assert!(notes.lines().count() == 1 && notes.contains("Remark is 'slow'"), "{notes}");
+}
+
+#[test]
+fn each_dispatch_is_judged_by_its_own_gpu_in_agent_info() {
+    let agents = "Node_Id,Logical_Node_Id,Agent_Type,Cu_Count,Simd_Per_Cu,Num_Xcc,Name\n\
+                  0,0,CPU,64,0,1,AMD EPYC\n5,1,GPU,304,4,8,gfx942\n7,2,GPU,104,4,1,gfx90a\n";
+    let eval = |flags, [first, second]: [&str; 2]| {
+        let counters = format!(
+            "Dispatch_Id,Agent_Id,Counter_Name,Counter_Value\n\
+             1,{first},GRBM_COUNT,8000\n1,{first},SQ_BUSY_CU_CYCLES,152000\n\
+             2,{second},GRBM_COUNT,1000\n2,{second},SQ_BUSY_CU_CYCLES,26000\n"
+        );
+        let files = [("7_counter_collection.csv", &*counters), ("7_agent_info.csv", agents)];
+        let (lines, notes) = eval_files(flags, &files);
+        (Vec::from_iter(lines.iter().map(|line| total(line, "cu.busy"))), notes)
+    };
+    for ids in [["Agent 1", "Agent 2"], ["Agent 5", "Agent 7"], ["GPU 0", "GPU 1"], ["1", "2"]] {
+        assert_eq!(eval("", ids), (vec![50.0, 25.0], String::new()));
+    }
+    let (busy, notes) = eval("--arch gfx942 --compute-units 152", ["Agent 1", "Agent 2"]);
+    assert!(busy == [100.0, 25.0] && notes.contains("Agent 2 is a gfx90a"), "{notes}");
+}
+
+#[test]
+fn a_gzip_is_read_and_a_database_gets_the_command_that_converts_it() {
+    let scratch = Machine::empty();
+    let eval = |name| Run::new("eval").arg(scratch.path().join(name));
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    gzip.write_all(b"Dispatch_ID,SQ_WAVES\n0,64\n").unwrap();
+    scratch.write("pmc_perf.csv.gz", gzip.finish().unwrap());
+    scratch.write("sysinfo.csv", "gpu_arch\ngfx942\n");
+    assert_eq!(total(&eval("pmc_perf.csv.gz").json(), "SQ_WAVES"), 64.0);
+
+    scratch.write("my results.db", b"SQLite format 3\0\x10\0");
+    let database = scratch.path().join("my results.db");
+    let command = format!("rocpd convert -i '{}' --output-format csv", database.display());
+    assert!(eval("my results.db").error(2).contains(&command));
+
+    let onto_input = eval("pmc_perf.csv.gz").arg("--force").arg("--output");
+    assert!(onto_input.arg(scratch.path().join("pmc_perf.csv.gz")).error(2).contains("itself"));
 }
 
 /// Each dispatch copies 1,048,576 doubles.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use crate::model::{InputContext, InputError};
-use crate::os::text_file::read_file;
+use super::storage::read_text;
+use crate::model::InputError;
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
 /// Titles and comments may come before the header.
@@ -30,12 +30,18 @@ pub struct Row<'s> {
 }
 
 impl Sheet {
-    pub fn open(path: &Path, is_known_column: impl Fn(&str) -> bool) -> Result<Self, InputError> {
-        Self::new(read_file(path, MAX_FILE_BYTES)?, is_known_column).at(path.display())
+    /// `known` says in words which columns `is_known` accepts.
+    pub fn open(
+        path: &Path,
+        known: &str,
+        is_known: impl Fn(&str) -> bool,
+    ) -> Result<Self, InputError> {
+        let sheet = Self::new(read_text(path, MAX_FILE_BYTES)?, is_known);
+        sheet.ok_or_else(|| InputError::from(format!("no header names {known}")).at(path.display()))
     }
 
     /// The header is the first line that has a known column.
-    pub fn new(mut text: String, is_known: impl Fn(&str) -> bool) -> Result<Self, InputError> {
+    pub fn new(mut text: String, is_known: impl Fn(&str) -> bool) -> Option<Self> {
         let mut offset = 0;
         let lines = text.split_inclusive('\n').take(MAX_LINES_BEFORE_HEADER);
         for (lines_before_header, line) in lines.enumerate() {
@@ -46,11 +52,11 @@ impl Sheet {
                 header.iter().map(|cell| cell.trim_matches('"').into()).collect();
             if columns.iter().any(|column| is_known(column)) {
                 text.drain(..offset);
-                return Ok(Self { columns, text, lines_before_header, delimiter });
+                return Some(Self { columns, text, lines_before_header, delimiter });
             }
             offset += line.len();
         }
-        Err("no header names any counter".into())
+        None
     }
 
     /// The first column with any of `names`, whatever its case and however its words are joined.

@@ -15,6 +15,7 @@ mod shared_worker;
 mod tests;
 
 pub use access::{has_perfmon, level_fix, needs_stable_level};
+pub use assets::Architecture;
 pub use catalogue::{Chip, built_in_definitions, counter_set, has_built_in_formula};
 pub use defs::definitions_for;
 pub use sdk::load;

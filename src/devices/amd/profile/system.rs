@@ -1,0 +1,135 @@
+//! The file beside the counters that describes the GPUs: rocprofv3's `PREFIX_agent_info.csv`, or
+//! rocprof-compute's `sysinfo.csv`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::gpu::ProfiledGpu;
+use super::sheet::{Row, Sheet, same_name};
+use crate::model::{InputContext, InputError};
+
+#[derive(Default)]
+pub struct SystemInfo {
+    pub file_name: String,
+    agents: Vec<Agent>,
+}
+
+struct Agent {
+    gpu: ProfiledGpu,
+    /// Its `Agent_Id` under each `--agent-index` of rocprofv3, the default first.
+    ids: Vec<String>,
+}
+
+impl SystemInfo {
+    /// Empty if there is no such file.
+    pub fn beside(counter_file: &Path) -> Result<Self, InputError> {
+        let sysinfo = counter_file.with_file_name("sysinfo.csv");
+        let (agents, path) = match agent_info_path(counter_file) {
+            Some(path) if path.exists() => (read_agent_info(&path)?, path),
+            _ if sysinfo.exists() => (read_sysinfo(&sysinfo)?, sysinfo),
+            _ => return Ok(Self::default()),
+        };
+        Ok(Self { file_name: path.file_name().unwrap_or_default().display().to_string(), agents })
+    }
+
+    pub fn gpus(&self) -> impl Iterator<Item = &ProfiledGpu> {
+        self.agents.iter().map(|agent| &agent.gpu)
+    }
+
+    /// The GPU that each of a counter file's agents is, in their order, if all can be told.
+    pub fn identify(&self, ids: &BTreeSet<&str>) -> Option<Vec<ProfiledGpu>> {
+        let first = self.agents.first()?;
+        let by_numbering = (0..first.ids.len()).find_map(|numbering| {
+            let find = |id: &&str| {
+                // Older versions write a bare number.
+                let id = if id.parse::<u32>().is_ok() { &format!("Agent {id}") } else { *id };
+                self.agents.iter().find(|agent| same_name(&agent.ids[numbering], id))
+            };
+            ids.iter().map(|id| Some(find(id)?.gpu.clone())).collect()
+        });
+        let are_alike = self.gpus().all(|gpu| *gpu == first.gpu);
+        by_numbering.or_else(|| are_alike.then(|| vec![first.gpu.clone(); ids.len()]))
+    }
+}
+
+fn agent_info_path(counter_file: &Path) -> Option<PathBuf> {
+    let (prefix, _) = counter_file.file_name()?.to_str()?.rsplit_once("counter_collection")?;
+    Some(counter_file.with_file_name(format!("{prefix}agent_info.csv")))
+}
+
+fn open(path: &Path, known_column: &str) -> Result<Sheet, InputError> {
+    Sheet::open(path, known_column, |column| same_name(column, known_column))
+}
+
+fn read_agent_info(path: &Path) -> Result<Vec<Agent>, InputError> {
+    let sheet = open(path, "Agent_Type")?;
+    let mut agents = Vec::new();
+    for row in sheet.rows() {
+        let row = row.at(path.display())?;
+        let text = |column| row.text(sheet.column(&[column]));
+        match text("Agent_Type").to_uppercase().as_str() {
+            "GPU" => {}
+            "CPU" | "UNK" => continue,
+            _ => return Err(row.error("Agent_Type is neither CPU nor GPU").at(path.display())),
+        }
+        let node = |column| -> Result<_, InputError> {
+            let number = number(&sheet, &row, column).at(path.display())?;
+            Ok(number.map_or("no agent".into(), |number| format!("Agent {number}")))
+        };
+        let ids = vec![node("Logical_Node_Id")?, node("Node_Id")?, format!("GPU {}", agents.len())];
+        agents.push(Agent { gpu: gpu_of_agent_info(&sheet, &row).at(path.display())?, ids });
+    }
+    Ok(agents)
+}
+
+fn gpu_of_agent_info(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError> {
+    let figure = |column| figure(sheet, row, column);
+    let simds_per_unit = figure("Simd_Per_Cu")?;
+    let from_simds = figure("Simd_Count")?.zip(simds_per_unit).map(|(all, each)| all / each);
+    Ok(ProfiledGpu {
+        compute_units: figure("Cu_Count")?.or(from_simds),
+        simds_per_unit,
+        shader_arrays: figure("Array_Count")?,
+        arrays_per_engine: figure("Simd_Arrays_Per_Engine")?,
+        wave_size: figure("Wave_Front_Size")?,
+        xccs: figure("Num_Xcc")?,
+        ..gpu_named_in(sheet, row, "Name")?
+    })
+}
+
+fn read_sysinfo(path: &Path) -> Result<Vec<Agent>, InputError> {
+    let sheet = open(path, "gpu_arch")?;
+    let gpus = sheet.rows().take(1).map(|row| gpu_of_sysinfo(&sheet, &row?));
+    gpus.map(|gpu| Ok(Agent { gpu: gpu.at(path.display())?, ids: Vec::new() })).collect()
+}
+
+fn gpu_of_sysinfo(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError> {
+    let figure = |column| figure(sheet, row, column);
+    Ok(ProfiledGpu {
+        compute_units: figure("cu_per_gpu")?,
+        simds_per_unit: figure("simd_per_cu")?,
+        // Expressions only ever divide these two, for the number of engines.
+        shader_arrays: figure("se_per_gpu")?,
+        arrays_per_engine: Some(1),
+        wave_size: figure("wave_size")?,
+        xccs: figure("num_xcd")?,
+        ..gpu_named_in(sheet, row, "gpu_arch")?
+    })
+}
+
+fn gpu_named_in(sheet: &Sheet, row: &Row, column: &str) -> Result<ProfiledGpu, InputError> {
+    match row.text(sheet.column(&[column])) {
+        "" => Err(row.error(format!("{column} does not give the architecture"))),
+        arch => Ok(ProfiledGpu::new(arch)),
+    }
+}
+
+/// `None` also for 0, which the profilers write for what they do not know.
+fn figure(sheet: &Sheet, row: &Row, column: &str) -> Result<Option<u64>, InputError> {
+    Ok(number(sheet, row, column)?.filter(|&number| number > 0))
+}
+
+fn number(sheet: &Sheet, row: &Row, column: &str) -> Result<Option<u64>, InputError> {
+    let Some(column) = sheet.column(&[column]) else { return Ok(None) };
+    Ok(row.count(column)?.map(|number| number as u64))
+}
