@@ -103,10 +103,10 @@ pub enum Command {
     Stat(StatOptions),
     /// Check the counters against known answers
     Selftest(SelftestOptions),
-    /// Apply our formulas to a counter CSV of rocprofv3 or rocprof-compute
+    /// Apply our formulas to a counter CSV of rocprofv3, rocprof-compute or rocprof
     Eval(EvalOptions),
     /// Check what counters need, and say how to fix what is missing
-    Doctor,
+    Doctor(DoctorOptions),
     /// Print a shell's completion script
     Completions {
         #[arg(value_name = "SHELL", ignore_case = true)]
@@ -181,20 +181,27 @@ pub struct SelftestOptions {
 }
 
 #[derive(Debug, Args)]
+pub struct DoctorOptions {
+    /// Also write a .tar.gz for a bug report: the results, and the files that --root reads
+    #[arg(long, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
 pub struct EvalOptions {
-    /// The profiler's CSV
+    /// The profiler's CSV, plain or gzipped
     #[arg(value_name = "FILE")]
     pub file: PathBuf,
-    /// The architecture, such as gfx942 [default: from sysinfo.csv beside the file]
+    /// The architecture, such as gfx942 [default: from agent_info.csv or sysinfo.csv beside the file]
     #[arg(long, value_name = "ARCH")]
     pub arch: Option<String>,
     /// AMD's counter_defs.yaml, to evaluate its derived counters too
     #[arg(long, value_name = "FILE")]
     pub defs: Option<PathBuf>,
-    /// The number of compute units [default: from sysinfo.csv]
+    /// The number of compute units [default: from the same file]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..4096))]
     pub compute_units: Option<u64>,
-    /// The number of chiplets, over which the file sums cycle counts [default: from sysinfo.csv]
+    /// The number of chiplets, over which the file sums cycle counts [default: from the same file]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..64))]
     pub xccs: Option<u64>,
 }
@@ -296,7 +303,7 @@ pub struct Options {
     /// Write to FILE, which must not exist yet
     #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
-    /// Let --output and record replace an existing file, and selftest use a GPU that is busy
+    /// Let --output, --bundle and record replace an existing file, and selftest use a GPU that is busy
     #[arg(long, global = true, help_heading = "Output")]
     pub force: bool,
 

@@ -72,7 +72,7 @@ fn run() -> Result<ExitCode, Error> {
         Some(Command::Eval(eval)) => eval::run(&settings()?, &eval)?,
         Some(Command::Stat(stat)) => return stat::run(settings()?, &stat),
         Some(Command::Selftest(selftest)) => return selftest::run(settings()?, selftest),
-        Some(Command::Doctor) => return doctor::run(settings()?),
+        Some(Command::Doctor(doctor)) => return doctor::run(settings()?, &doctor),
         Some(Command::Completions { shell }) => {
             Destination::Stdout.write(&describe::completions(shell))?
         }
@@ -97,7 +97,7 @@ fn check_flags(command: Option<&Command>, options: &Options) -> Result<(), Error
         Export { .. } | Replay { .. } if options.asks_to_measure() => {
             "a recording holds what was measured; give --pmc, --preset, --define and --alert to `record`"
         }
-        Doctor if options.demo.is_some() => "doctor examines real hardware, so it has no --demo",
+        Doctor(_) if options.demo.is_some() => "doctor examines real hardware, so it has no --demo",
         Selftest(_) if options.demo.is_some() => {
             "selftest examines real hardware, so it has no --demo"
         }

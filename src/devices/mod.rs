@@ -2,6 +2,7 @@
 
 pub mod amd;
 mod backends;
+pub mod bundle;
 pub mod cpu;
 pub mod demo;
 pub mod nvidia;

@@ -1,5 +1,6 @@
 //! Files, processes, signals, privileges and shared libraries.
 
+pub mod deadline;
 pub mod framing;
 pub mod library;
 #[cfg(feature = "cli")]
@@ -17,5 +18,6 @@ pub mod sysfs;
 pub mod tether;
 pub mod text_file;
 pub mod toml_file;
+pub mod tree_copy;
 pub mod workload;
 pub mod yaml;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod architecture;
+mod bundle;
 mod captured;
 mod chaos;
 mod command_line;

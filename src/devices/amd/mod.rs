@@ -1,5 +1,6 @@
 //! AMD GPUs: what the kernel shows without ROCm or root, and on request counters through ROCm.
 
+pub mod bundle;
 mod chips;
 mod clients;
 mod discovery;
