@@ -10,7 +10,7 @@ use crate::devices::amd::rocprofiler::{definitions_for, has_built_in_formula};
 use crate::formats::Format;
 use crate::formats::eval::DispatchRecord;
 use crate::formats::json::{Number, Readings};
-use crate::model::formula::{Defines, check_names};
+use crate::model::formula::Defines;
 use crate::model::{AgentId, Error, InputError, Reading, Selection};
 use crate::os::stderr::warn;
 
@@ -29,7 +29,7 @@ pub fn run(settings: &Settings, options: &EvalOptions) -> Result<(), Error> {
     let evaluators = evaluators(options, &system, &profile, &plan.defines)?;
     tell_what_is_left_out(&profile, &evaluators);
     let catalogues = evaluators.values().map(|evaluator| vec![evaluator.catalogue().clone()]);
-    check_names(&Vec::from_iter(catalogues), &plan.required, &plan.defines)?;
+    plan.check_names(&Vec::from_iter(catalogues))?;
 
     let records = profile.dispatches.iter().enumerate().map(|(index, dispatch)| {
         let evaluator = &evaluators[dispatch.agent.as_str()];
