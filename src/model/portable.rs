@@ -26,6 +26,7 @@ names! {
     MATRIX_BUSY = "matrix.busy",
     VECTOR_BUSY = "vector.busy",
     FLOPS = "flops",
+    FLOPS_MATRIX = "flops.matrix",
     FLOPS_VECTOR = "flops.vector",
     MEM_BUSY = "mem.busy",
     MEM_ACTIVE = "mem.active",

@@ -23,6 +23,8 @@ pub struct Library {
     handle: &'static unix::Library,
     /// As it was asked for.
     pub path: PathBuf,
+    /// Where the system's loader found it.
+    mapped: Option<PathBuf>,
 }
 
 /// Every name in the first directory, then in the next. An empty directory leaves the search to
@@ -48,7 +50,11 @@ impl Library {
             // SAFETY: loading runs the library's initialisers. That is the purpose of the worker
             // process, and a privileged one takes no directory from its caller.
             let error = match unsafe { unix::Library::open(Some(&path), RTLD_LAZY | scope) } {
-                Ok(handle) => return Ok(Self { handle: Box::leak(Box::new(handle)), path }),
+                Ok(handle) => {
+                    // Found now, since another version of it may be loaded later.
+                    let mapped = if path.is_absolute() { None } else { mapped_file(&path) };
+                    return Ok(Self { handle: Box::leak(Box::new(handle)), path, mapped });
+                }
                 Err(error) => {
                     error.source().map(|cause| printable(&cause.to_string()).into_owned())
                 }
@@ -62,10 +68,7 @@ impl Library {
 
     /// The file that was loaded, even if the system's loader found it by name.
     pub fn file(&self) -> PathBuf {
-        if self.path.is_absolute() {
-            return self.path.clone();
-        }
-        mapped_file(&self.path).unwrap_or_else(|| self.path.clone())
+        self.mapped.as_ref().unwrap_or(&self.path).clone()
     }
 
     /// # Safety

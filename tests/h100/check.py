@@ -1,28 +1,35 @@
 """Checks rocount-top on an otherwise idle H100. The loads run here, the monitor in another process.
 
 Usage: check.py BINARY [--record FILE] [CHECK...]
-Needs PyTorch, nvidia-smi, and libcupti.so where the dynamic linker finds it.
+Needs root, PyTorch from pip, nvidia-smi, and CUDA's toolkit in /usr/local/cuda.
 """
 
 import argparse
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import cache
 
 import loads
+import torch
 from monitor import Monitor, mean, values
 
 LOADS = {
     "idle": (loads.idle, 100),
     "copy": (loads.copy, 200),
     "matmul": (loads.matmul, 100),
+    "fp32 matmul": (lambda: loads.matmul(torch.float32), 4),
+    "fp64 matmul": (lambda: loads.matmul(torch.float64), 4),
+    "gather": (loads.gather, 20),
+    "train": (loads.train, 10),
     "spin": (loads.spin, 100),
     "decode": (loads.decode, 10),
     "decode, graphed": (lambda: loads.decode(graphed=True), 20),
@@ -81,9 +88,10 @@ def verdicts():
                 kinds = [(frame["verdict"] or {}).get("kind") for frame in frames]
                 settled = min(at for at in range(len(kinds)) if len(set(kinds[at:])) == 1)
                 delay = frames[settled]["at"] - start
+                outcome = f"{frames[-1]['verdict']} after {delay:.1f} s; {rate:.4g}/s"
                 report(
                     expected is None or (kinds[-1] == expected and delay <= 3),
-                    f"{name} {' '.join(flags)}: {frames[-1]['verdict']} after {delay:.1f} s; {rate:.4g}/s",
+                    f"{name} {' '.join(flags)}: {outcome}",
                 )
                 for frame in frames[-2:] if expected else []:
                     records.append({"load": name, "expected": expected, "metrics": kept(frame)})
@@ -181,10 +189,112 @@ def rotation():
     report(coverage < 0.5, f"passes rotate: mean coverage is {coverage:.2f}")
     for metric in ROTATED:
         alone = measure([metric], 3)
-        compare(f"rotated {metric}", mean(together, metric), mean(alone, metric), 5)
+        compare(f"rotated {metric}", mean(together, metric), mean(alone, metric), 1)
     # Single frames of GPM stray whether or not passes rotate, so this is a figure and not a check.
     busy = values(together, "mem.busy")
     print(f"     mem.busy meanwhile: {min(busy):.1f} to {max(busy):.1f}%")
+
+
+def busy():
+    """A job that works for 20 ms in every 63. Each frame is compared with its own window."""
+    job = load("matmul")
+    with Monitor(options.binary) as short, Monitor(options.binary, "--interval", "5s") as long:
+        spans = job.run_in_steps(16, launches=14, pause=0.043)
+        by_interval = {1: short, 5: long}
+        frames = {s: each.frames(spans[0][0], spans[-1][1]) for s, each in by_interval.items()}
+
+    def own_figure(frame):
+        opened, closed = frame["at"] - frame["window"], frame["at"]
+        worked = sum(max(0, min(end, closed) - max(start, opened)) for start, end in spans)
+        return 100 * worked / frame["window"]
+
+    for seconds, of_interval in frames.items():
+        worst = max(abs(mean([frame], "gpu.busy") - own_figure(frame)) for frame in of_interval)
+        text = f"gpu.busy at {seconds} s: {mean(of_interval, 'gpu.busy'):.1f}%"
+        report(worst <= 3, f"{text}, the worst of {len(of_interval)} frames {worst:.2f} points off")
+    seconds = [f for f in frames[1] if f["at"] > frames[5][0]["at"] - 5]
+    compare(
+        "power.draw at 5 s and at 1 s", *(mean(f, "power.draw") for f in (frames[5], seconds)), 5
+    )
+
+
+def flops():
+    """Every frame must be within the bound, and not only their mean."""
+    ready = {name: load(name) for name in ["matmul", "fp32 matmul", "fp64 matmul"]}
+    with Monitor(options.binary, "--preset", "roofline") as monitor:
+        monitor.wait_for("mem.total")
+        for name, job in ready.items():
+            # The clock takes a moment to settle at the power limit.
+            job.run(1)
+            start, end, rate = job.run(4)
+            frames = monitor.frames(start, end)
+            worst = max(values(frames, "flops"), key=lambda value: abs(value - rate))
+            compare(f"flops of {name}, the worst of {len(frames)} frames", worst, rate, 5)
+    report("BF16" in frames[0]["metrics"]["flops"]["assumes"], "flops names the type it assumes")
+
+
+def portable():
+    ready = {name: load(name) for name in ["copy", "gather", "tiny"]}
+    names = ["l2.busy", "l1.busy", "l2.hit", "kernel.launches", "mem.total"]
+    with Monitor(options.binary, "--pmc", ",".join(names), "--interval", "500ms") as monitor:
+        monitor.wait_for("l2.hit")
+        seen, rates = {}, {}
+        for name, job in ready.items():
+            start, end, rates[name] = job.run(2.5)
+            frames = monitor.frames(start, end)
+            seen[name] = {metric: round(mean(frames, metric), 1) for metric in names}
+            is_one_pass = all(len(values(frames, metric)) == len(frames) for metric in names)
+            coverage = min(f["metrics"][m].get("coverage", 0) for f in frames for m in names)
+            report(is_one_pass, f"{name}, in every frame, with coverage {coverage}: {seen[name]}")
+        spans = ready["gather"].run_in_steps(2.5, launches=20, pause=0.04)
+        stepping = mean(monitor.frames(spans[0][0], spans[-1][1]), "l2.hit")
+    copy, gather = seen["copy"], seen["gather"]
+    compare("kernel.launches", seen["tiny"]["kernel.launches"], rates["tiny"], 3)
+    compare("l2.hit of the gather, with pauses and without", stepping, gather["l2.hit"], 2)
+    is_cache_bound = gather["l2.busy"] > 80 and gather["l1.busy"] > copy["l1.busy"]
+    report(is_cache_bound and gather["l2.hit"] > copy["l2.hit"], "the gather loads the caches")
+
+
+def recovery():
+    """A counter that writes so much that the buffer overflows if nobody decodes for a second."""
+    heavy = "TriageCompute.sm__throughput.avg.pct_of_peak_sustained_elapsed"
+    training, products = load("train"), load("matmul")
+    with Monitor(options.binary, "--pmc", f"mem.total,{heavy}") as monitor:
+        monitor.wait_for(heavy)
+        frames = monitor.frames(*training.run(4)[:2])
+        filled = [len(values(frames, metric)) for metric in (heavy, "mem.total")]
+        report(min(filled) == len(frames) > 0, f"values in {filled} of {len(frames)} frames")
+        worker = int(subprocess.check_output(["pgrep", "-P", str(monitor.process.pid)]))
+        for _ in range(2):
+            os.kill(worker, signal.SIGSTOP)
+            training.run(3)
+            os.kill(worker, signal.SIGCONT)
+            training.run(1)
+        start, end, _ = products.run(8)
+        frames = monitor.frames(start, end)
+    details = {frame["metrics"][heavy].get("detail") for frame in frames}
+    is_left_out = any("left out" in detail for detail in details if detail)
+    report(is_left_out, f"after two overflows that counter is a gap: {details}")
+    filled = len(values(frames, "mem.total"))
+    report(filled >= len(frames) - 1, f"mem.total goes on, in {filled} of {len(frames)} frames")
+    report(bool(values(frames[-1:], heavy)), "and the counter comes back")
+
+
+def pip():
+    """The toolkit is hidden, in a mount namespace of the command's own."""
+
+    def without_toolkit(*arguments):
+        script = 'mount -t tmpfs none /usr/local/cuda/ && exec "$@"'
+        command = ["unshare", "--mount", "sh", "-c", script, "sh", options.binary, *arguments]
+        ran = subprocess.run([*command, "--format", "json"], stdout=subprocess.PIPE, check=False)
+        return json.loads(ran.stdout)
+
+    (check,) = (each for each in without_toolkit("doctor")["checks"] if each["name"] == "CUPTI")
+    report(check["status"] == "pass" and "site-packages/nvidia" in check["detail"], check["detail"])
+    with ThreadPoolExecutor() as pool:
+        copying = pool.submit(load("copy").run, 5)
+        frame = without_toolkit("snapshot", "--agent", "gpu0", "--pmc", "mem.total")
+    compare("mem.total through it", mean(frame["agents"], "mem.total"), copying.result()[2], 2)
 
 
 def slowdown():
@@ -217,7 +327,8 @@ def slowdown():
 
 
 if __name__ == "__main__":
-    checks = [verdicts, bandwidth, stat, sensors, processes, rotation, slowdown]
+    checks = [verdicts, bandwidth, stat, sensors, processes, rotation]
+    checks += [busy, flops, portable, recovery, pip, slowdown]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--record", help="write the frames that the verdict tests replay")

@@ -14,9 +14,22 @@ def copy():
     return lambda: torch.add(source, 1, out=target), 2 * GIB
 
 
-def matmul():
-    left, right, product = torch.randn(3, 8192, 8192, device="cuda", dtype=torch.bfloat16)
+def matmul(dtype=torch.bfloat16):
+    left, right, product = torch.randn(3, 8192, 8192, device="cuda", dtype=dtype)
     return lambda: torch.matmul(left, right, out=product), 2 * 8192**3
+
+
+def gather():
+    """Random reads of a table that fits in L2."""
+    table = torch.zeros(1 << 22, device="cuda")
+    indices = torch.randint(1 << 22, (1 << 26,), device="cuda", dtype=torch.int32)
+    return lambda: torch.index_select(table, 0, indices), 1
+
+
+def train():
+    layer = torch.nn.TransformerEncoderLayer(1024, 8, device="cuda", dtype=torch.bfloat16)
+    batch = torch.randn(512, 32, 1024, device="cuda", dtype=torch.bfloat16)
+    return lambda: layer(batch).sum().backward(), 1
 
 
 def spin():
@@ -82,6 +95,21 @@ class Load:
             steps += self.batch
         end = time.time()
         return start, end, steps * self.work / (end - start)
+
+    def run_in_steps(self, seconds, launches, pause):
+        """Waits after every few launches. Returns each span in which the GPU itself worked."""
+        before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start, spans = time.time(), []
+        while time.time() - start < seconds:
+            before.record()
+            for _ in range(launches):
+                self.step()
+            after.record()
+            after.synchronize()
+            end = time.time()
+            spans.append((end - before.elapsed_time(after) / 1e3, end))
+            time.sleep(pause)
+        return spans
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Nvidia, agent, assert_near, assert_total_covers_the_run, gap, is_running, skip, value,
-    wait_until,
+    Nvidia, Pty, agent, assert_near, assert_total_covers_the_run, build_stand_in, gap, is_running,
+    skip, value, wait_until,
 };
 
 const SNAPSHOT: &str = "snapshot --window 300ms";
@@ -133,13 +133,14 @@ fn a_share_may_overshoot_a_little_but_nonsense_is_a_gap() {
 
 #[test]
 fn only_power_and_heat_count_as_throttling() {
-    // Idleness with a clock setting; the power cap; the power brake; heat, by software and hardware.
-    let nvidia = Nvidia::h100(5);
-    nvidia.set("throttle.0 0x3, throttle.1 0x4, throttle.2 0x88, throttle.3 0x20, throttle.4 0x48");
+    // Idleness with a clock setting; the power cap; the power brake; heat, by software and hardware;
+    // a hardware slowdown that names no cause.
+    let nvidia = Nvidia::h100(6);
+    nvidia.set("throttle.0 3, throttle.1 4, throttle.2 0x88, throttle.3 0x20, throttle.4 0x48, throttle.5 8");
     let frame = nvidia.run("snapshot").json();
-    let flags = |name| [0, 1, 2, 3, 4].map(|gpu| value(&frame, &format!("gpu{gpu}"), name));
-    assert_eq!(flags("throttled.power"), [0.0, 1.0, 1.0, 0.0, 0.0]);
-    assert_eq!(flags("throttled.thermal"), [0.0, 0.0, 0.0, 1.0, 1.0]);
+    let flags = |name| [0, 1, 2, 3, 4, 5].map(|gpu| value(&frame, &format!("gpu{gpu}"), name));
+    assert_eq!(flags("throttled.power"), [0.0, 1.0, 1.0, 0.0, 0.0, 1.0]);
+    assert_eq!(flags("throttled.thermal"), [0.0, 0.0, 0.0, 1.0, 1.0, 0.0]);
 }
 
 #[test]
@@ -293,6 +294,16 @@ fn counters_give_their_rates_from_the_first_frame_on() {
     nvidia.assert_used_well();
 }
 
+/// It runs for long enough that the image of decoded samples is cleared.
+#[test]
+fn a_sample_that_is_decoded_in_two_parts_lowers_no_rate() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    let run = nvidia.run("--pmc sm__inst_a.sum,sm__inst_b.sum stream --interval 300ms --count 8");
+    for frame in run.costly_json_lines() {
+        assert_near(value(&frame, "gpu0", "sm__inst_a.sum"), 1e9, 1e-6);
+    }
+}
+
 #[test]
 fn only_a_watched_gpu_is_sampled_whatever_the_user_has_made_visible() {
     let nvidia = Nvidia::h100(2).with_cupti();
@@ -402,4 +413,195 @@ fn doctor_knows_a_cupti_without_dram_counters() {
     let nvidia = Nvidia::h100(1).with_cupti();
     nvidia.machine.write("fault", "no_dram");
     assert_doctor(&nvidia, "CUPTI", "warning", ("fix", "CUDA 12.9"));
+}
+
+#[test]
+fn busy_is_the_mean_over_the_window_rather_than_the_latest_sample() {
+    let nvidia = Nvidia::h100(3);
+    nvidia.set("busy 3, gpm1.0 31, gpm.1 0, busy_even.1 20, busy_odd.1 60, gpm.2 0");
+    let frame = nvidia.run("snapshot --window 1s").json();
+    assert_eq!(value(&frame, "gpu0", "gpu.busy"), 31.0);
+    assert_near(value(&frame, "gpu1", "gpu.busy"), 40.0, 0.1);
+    assert_eq!(value(&frame, "gpu2", "gpu.busy"), 3.0, "a GPU with neither has only the latest");
+}
+
+#[test]
+fn power_is_from_energy_in_a_long_window_and_from_samples_unless_it_is_averaged_already() {
+    let nvidia = Nvidia::h100(2);
+    nvidia.set(
+        "milliwatts_even 100000, milliwatts_odd 300000, average_milliwatts.1 350500, \
+         energy_milliwatts 600000",
+    );
+    let frame = nvidia.run("snapshot --window 1s").json();
+    assert_near(value(&frame, "gpu0", "power.draw"), 200.0, 0.1);
+    assert_eq!(value(&frame, "gpu1", "power.draw"), 350.5);
+    let frame = nvidia.run("snapshot --window 2s").json();
+    assert_near(value(&frame, "gpu1", "power.draw"), 600.0, 0.1);
+}
+
+#[test]
+fn all_36_nvlinks_are_counted_and_those_without_a_rate_get_no_other_metrics_value() {
+    let nvidia = Nvidia::h100(1);
+    nvidia.set("ports 36, ports_down 0x800000000, gpm97 7, gpm99 9");
+    let frame = nvidia.run(SNAPSHOT).json();
+    assert_eq!(value(&frame, "gpu0", "nvlink.up"), 35.0);
+    let links = &agent(&frame, "gpu0")["links"];
+    assert_eq!(json!([links[17]["tx"], links[18]["tx"]]), json!([7 << 20, null]), "{links}");
+    assert_eq!(links[35]["up"], false);
+}
+
+#[test]
+fn flops_are_estimates_that_name_their_types_and_have_peaks() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    nvidia.set("gpm7 50, gpm6 10, gpm13 4, gpm12 25, gpm11 2, clock_mhz 1000");
+    let frame = nvidia.run(&format!("--preset roofline {SNAPSHOT}")).costly_json();
+    // Of the 50% on the tensor cores, 4 are the vector work on FP16.
+    let matrix = 132e9 * (0.46 * 4096.0 + 0.1 * 256.0);
+    let vector = 132e9 * (0.04 * 512.0 + 0.25 * 256.0 + 0.02 * 128.0);
+    for (name, rate, peak_per_clock, words) in [
+        ("flops", matrix + vector, 4096.0, "BF16"),
+        ("flops.matrix", matrix, 4096.0, "BF16"),
+        ("flops.vector", vector, 256.0, "FP32"),
+    ] {
+        assert_near(value(&frame, "gpu0", name), rate, 1e-9);
+        let reading = reading(&frame, name);
+        assert_near(reading["limit"].as_f64().unwrap(), 132.0 * 1.98e9 * peak_per_clock, 1e-9);
+        assert!(reading["assumes"].as_str().unwrap().contains(words), "{reading}");
+    }
+    assert!(reading(&nvidia.run(SNAPSHOT).json(), "flops").is_null(), "only on request");
+}
+
+#[test]
+fn flops_follow_the_clock_within_a_window() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    nvidia.set("gpm7 100, clock_mhz 2000");
+    let mut stream = nvidia.run("--pmc flops.matrix stream --interval 2s").stream();
+    stream.frame();
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    nvidia.set("gpm7 100, clock_mhz 1000");
+    let megahertz = value(&stream.frame(), "gpu0", "flops.matrix") / (132.0 * 4096.0 * 1e6);
+    assert!((1001.0..1999.0).contains(&megahertz), "{megahertz}");
+}
+
+#[test]
+fn a_model_whose_rates_are_unknown_has_no_flops() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    for other_model in ["major 8", "device_id 0x2329"] {
+        nvidia.set(other_model);
+        let frame = nvidia.run(&format!("--pmc flops {SNAPSHOT}")).json();
+        assert_gap(&frame, "flops", "unsupported", "operations per clock are not known");
+    }
+}
+
+#[test]
+fn the_roofline_is_drawn() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    let path = nvidia.machine.path();
+    let arguments = format!("--root {} --preset roofline --interval 100ms", path.display());
+    let mut pty = Pty::open(&arguments, |_, command| {
+        command.env("LD_LIBRARY_PATH", path.join("lib"));
+        command.env("STAND_IN_DIR", path);
+    });
+    pty.press("2");
+    pty.see(&["roofline", "% of the roof"]);
+}
+
+#[test]
+fn presets_have_the_portable_metrics_in_one_pass() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    for (preset, expected) in [
+        ("cache", [("l2.hit", 80.0), ("l2.busy", 85.0), ("l1.busy", 35.0)].as_slice()),
+        ("compute", &[("kernel.launches", 5000.0)]),
+        ("memory", &[("mem.total", 3e12), ("l2.hit", 80.0), ("l2.busy", 85.0)]),
+        ("overview", &[("mem.total", 3e12), ("l2.busy", 85.0), ("kernel.launches", 5000.0)]),
+    ] {
+        let frame = nvidia.run(&format!("--preset {preset} {SNAPSHOT}")).costly_json();
+        for &(name, expected) in expected {
+            assert_near(value(&frame, "gpu0", name), expected, 1e-6);
+        }
+    }
+    nvidia.machine.write("fault", "denied");
+    let frame = nvidia.run(&format!("--preset cache {SNAPSHOT}")).json();
+    assert_gap(&frame, "l2.hit", "denied", "administrators");
+    nvidia.assert_used_well();
+}
+
+/// Nine tenths of the lookups are in samples that hit 80%. The mean over time would be 40%.
+#[test]
+fn the_hit_rate_of_l2_is_weighted_by_traffic() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    nvidia.machine.write("fault", "stepping");
+    let frame = nvidia.run(&format!("--pmc l2.hit {SNAPSHOT}")).costly_json();
+    assert_near(value(&frame, "gpu0", "l2.hit"), 72.0, 0.02);
+}
+
+#[test]
+fn a_counter_that_makes_decoding_fail_is_a_gap_while_the_rest_go_on_and_later_returns() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    nvidia.machine.write("fault", "flood");
+    let mut stream = nvidia.run(&format!("--pmc mem.total,l2.busy,l1.busy {STREAM}")).stream();
+    let has = |frame: &Value, name| gap(frame, "gpu0", name).is_none();
+    let frame = stream.until(|f| has(f, "mem.total") && has(f, "l2.busy") && !has(f, "l1.busy"));
+    assert_gap(&frame, "l1.busy", "saturated", "left out for now");
+    assert_near(value(&frame, "gpu0", "mem.total"), 3e12, 1e-6);
+
+    nvidia.machine.write("fault", "");
+    assert_near(value(&stream.until(|f| has(f, "l1.busy")), "gpu0", "l1.busy"), 35.0, 1e-6);
+    stream.terminate();
+    nvidia.assert_used_well();
+}
+
+#[test]
+fn doctor_does_not_deny_a_profiler_that_it_cannot_see_and_names_one_that_it_can() {
+    let nvidia = Nvidia::h100(1).with_cupti();
+    nvidia.machine.write("fault", "held");
+    let report = || String::from_utf8(nvidia.run("doctor").output().stdout).unwrap();
+    let unseen = report();
+    assert!(unseen.contains("another profiler holds"), "{unseen}");
+    assert!(unseen.contains("no process that is visible here"), "{unseen}");
+
+    nvidia.machine.write("proc/70/comm", "rocount-worker\n");
+    nvidia.machine.write("proc/70/cmdline", "rocount-top\0__worker\0cupti\0");
+    assert!(report().contains("(pid 70) may be using the counters"));
+}
+
+/// Puts CUPTI and its libnvperf into `directory`, and returns the file of the first.
+fn install_cupti(nvidia: &Nvidia, directory: &str, major: u32, api_version: u32) -> String {
+    let directory = nvidia.machine.path().join(directory);
+    let cupti = directory.join(format!("libcupti.so.{major}"));
+    build_stand_in("cupti.c", &cupti, &[&format!("-DAPI_VERSION={api_version}")]);
+    let soname = "-Wl,-soname,libnvperf_host.so";
+    build_stand_in("cupti.c", &directory.join("libnvperf_host.so"), &[soname]);
+    cupti.display().to_string()
+}
+
+#[test]
+fn pips_cupti_is_found_with_its_own_libnvperf_ahead_of_an_old_one() {
+    let Some(()) = need_no_real_libraries() else { return };
+    let nvidia = Nvidia::h100(1).with_cupti();
+    let path = nvidia.machine.path();
+    fs::remove_file(path.join("lib/libcupti.so.13")).unwrap();
+    let old = install_cupti(&nvidia, "lib", 12, 26);
+    let wheels = "env/lib/python3.12/site-packages/nvidia";
+    let pips = install_cupti(&nvidia, &format!("{wheels}/cu13/lib"), 13, 130_001);
+    nvidia.machine.write("env/bin/python3", "");
+    let report = |name: &str, directory: &str| {
+        let output = nvidia.run("doctor --format json").env(name, path.join(directory)).output();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert!(report("VIRTUAL_ENV", "elsewhere").contains(&old));
+    for (name, directory) in [
+        ("VIRTUAL_ENV", "env"),
+        ("CONDA_PREFIX", "env"),
+        ("PYTHONUSERBASE", "env"),
+        ("PATH", "env/bin"),
+    ] {
+        assert!(report(name, directory).contains(&pips), "{name}");
+        assert!(nvidia.logged("nvperf").last().unwrap().contains("cu13/lib"), "{name}");
+    }
+
+    nvidia.machine.write("fault", "driver_12");
+    let users = "home/.local/lib/python3.10/site-packages/nvidia/cuda_cupti/lib";
+    let for_this_driver = install_cupti(&nvidia, users, 12, 28);
+    assert!(report("VIRTUAL_ENV", "env").contains(&for_this_driver));
 }

@@ -5,27 +5,45 @@
  * passes by itself. Samples follow the real clock. As on an H100, the first after each start reaches
  * 0.6 s too far back; its counts are 100 intervals' worth, so that a test sees if it was kept.
  *
+ * Also as on an H100, a set of two sm__ counters always has one sample partly decoded, which loses
+ * most of its counts if the image is initialised again.
+ * Under `stepping`, every second sample has a ninth of the traffic in L2, and no hits.
+ * -DAPI_VERSION=N builds an older CUPTI.
+ *
  * Files in STAND_IN_DIR:
  *   fault    words separated by blanks, read again at each call
  *              denied     refuse counter availability and Enable, as for a user other than root
  *              old_gpu    Enable gives NOT_SUPPORTED
  *              no_dram    the list lacks the DRAM counters, as that of CUDA 12.8 does
  *              overflow   DecodeData reports that the hardware buffer overflowed
+ *              flood      with the SMs' throughput of L1 in the set, DecodeData gives OUT_OF_MEMORY.
+ *                         As on an H100, Start then gives UNKNOWN until the sampler is disabled
+ *              held       refuse counter availability, as while another process samples
+ *              stepping   see above
+ *              driver_12  the driver supports no more than CUDA 12.8
  *   log      `pid P` and `visible CUDA_VISIBLE_DEVICES` (or `visible unset`) at cuInit, `enable 0`,
- *            `start 0`, `stop 0`, `disable 0`, and `violation TEXT` for a misuse
+ *            `start 0`, `stop 0`, `disable 0`, `nvperf FILE`, and `violation TEXT` for a misuse
  */
 #include "stand_in.h"
 #include <stddef.h>
 
+#ifndef API_VERSION
+#define API_VERSION 130001
+#endif
+
 enum {
     SUCCESS = 0, INVALID_PARAMETER = 1, INVALID_DEVICE = 2, INVALID_OPERATION = 7,
     OUT_OF_MEMORY = 8, NOT_INITIALIZED = 15, INVALID_METRIC_NAME = 17, NOT_SUPPORTED = 27,
-    INSUFFICIENT_PRIVILEGES = 35, INVALID_CHIP_NAME = 46,
+    INSUFFICIENT_PRIVILEGES = 35, INVALID_CHIP_NAME = 46, HARDWARE_BUSY = 26, UNKNOWN = 999,
 };
 enum { COUNTER, RATIO, THROUGHPUT, KINDS };
 enum { PM_SAMPLING = 1, TIME_TRIGGER = 1, COUNTER_DATA_FULL = 1, END_OF_RECORDS = 2 };
 enum { SMS = 132, SLICES = 40, AVAILABILITY_SIZE = 64, FIRST_REACH_NS = 600000000 };
 enum { HOST_MAGIC = 0x686f7374, CONFIG_MAGIC = 0x636f6e66, IMAGE_MAGIC = 0x64617461 };
+
+#define L2_HIT_RATE "LTS.TriageCompute.lts__average_t_sector_hit_rate_realtime"
+#define L2_SECTORS "LTS.TriageCompute.lts__t_sector_throughput"
+#define L1_THROUGHPUT "SM_A.TriageCompute.l1tex__throughput"
 
 /* `value` is a counter's sum per second over its `units`, or else a percentage. */
 static const struct { const char *name, *dimension; int kind, units; double value; } metrics[] = {
@@ -37,12 +55,17 @@ static const struct { const char *name, *dimension; int kind, units; double valu
     {"sm__inst_c", "instructions", COUNTER, SMS, 3e9},
     {"l1tex__t_sector_hit_rate", "", RATIO, 1, 40},
     {"sm__throughput", "", THROUGHPUT, 1, 70},
+    {"FE_A.TriageCompute.gr__dispatch_count", "", COUNTER, 1, 5000},
+    {"LTS.TriageCompute.lts__throughput", "", THROUGHPUT, 1, 85},
+    {L2_HIT_RATE, "", RATIO, 1, 80},
+    {L2_SECTORS, "", THROUGHPUT, 1, 45},
+    {L1_THROUGHPUT, "", THROUGHPUT, 1, 35},
 };
 
 /* A set of metrics has a bit per row of the table. Images are packed because the caller's byte
  * buffers need not be aligned. */
 typedef struct __attribute__((packed)) { uint32_t magic, set; } config_t;
-typedef struct __attribute__((packed)) { uint64_t start, end; double seconds; } sample_t;
+typedef struct __attribute__((packed)) { uint64_t start, end; double seconds; int is_lull; } sample_t;
 typedef struct __attribute__((packed)) {
     uint32_t magic, set, room, filled;
     sample_t samples[];
@@ -50,7 +73,7 @@ typedef struct __attribute__((packed)) {
 
 static int initialised;
 static struct {
-    int enabled, started;
+    int enabled, started, failed;
     uint32_t set;
     uint64_t interval, start, stop, decoded;
 } sampler;
@@ -91,7 +114,7 @@ static size_t image_size(size_t samples) { return sizeof(image_t) + samples * si
 /* The row of a name with or without its suffix, or -1. */
 static int row_of(const char *name) {
     for (size_t row = 0; name && row < COUNT(metrics); row++)
-        if (strcspn(name, ".") == strlen(metrics[row].name) && starts_with(name, metrics[row].name))
+        if (starts_with(name, metrics[row].name) && !strcspn(name + strlen(metrics[row].name), "."))
             return row;
     return -1;
 }
@@ -133,6 +156,13 @@ static size_t passes_of(uint32_t set) {
     return slots ? (slots + 1) / 2 : 1;
 }
 
+static int decodes_in_part(uint32_t set) {
+    int count = 0;
+    for (size_t row = 0; row < COUNT(metrics); row++)
+        count += set >> row & 1 && starts_with(metrics[row].name, "sm__");
+    return count == 2;
+}
+
 __attribute__((destructor)) static void check_stopped(void) {
     if (sampler.started) violation("exit while started");
 }
@@ -142,6 +172,16 @@ uint32_t cuInit(uint32_t flags) {
     note("pid %d", getpid());
     note("visible %s", visible ? visible : "unset");
     REQUIRE(flags == 0, INVALID_PARAMETER, "flags are not 0");
+    return SUCCESS;
+}
+
+uint32_t cuDriverGetVersion(int *version) {
+    *version = has_fault("driver_12") ? 12080 : 13000;
+    return SUCCESS;
+}
+
+uint32_t cuptiGetVersion(uint32_t *version) {
+    *version = API_VERSION;
     return SUCCESS;
 }
 
@@ -166,6 +206,10 @@ uint32_t cuptiGetResultString(uint32_t result, const char **text) {
 typedef struct { HEAD; } initialize_t;
 uint32_t cuptiProfilerInitialize(initialize_t *p) {
     ENTER(reserved);
+    /* The real one loads this by name alone. */
+    Dl_info found;
+    void *host = dlopen("libnvperf_host.so", RTLD_LAZY);
+    if (host && dladdr(dlsym(host, "cuInit"), &found)) note("nvperf %s", found.dli_fname);
     initialised = 1;
     return SUCCESS;
 }
@@ -181,6 +225,7 @@ typedef struct { HEAD; size_t device, size; uint8_t *image; } availability_t;
 uint32_t cuptiPmSamplingGetCounterAvailability(availability_t *p) {
     ENTER_DEVICE(image);
     if (has_fault("denied")) return INSUFFICIENT_PRIVILEGES;
+    if (has_fault("held")) return HARDWARE_BUSY;
     REQUIRE(!p->image || p->size >= AVAILABILITY_SIZE, INVALID_PARAMETER, "buffer too small");
     if (p->image) memset(p->image, 0xff, AVAILABILITY_SIZE);
     p->size = AVAILABILITY_SIZE;
@@ -229,7 +274,7 @@ uint32_t cuptiProfilerHostGetMetricProperties(properties_t *p) {
     ENTER_HOST(kind);
     int row = row_of(p->name);
     if (row < 0) return INVALID_METRIC_NAME;
-    if (strchr(p->name, '.')) TRY(evaluate(p->name, 0, &unused));
+    if (strcmp(p->name, metrics[row].name)) TRY(evaluate(p->name, 0, &unused));
     p->description = "a stand-in metric";
     p->block = starts_with(p->name, "sm__") ? "sm" : starts_with(p->name, "dram") ? "dram" : "l1tex";
     p->dimension = metrics[row].dimension;
@@ -280,6 +325,9 @@ uint32_t cuptiProfilerHostEvaluateToGpuValues(evaluate_t *p) {
     for (size_t i = 0; i < p->count; i++) {
         TRY(evaluate(p->names[i], p->image->samples[p->index].seconds, &p->values[i]));
         REQUIRE(p->image->set >> row_of(p->names[i]) & 1, INVALID_PARAMETER, "metric not sampled");
+        if (!p->image->samples[p->index].is_lull) continue;
+        if (starts_with(p->names[i], L2_HIT_RATE)) p->values[i] = 0;
+        if (starts_with(p->names[i], L2_SECTORS)) p->values[i] /= 9;
     }
     return SUCCESS;
 }
@@ -349,6 +397,7 @@ uint32_t cuptiPmSamplingStart(control_t *p) {
     ENTER_SAMPLER(sampler);
     REQUIRE(sampler.interval, INVALID_OPERATION, "not configured");
     REQUIRE(!sampler.started, INVALID_OPERATION, "while started");
+    if (sampler.failed) return UNKNOWN;
     sampler.started = 1;
     sampler.start = now();
     sampler.decoded = 0;
@@ -372,14 +421,20 @@ uint32_t cuptiPmSamplingDecodeData(decode_t *p) {
     ENTER_SAMPLER(overflow);
     REQUIRE(sampler.interval, INVALID_OPERATION, "not configured");
     REQUIRE_IMAGE();
+    sampler.failed |= has_fault("flood") && sampler.set >> row_of(L1_THROUGHPUT) & 1;
+    if (sampler.failed) return OUT_OF_MEMORY;
+    int is_stepping = has_fault("stepping");
     image_t *image = p->image;
     uint64_t taken = ((sampler.started ? now() : sampler.stop) - sampler.start) / sampler.interval;
     for (; sampler.decoded < taken && image->filled < image->room; sampler.decoded++) {
         uint64_t start = sampler.start + sampler.decoded * sampler.interval;
         sample_t sample = {start, start + sampler.interval, sampler.interval / 1e9};
+        sample.is_lull = is_stepping && sampler.decoded % 2;
         if (sampler.decoded == 0) {
             sample.start -= FIRST_REACH_NS;
             sample.seconds *= 100;
+        } else if (image->filled == 0 && decodes_in_part(sampler.set)) {
+            sample.seconds /= 20;
         }
         image->samples[image->filled++] = sample;
         image->set = sampler.set;
@@ -394,7 +449,8 @@ uint32_t cuptiPmSamplingGetCounterDataInfo(info_t *p) {
     ENTER(completed);
     REQUIRE_IMAGE();
     p->total = p->image->room;
-    p->populated = p->completed = p->image->filled;
+    p->completed = p->image->filled;
+    p->populated = p->completed + (p->completed < p->total && decodes_in_part(p->image->set));
     return SUCCESS;
 }
 

@@ -22,8 +22,14 @@
  *              ports, ports_down              how many NVLink ports there are, and a mask of them
  *              far_bus                        where every port that is up leads
  *              pcie_replays
+ *              cores, major, device_id        the last two are an H100's unless they are given
+ *              busy_even, busy_odd            the driver's samples, one each 20 ms, take turns
+ *              milliwatts_even, milliwatts_odd
+ *              average_milliwatts             only GPUs after the A100 have it
+ *              energy_milliwatts              how fast the counter of energy rises
  *              gpm                            1 if GPM is supported
- *              gpmID                          the value of that GPM metric, as in `gpm10 89.6`
+ *              gpmID                          the value of that GPM metric, as in `gpm10 89.6`.
+ *                                             Without `gpm1`, that one is `busy`
  *              lost                           1 makes every query of a GPU give GPU_IS_LOST
  *              no_driver                      1 makes init give DRIVER_NOT_LOADED
  *   log      `nvml_init 1`, and `violation TEXT` for a misuse
@@ -37,7 +43,8 @@ enum {
     DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15, NO_MEMORY = 20, VERSION_MISMATCH = 25,
 };
 enum { SLOWDOWN = 1, CLOCK_SM = 1, CLOCK_MEMORY = 2, TYPE_UNSIGNED_INT = 1, NO_GPU = -1 };
-enum { FIELD_MEMORY_TEMP = 82, FIELD_LINK_SPEED = 90, FIELD_LINK_COUNT = 91 };
+enum { FIELD_MEMORY_TEMP = 82, FIELD_LINK_SPEED = 90, FIELD_LINK_COUNT = 91, FIELD_POWER_AVERAGE = 185 };
+enum { POWER_SAMPLES, BUSY_SAMPLES, SAMPLE_US = 20000, SAMPLES_KEPT = 120 };
 
 /* NVML asks for 100 ms between samples. Half of that leaves room for a busy test machine. */
 enum { SHORTEST_GPM_NS = 50000000 };
@@ -58,6 +65,7 @@ typedef struct {
     union { uint32_t narrow; uint64_t wide; } value;
 } field_t;
 typedef struct { uint32_t pid; uint64_t timestamp; uint32_t sm, memory, codecs[2]; } process_sample_t;
+typedef struct { uint64_t timestamp, value; } driver_sample_t;
 typedef struct { uint32_t version, supported; } support_t;
 typedef struct { device_t device; uint64_t time; } sample_t;
 typedef struct { uint32_t id, status; double value; const char *name, *title, *unit; } metric_t;
@@ -175,16 +183,46 @@ uint32_t nvmlDeviceGetUUID(device_t device, char *out, uint32_t size) {
 uint32_t nvmlDeviceGetPciInfo_v3(device_t device, pci_t *pci) {
     TRY(check(device));
     uint8_t bus = 0x10 + index_of(device);
-    *pci = (pci_t){.bus = bus, .device_id = 0x233010de, .subsystem_id = 0x16c110de};
+    uint32_t id = 0x2330;
+    read_narrow(device, "device_id", &id);
+    *pci = (pci_t){.bus = bus, .device_id = id << 16 | 0x10de, .subsystem_id = 0x16c110de};
     /* Unlike sysfs, NVML writes capitals, and eight digits of domain in the longer form. */
     snprintf(pci->short_id, sizeof pci->short_id, "0000:%02X:00.0", bus);
     snprintf(pci->id, sizeof pci->id, "00000000:%02X:00.0", bus);
     return SUCCESS;
 }
-uint32_t nvmlDeviceGetCudaComputeCapability(device_t device, int *major, int *minor) {
+uint32_t nvmlDeviceGetCudaComputeCapability(device_t device, uint32_t *major, uint32_t *minor) {
     TRY(check(device));
     *major = 9;
     *minor = 0;
+    read_narrow(device, "major", major);
+    return SUCCESS;
+}
+uint32_t nvmlDeviceGetNumGpuCores(device_t device, uint32_t *out) {
+    return read_narrow(device, "cores", out);
+}
+
+/* Without `out`, it gives only the count. */
+uint32_t nvmlDeviceGetSamples(device_t device, uint32_t kind, uint64_t since, uint32_t *type,
+                              uint32_t *count, driver_sample_t *out) {
+    uint64_t values[2], newest = now() / 1000 / SAMPLE_US;
+    if (kind != POWER_SAMPLES && kind != BUSY_SAMPLES) return NOT_SUPPORTED;
+    TRY(read_wide(device, kind == BUSY_SAMPLES ? "busy_even" : "milliwatts_even", &values[0]));
+    TRY(read_wide(device, kind == BUSY_SAMPLES ? "busy_odd" : "milliwatts_odd", &values[1]));
+    uint32_t found = 0;
+    for (uint64_t nth = newest - SAMPLES_KEPT + 1; nth <= newest; nth++) {
+        if (nth * SAMPLE_US <= since || (out && found == *count)) continue;
+        if (out) out[found] = (driver_sample_t){nth * SAMPLE_US, values[nth % 2]};
+        found++;
+    }
+    *type = TYPE_UNSIGNED_INT;
+    *count = found;
+    return found ? SUCCESS : NOT_FOUND;
+}
+uint32_t nvmlDeviceGetTotalEnergyConsumption(device_t device, uint64_t *millijoules) {
+    uint32_t milliwatts = 0;
+    TRY(read_narrow(device, "energy_milliwatts", &milliwatts));
+    *millijoules = now() / 1e9 * milliwatts;
     return SUCCESS;
 }
 
@@ -253,9 +291,10 @@ uint32_t nvmlDeviceGetPcieReplayCounter(device_t device, uint32_t *out) {
     return read_narrow(device, "pcie_replays", out);
 }
 uint32_t nvmlDeviceGetNvLinkState(device_t device, uint32_t port, uint32_t *is_up) {
-    uint32_t ports = 0, down = 0;
+    uint32_t ports = 0;
+    uint64_t down = 0;
     TRY(read_narrow(device, "ports", &ports));
-    read_narrow(device, "ports_down", &down);
+    read_wide(device, "ports_down", &down);
     *is_up = !(down >> port & 1);
     return port < ports ? SUCCESS : INVALID;
 }
@@ -276,7 +315,8 @@ uint32_t nvmlDeviceGetFieldValues(device_t device, int count, field_t *fields) {
     for (field_t *field = fields; field < fields + count; field++) {
         const char *key = field->id == FIELD_MEMORY_TEMP ? "memory_celsius"
                         : field->id == FIELD_LINK_SPEED  ? "link_mbps"
-                        : field->id == FIELD_LINK_COUNT  ? "links" : NULL;
+                        : field->id == FIELD_LINK_COUNT  ? "links"
+                        : field->id == FIELD_POWER_AVERAGE ? "average_milliwatts" : NULL;
         field->timestamp = time(NULL) * 1000000ll;
         field->latency = 0;
         field->type = TYPE_UNSIGNED_INT;
@@ -348,6 +388,8 @@ uint32_t nvmlGpmMetricsGet(query_t *query) {
         long double value = 0;
         snprintf(key, sizeof key, "gpm%u", metric->id);
         metric->status = look_up(index_of(first->device), key, &value);
+        if (metric->status && metric->id == 1)
+            metric->status = look_up(index_of(first->device), "busy", &value);
         metric->value = value;
         /* The wrapper copies these strings. */
         metric->name = "metric";

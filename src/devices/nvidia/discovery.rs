@@ -8,6 +8,7 @@ use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::{Device, Nvml};
 
 use super::failure::Failure;
+use super::flops::Capacity;
 use super::processes::Activity;
 use super::{gpm, links};
 use crate::model::display::printable;
@@ -32,6 +33,7 @@ pub struct Gpu {
     pub handle: Result<Arc<Device<'static>>, Failure>,
     /// In bytes per second.
     pub memory_peak: Option<f64>,
+    pub flops: Result<Capacity, Failure>,
     pub link_peers: Vec<Peer>,
     pub activity: Arc<Activity>,
 }
@@ -43,17 +45,21 @@ impl Gpu {
         let name = device.and_then(|device| device.name().ok());
         let uuid = device.and_then(|device| device.uuid().ok());
         let capability = device.and_then(|device| device.cuda_compute_capability().ok());
+        let arch = capability.map(|version| format!("sm_{}{}", version.major, version.minor));
+        let flops = handle.as_ref().map_err(Failure::clone);
+        let flops = flops.and_then(|device| Capacity::of(device, arch.as_deref()));
         Self {
             identity: Identity {
                 name: printable(name.as_deref().unwrap_or("NVIDIA GPU")).into(),
                 vendor: Some(Vendor::Nvidia),
-                arch: capability.map(|version| format!("sm_{}{}", version.major, version.minor)),
+                arch,
                 pci: Some(pci),
                 uuid: uuid.map(|uuid| printable(&uuid).into()),
                 ..Identity::default()
             },
             directory: device_directory(root, pci),
             memory_peak: device.and_then(memory_peak),
+            flops,
             link_peers: device.map(links::peers).unwrap_or_default(),
             handle: handle.map(Arc::new),
             activity: Arc::default(),

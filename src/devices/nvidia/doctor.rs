@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::cupti::{BUILT_IN_COUNTERS, worker_for};
+use super::cupti::{DRAM_COUNTERS, worker_for};
 use super::{NvidiaProvider, nvml};
 use crate::model::{Check, Frame, Gap, GapKind, State, Status};
 use crate::sampler::worker::{CounterWorker, Target};
@@ -33,11 +33,9 @@ pub fn examine(root: &Path, survey: &Frame) -> Vec<Check> {
 fn check_cupti(worker: &CounterWorker) -> Result<String, Gap> {
     let library = worker.library(Target::default())?;
     let counters = worker.list(Target::default())?;
-    if !counters.iter().any(|counter| BUILT_IN_COUNTERS.contains(&counter.name.as_str())) {
+    if !counters.iter().any(|counter| DRAM_COUNTERS.contains(&counter.name.as_str())) {
         let gap = GapKind::Unsupported.because(format!("{library} lists no DRAM byte counters"));
-        return Err(gap.with_fix(
-            "use CUDA 12.9 or later, and keep any older libnvperf_host.so off LD_LIBRARY_PATH",
-        ));
+        return Err(gap.with_fix("use CUDA 12.9 or later"));
     }
     Ok(format!("{library} lists {} metrics; sampling was not tried", counters.len()))
 }

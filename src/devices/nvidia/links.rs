@@ -6,8 +6,8 @@ use nvml_wrapper::error::NvmlError;
 use super::failure::Failure;
 use crate::model::{Dimension, GapKind, Instance, Peer, Position};
 
-/// GPM has metrics for this many.
-const MAX_PORTS: u16 = 18;
+/// `NVML_NVLINK_MAX_LINKS`.
+const MAX_PORTS: u16 = 36;
 
 /// 1 for each port that is up, and 0 for each that is down.
 pub fn states(gpu: &Device) -> Result<Vec<Instance>, Failure> {

@@ -4,11 +4,14 @@ pub mod cupti;
 mod discovery;
 pub mod doctor;
 mod failure;
+mod flops;
 mod gpm;
 mod links;
+mod means;
 mod processes;
 mod sensors;
 mod spec;
+mod window;
 
 use std::path::{Path, PathBuf};
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::gpm::GpmMetricId;
 
-use super::gpm::Gpm;
-use super::spec::{Method, SPECS, Spec};
+use super::gpm::{Gpm, check_percent};
+use super::spec::{Method, SPECS};
+use super::window::{Value, Window};
 use super::{Failure, Gpu, links};
 use crate::devices::sleep::SleepGuard;
 use crate::model::{
@@ -18,10 +19,10 @@ use crate::sampler::{Cached, FIRMWARE_PERIOD, Report, Request, SLOW_PERIOD, Sele
 
 /// Reading the states takes a call for each port.
 const LINK_STATE_PERIOD: Duration = Duration::from_secs(2);
-/// GPM's percentages can overshoot a little.
-const MAX_PERCENT: f64 = 105.0;
 /// GPM gives traffic in MiB/s.
 const MEBIBYTE: f64 = (1 << 20) as f64;
+/// The ports whose metrics of GPM have ids in a row.
+const GPM_PORTS: u16 = 18;
 
 pub struct NvmlSensors {
     agent: AgentId,
@@ -29,8 +30,9 @@ pub struct NvmlSensors {
     catalogue: Arc<Catalogue>,
     selected: Selected,
     guard: SleepGuard,
-    gpm: Gpm,
-    next_gpm_sample: Duration,
+    window: Window,
+    /// When to read between ticks.
+    next_turn: Option<Duration>,
     /// In the order of the catalogue.
     caches: Vec<SensorCache>,
     link_states: Cached<Result<Vec<Instance>, Failure>>,
@@ -38,38 +40,46 @@ pub struct NvmlSensors {
 
 #[derive(Default)]
 struct SensorCache {
-    value: Cached<Result<f64, Failure>>,
+    value: Cached<Result<Value, Failure>>,
     limit: Cached<Option<f64>>,
 }
 
 impl NvmlSensors {
     pub fn new(agent: AgentId, gpu: Gpu) -> Self {
+        let metrics = SPECS.iter().map(|spec| spec.metric(gpu.flops.as_ref().ok()));
         Self {
             agent,
-            catalogue: Catalogue::of_sensors(SPECS.iter().map(Spec::metric)),
+            catalogue: Catalogue::of_sensors(metrics),
             selected: Selected::default(),
             guard: SleepGuard::new(&gpu.directory),
-            gpm: Gpm::default(),
-            next_gpm_sample: Duration::ZERO,
+            window: Window::new(&gpu),
+            next_turn: None,
             caches: SPECS.iter().map(|_| SensorCache::default()).collect(),
             link_states: Cached::default(),
             gpu,
         }
     }
 
-    fn read_selected(&mut self, now: Duration) -> Result<Vec<Reading>, Failure> {
+    fn readable_handle(&mut self, now: Duration) -> Result<Arc<Device<'static>>, Failure> {
         let readable = self.guard.check_readable(now);
         self.gpu.activity.is_paused.store(readable.is_err(), Ordering::Relaxed);
         readable?;
-        let handle = self.gpu.handle.clone()?;
+        self.gpu.handle.clone()
+    }
+
+    fn read_selected(&mut self, request: &Request) -> Result<Vec<Reading>, Failure> {
+        let now = request.at;
+        let handle = self.readable_handle(now)?;
         let indices = self.selected.indices().to_vec();
-        if now >= self.next_gpm_sample && indices.iter().any(|&index| SPECS[index].uses_gpm()) {
-            self.gpm.sample(&handle);
-            self.next_gpm_sample = now + FIRMWARE_PERIOD;
+        if indices.iter().any(|&index| SPECS[index].uses_gpm()) {
+            self.window.gpm.sample_if_due(&handle, now);
+        }
+        if indices.iter().any(|&index| matches!(SPECS[index].method, Method::Flops(_))) {
+            self.window.flops.end_window(&handle, now);
         }
         let mut readings = Vec::with_capacity(indices.len());
         for index in indices {
-            readings.push(self.read(index, &handle, now)?);
+            readings.push(self.read(index, &handle, request)?);
         }
         let busy = readings.iter().find(|reading| reading.metric.name == portable::GPU_BUSY);
         let is_busy = busy.and_then(Reading::measured).is_some_and(|percent| percent >= 1.0);
@@ -78,37 +88,49 @@ impl NvmlSensors {
     }
 
     /// Fails only if the GPU is lost. Any other failure is a gap in the reading.
-    fn read(&mut self, index: usize, gpu: &Device, now: Duration) -> Result<Reading, Failure> {
-        let spec = &SPECS[index];
-
+    fn read(&mut self, index: usize, gpu: &Device, request: &Request) -> Result<Reading, Failure> {
+        let (spec, now) = (&SPECS[index], request.at);
+        let window = &mut self.window;
         let mut ports = || self.link_states.get(now, LINK_STATE_PERIOD, || links::states(gpu));
         let period = if spec.is_slow { SLOW_PERIOD } else { FIRMWARE_PERIOD };
         let value = self.caches[index].value.get(now, period, || match spec.method {
-            Method::Nvml(query) => Ok(query(gpu)?),
-            Method::GpmShare(ids) => self.gpm.max(ids),
-            Method::GpmTraffic(total, _) => Ok(self.gpm.max(&[total])? * MEBIBYTE),
-            Method::LinkStates => Ok(ports()?.iter().flat_map(|port| port.value).sum()),
+            Method::Nvml(query) => Ok(Value::Sample(query(gpu)?)),
+            Method::Busy => window.busy(gpu),
+            Method::MemoryActive => window.memory_active(gpu),
+            Method::Power => window.power(gpu, request),
+            Method::Flops(units) => window.flops.value(units).map(Value::Sample),
+            Method::GpmShare(ids) => window.gpm.max(ids).map(Value::WindowMean),
+            Method::GpmTraffic(id, _) => Ok(Value::WindowMean(window.gpm.max(&[id])? * MEBIBYTE)),
+            Method::LinkStates => Ok(Value::Sample(ports()?.iter().flat_map(|p| p.value).sum())),
             Method::Unsupported => Err(Failure::Other(GapKind::Unsupported.into())),
         });
         let instances = match (&value, &spec.method) {
             (Err(Failure::GpuLost), _) => return Err(Failure::GpuLost),
             (Ok(_), Method::LinkStates) => ports().ok(),
             (Ok(_), &Method::GpmTraffic(_, Some(first))) => {
-                ports().ok().and_then(|ports| traffic_by_port(&self.gpm, &ports, first))
+                ports().ok().and_then(|ports| traffic_by_port(&window.gpm, &ports, first))
             }
             _ => None,
         };
         let metric = &self.catalogue.metrics[index];
-        let mut value = value.map_err(Gap::from);
+        let is_window_mean = matches!(value, Ok(Value::WindowMean(_)));
+        let mut value = value.map(Value::number).map_err(Gap::from);
         if metric.unit == Unit::Percent {
             value = value.and_then(check_percent);
         }
         let limit = self.caches[index].limit.get(now, SLOW_PERIOD, || spec.limit?(gpu).ok());
         Ok(Reading {
-            limit: limit.filter(|&limit| limit > 0.0),
+            is_window_mean,
+            limit: limit.or(metric.peak).filter(|&limit| limit > 0.0),
             instances: instances.unwrap_or_default(),
             ..Reading::new(metric, value)
         })
+    }
+
+    /// A read that is due just before a tick is left to that tick.
+    fn plan_turn(&mut self, request: &Request) {
+        let due = self.window.read_period().map(|period| request.at + period);
+        self.next_turn = due.filter(|&due| Some(due + FIRMWARE_PERIOD) <= request.next_tick);
     }
 
     fn report_failure(&self, failure: Failure) -> Report {
@@ -126,23 +148,18 @@ impl NvmlSensors {
     }
 }
 
-fn check_percent(value: f64) -> Result<f64, Gap> {
-    if value <= MAX_PERCENT {
-        return Ok(value.min(100.0));
-    }
-    Err(GapKind::Error.because(format!("NVML reports an impossible {value:.0}%")))
-}
-
 /// GPM's ids alternate between the two directions, so each port's is two after the previous one's.
 fn traffic_by_port(gpm: &Gpm, ports: &[Instance], first: GpmMetricId) -> Option<Vec<Instance>> {
     let id = |port: &Instance| {
-        let offset = 2 * u32::from(port.at.index(Dimension::Link)?);
-        GpmMetricId::try_from(first.as_c() + offset).ok()
+        let number = port.at.index(Dimension::Link).filter(|&number| number < GPM_PORTS)?;
+        GpmMetricId::try_from(first.as_c() + 2 * u32::from(number)).ok()
     };
-    let ids: Vec<_> = ports.iter().map(id).collect::<Option<_>>()?;
-    let instances = ports.iter().zip(gpm.values(&ids).ok()?).map(|(port, rate)| Instance {
-        at: port.at,
-        value: rate.map(|rate| rate * MEBIBYTE).map_err(|failure| Gap::from(failure).kind),
+    let ids: Vec<_> = ports.iter().map_while(id).collect();
+    let mut rates = gpm.values(&ids).ok()?.into_iter();
+    let instances = ports.iter().map(|port| {
+        let rate = rates.next().unwrap_or(Err(Failure::Other(GapKind::Unsupported.into())));
+        let value = rate.map(|rate| rate * MEBIBYTE).map_err(|failure| Gap::from(failure).kind);
+        Instance { at: port.at, value }
     });
     Some(instances.collect())
 }
@@ -153,14 +170,33 @@ impl Source for NvmlSensors {
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
+        let before = self.selected.indices().to_vec();
         self.selected.update(&self.catalogue, self.agent, &request.selection);
-        match self.read_selected(request.at) {
-            Ok(readings) => vec![Report::new(self.agent, readings)],
+        if self.selected.indices() != before {
+            self.window.reselect(&self.gpu);
+        }
+        let report = match self.read_selected(request) {
+            Ok(readings) => Report::new(self.agent, readings),
             Err(failure) => {
                 // No later window may span the time in which nothing was read.
-                self.gpm = Gpm::default();
-                vec![self.report_failure(failure)]
+                self.window = Window::new(&self.gpu);
+                self.report_failure(failure)
             }
+        };
+        self.plan_turn(request);
+        vec![report]
+    }
+
+    fn adjust(&mut self, request: &Request) {
+        if self.window.read_period().is_some()
+            && let Ok(handle) = self.readable_handle(request.at)
+        {
+            self.window.read_between_ticks(&handle, request.at);
         }
+        self.plan_turn(request);
+    }
+
+    fn next_turn(&self) -> Option<Duration> {
+        self.next_turn
     }
 }

@@ -5,11 +5,12 @@ use nvml_wrapper::bitmasks::device::ThrottleReasons as Reasons;
 use nvml_wrapper::enum_wrappers::device::{
     Clock, EccCounter, MemoryError, TemperatureSensor, TemperatureThreshold,
 };
-use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::enums::gpm::GpmMetricId as Id;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::structs::device::FieldId;
 
+use super::flops::{Capacity, Units};
+use super::means::number;
 use crate::model::Metric;
 use crate::model::portable::{self, *};
 
@@ -18,6 +19,7 @@ const FIELD_MEMORY_TEMPERATURE: u32 = 82;
 const FIELD_NVLINK_COMMON_SPEED: u32 = 90;
 const FIELD_NVLINK_PORT_SPEED: u32 = 164;
 const FIELD_NVLINK_COUNT: u32 = 91;
+const FIELD_POWER_AVERAGE: u32 = 185;
 
 type Query = fn(&Device) -> Result<f64, NvmlError>;
 
@@ -33,6 +35,11 @@ pub struct Spec {
 
 pub enum Method {
     Nvml(Query),
+    // These three are means over the window where the GPU can give one, and else its latest value.
+    Busy,
+    MemoryActive,
+    Power,
+    Flops(Units),
     /// The largest of these percentages.
     GpmShare(&'static [Id]),
     /// The total, and the metric of port 0 if each port has one.
@@ -64,14 +71,21 @@ impl Spec {
     }
 
     pub fn uses_gpm(&self) -> bool {
-        matches!(self.method, Method::GpmShare(_) | Method::GpmTraffic(..))
+        matches!(self.method, Method::Busy | Method::GpmShare(_) | Method::GpmTraffic(..))
     }
 
-    pub fn metric(&self) -> Metric {
+    pub fn metric(&self, flops: Option<&Capacity>) -> Metric {
         let mut metric = portable::metric(self.name);
         metric.default = self.name != MEM_ACTIVE;
         // A sensor that is never measured has no total.
         metric.is_throughput &= !matches!(self.method, Method::Unsupported);
+        if let Method::Flops(units) = self.method {
+            // It takes ten reads a second.
+            metric.default = false;
+            metric.is_throughput = true;
+            metric.assumes = Some(units.assumption().into());
+            metric.peak = flops.map(|capacity| capacity.peak(units));
+        }
         if let Some(description) = self.description {
             metric.description = description.into();
         }
@@ -81,20 +95,23 @@ impl Spec {
 
 #[rustfmt::skip]
 pub static SPECS: &[Spec] = &[
-    Spec::nvml(GPU_BUSY, |gpu| Ok(gpu.utilization_rates()?.gpu.into())),
+    Spec::new(GPU_BUSY, Method::Busy),
     Spec::new(CU_BUSY, Method::GpmShare(&[Id::SmUtil])).describe("Share of SMs that hold a warp."),
     Spec::new(OCCUPANCY, Method::GpmShare(&[Id::SmOccupancy])).describe("Resident warps as a share of the most that fit."),
     Spec::new(MATRIX_BUSY, Method::GpmShare(&[Id::AnyTensorUtil])).describe("Use of the tensor cores."),
     Spec::new(VECTOR_BUSY, Method::GpmShare(&[Id::Fp64Util, Id::Fp32Util, Id::Fp16Util, Id::IntegerUtil]))
         .describe("Use of the busiest of the FP64, FP32, FP16 and integer pipes."),
+    Spec::new(FLOPS, Method::Flops(Units::All)),
+    Spec::new(FLOPS_MATRIX, Method::Flops(Units::Matrix)),
+    Spec::new(FLOPS_VECTOR, Method::Flops(Units::Vector)),
     Spec::new(MEM_BUSY, Method::GpmShare(&[Id::DramBwUtil])).describe("Share of peak memory bandwidth."),
-    Spec::nvml(MEM_ACTIVE, |gpu| Ok(gpu.utilization_rates()?.memory.into())),
+    Spec::new(MEM_ACTIVE, Method::MemoryActive),
     Spec::nvml(VRAM_USED, |gpu| Ok(gpu.memory_info()?.used as f64)).limit(vram_total),
     Spec::nvml(VRAM_TOTAL, vram_total).slow(),
     Spec::new(GTT_USED, Method::Unsupported),
     Spec::new(GTT_TOTAL, Method::Unsupported),
-    Spec::nvml(POWER_DRAW, |gpu| Ok(f64::from(gpu.power_usage()?) / 1e3)).limit(power_cap)
-        .describe("Board power; from Ampere on, the mean of the last second."),
+    Spec::new(POWER_DRAW, Method::Power).limit(power_cap)
+        .describe("Board power: the mean over the window, or over the last second if the window is under 2 s."),
     Spec::nvml(POWER_CAP, power_cap).slow(),
     Spec::nvml(TEMP_EDGE, |gpu| Ok(gpu.temperature(TemperatureSensor::Gpu)?.into()))
         .limit(|gpu| Ok(gpu.temperature_threshold(TemperatureThreshold::Slowdown)?.into()))
@@ -116,8 +133,8 @@ pub static SPECS: &[Spec] = &[
     Spec::nvml(PCIE_REPLAYS, |gpu| Ok(gpu.pcie_replay_counter()?.into())).slow(),
     Spec::new(XGMI_TX, Method::Unsupported),
     Spec::new(XGMI_RX, Method::Unsupported),
-    Spec::nvml(THROTTLED_POWER, |gpu| throttled(gpu, Reasons::SW_POWER_CAP | Reasons::HW_POWER_BRAKE_SLOWDOWN)),
-    Spec::nvml(THROTTLED_THERMAL, |gpu| throttled(gpu, Reasons::SW_THERMAL_SLOWDOWN | Reasons::HW_THERMAL_SLOWDOWN)),
+    Spec::nvml(THROTTLED_POWER, throttled_by_power),
+    Spec::nvml(THROTTLED_THERMAL, throttled_by_heat),
     Spec::nvml(ECC_CORRECTED, |gpu| Ok(gpu.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile)? as f64)).slow(),
     Spec::nvml(ECC_UNCORRECTED, |gpu| Ok(gpu.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile)? as f64)).slow(),
 ];
@@ -165,16 +182,26 @@ fn fan_speed(gpu: &Device) -> Result<f64, NvmlError> {
     }
 }
 
-fn throttled(gpu: &Device, reasons: Reasons) -> Result<f64, NvmlError> {
-    Ok(gpu.current_throttle_reasons()?.intersects(reasons).into())
+/// Of the causes of a hardware slowdown, only a surge in power has no bit of its own.
+fn throttled_by_power(gpu: &Device) -> Result<f64, NvmlError> {
+    let reasons = gpu.current_throttle_reasons()?;
+    let is_surge =
+        reasons.contains(Reasons::HW_SLOWDOWN) && !reasons.contains(Reasons::HW_THERMAL_SLOWDOWN);
+    let is_capped = reasons.intersects(Reasons::SW_POWER_CAP | Reasons::HW_POWER_BRAKE_SLOWDOWN);
+    Ok((is_surge || is_capped).into())
+}
+
+fn throttled_by_heat(gpu: &Device) -> Result<f64, NvmlError> {
+    let heat = Reasons::SW_THERMAL_SLOWDOWN | Reasons::HW_THERMAL_SLOWDOWN;
+    Ok(gpu.current_throttle_reasons()?.intersects(heat).into())
+}
+
+/// Whether the latest power is the mean of a second, as it is on GPUs after the A100.
+pub fn averages_power(gpu: &Device) -> bool {
+    field(gpu, FIELD_POWER_AVERAGE).is_ok()
 }
 
 fn field(gpu: &Device, id: u32) -> Result<f64, NvmlError> {
     let sample = gpu.field_values_for(&[FieldId(id)])?.pop().ok_or(NvmlError::NotSupported)?;
-    Ok(match sample?.value? {
-        SampleValue::F64(value) => value,
-        SampleValue::U32(value) => value.into(),
-        SampleValue::U64(value) => value as f64,
-        SampleValue::I64(value) => value as f64,
-    })
+    Ok(number(&sample?.value?))
 }

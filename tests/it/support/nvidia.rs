@@ -5,13 +5,13 @@ use std::fs;
 use super::{Machine, Run, build_stand_in};
 
 /// Busy, and near no limit. GPM's ids are 2 SMs, 3 occupancy, 4 integer, 5 tensor, 10 memory,
-/// 11 to 13 FP64, FP32 and FP16, 20 and 21 PCIe out and in, and 60 and 61 NVLink in and out.
+/// 6 and 7 FP64 and FP16 tensor, 11 to 13 FP64, FP32 and FP16, 20 and 21 PCIe out and in, and 60 and 61 NVLink in and out.
 const H100: &str = "busy 100, memory_active 45, memory_used 1073741824, memory_total 85899345920, \
     milliwatts 350500, cap_milliwatts 700000, celsius 55, slowdown_celsius 89, memory_celsius 61, \
     clock_mhz 1755, max_clock_mhz 1980, memory_mhz 2619, bus_width 5120, throttle 0, \
     ecc_corrected 3, ecc_uncorrected 0, pcie_generation 5, pcie_width 16, links 18, link_mbps 25000, \
     gpm 1, gpm2 95, gpm3 40, gpm4 5, gpm5 10, gpm10 30, gpm11 1, gpm12 25, gpm13 2, \
-    gpm20 100, gpm21 200, gpm60 1000, gpm61 2000";
+    cores 16896, gpm6 0, gpm7 10, gpm20 100, gpm21 200, gpm60 1000, gpm61 2000";
 
 pub struct Nvidia {
     pub machine: Machine,
@@ -58,7 +58,11 @@ impl Nvidia {
     pub fn run(&self, arguments: &str) -> Run {
         let path = self.machine.path();
         let mut run = self.machine.run(arguments);
-        run.0.env_remove("CUDA_HOME").env_remove("CUDA_PATH");
+        for name in ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"] {
+            run.0.env_remove(name);
+        }
+        // Pip's CUPTI would be found through these too.
+        run.0.env("HOME", path.join("home")).env("PATH", "/usr/bin:/bin");
         run.env("LD_LIBRARY_PATH", path.join("lib")).env("STAND_IN_DIR", path)
     }
 

@@ -2,19 +2,25 @@
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
-use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::abi::{self, Object, Parameters, Text};
+use super::locate;
 use crate::model::{Gap, GapKind};
 use crate::os::library::{Library, Symbols, c_text, candidates};
-use crate::os::privilege::chosen_path;
 use crate::sampler::worker::Definition;
 
 const HARDWARE_BUFFER_BYTES: usize = 64 << 20;
-/// Room for more than the time between reads, because CUPTI drops samples when the image fills.
-const SAMPLES_PER_DECODE: u32 = 512;
+const IMAGE_SAMPLES: u32 = 512;
+/// Clearing the image can cost a sample, so it is seldom done; but CUPTI drops samples once it is full.
+const CLEAR_AFTER_SAMPLES: usize = 384;
+/// CUPTI's file for each major version of CUDA, the newest first.
+const FILES: [(u32, &str); 2] = [(13, "libcupti.so.13"), (12, "libcupti.so.12")];
+/// What CUPTI loads by name alone, and so would take from another version's directory.
+const COMPANION_FILES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
+/// The API of CUDA 12.9, the first with the counters of an H100's DRAM and L2.
+const COMPLETE_VERSION: u32 = 27;
 
 /// [`Cupti::call`] with these parameters, and zero for all others.
 macro_rules! call {
@@ -32,9 +38,9 @@ pub struct Cupti {
 
 impl Cupti {
     /// It creates no CUDA context.
-    pub fn start() -> Result<Rc<Self>, Gap> {
+    pub fn start() -> Result<Arc<Self>, Gap> {
         let driver = load_driver()?;
-        let library = load_cupti()?;
+        let library = load_cupti(&driver)?;
         // SAFETY: `cuInit` takes flags, which must be 0, and returns a status.
         let status = unsafe { driver.function::<unsafe extern "C" fn(u32) -> u32>("cuInit")?(0) };
         if status != 0 {
@@ -50,7 +56,7 @@ impl Cupti {
             call!(cupti, Availability { bytes: image.len(), image: image.as_mut_ptr() })?;
             cupti.availability = image;
         }
-        Ok(Rc::new(cupti))
+        Ok(Arc::new(cupti))
     }
 
     /// Calls the function that `P` is for, and gives the parameters as it has filled them in.
@@ -74,23 +80,57 @@ fn load_driver() -> Result<Library, Gap> {
     Library::load_first(["libcuda.so.1".into()], Symbols::Global, not_found)
 }
 
-fn load_cupti() -> Result<Library, Gap> {
-    let toolkits =
-        [chosen_path("CUDA_HOME"), chosen_path("CUDA_PATH"), Some("/usr/local/cuda".into())];
-    let mut directories = vec![PathBuf::new()];
-    for toolkit in toolkits.iter().flatten() {
-        directories.extend(["lib64", "extras/CUPTI/lib64", "lib"].map(|lib| toolkit.join(lib)));
+fn load_cupti(driver: &Library) -> Result<Library, Gap> {
+    let cupti = choose_cupti(driver)?;
+    for name in COMPANION_FILES {
+        // If there is none beside it, CUPTI searches the loader's path.
+        let beside = cupti.file().with_file_name(name);
+        let _ = Library::load_first([beside], Symbols::Local, GapKind::Unsupported.into());
     }
-    let paths = candidates(&directories, &["libcupti.so.13", "libcupti.so.12"]);
-    let not_found = GapKind::Unsupported
-        .because("libcupti was not found")
-        .with_fix("install CUDA 12.6 or later and set CUDA_HOME, or put it on LD_LIBRARY_PATH");
-    Library::load_first(paths, Symbols::Local, not_found)
+    Ok(cupti)
+}
+
+/// The first that is complete, or else the newest. None that is too new for the driver.
+fn choose_cupti(driver: &Library) -> Result<Library, Gap> {
+    let newest_major = version(driver, "cuDriverGetVersion").map_or(u32::MAX, |cuda| cuda / 1000);
+    let usable = FILES.iter().filter(|&&(major, _)| major <= newest_major);
+    let files: Vec<_> = usable.map(|&(_, file)| file).collect();
+    let mut paths = candidates(&locate::directories(), &files).into_iter();
+    let not_found = GapKind::Unsupported.because("libcupti was not found").with_fix(
+        "activate a Python environment that has PyTorch, or install CUDA 12.9 or later and set \
+         CUDA_HOME; the driver must support its major version",
+    );
+    let mut load_next = || Library::load_first(&mut paths, Symbols::Local, not_found.clone());
+    let api = |cupti: &Library| version(cupti, "cuptiGetVersion");
+    let mut best = load_next()?;
+    while api(&best) < Some(COMPLETE_VERSION)
+        && let Ok(next) = load_next()
+    {
+        if api(&next) > api(&best) {
+            best = next;
+        }
+    }
+    Ok(best)
+}
+
+/// `function` is `cuDriverGetVersion` or `cuptiGetVersion`. Neither starts its library.
+fn version(library: &Library, function: &str) -> Option<u32> {
+    type Function = unsafe extern "C" fn(*mut u32) -> u32;
+    let mut version = 0;
+    // SAFETY: both take a pointer to a 32-bit integer, and return a status.
+    let status = unsafe { library.function::<Function>(function).ok()?(&raw mut version) };
+    (status == 0).then_some(version)
+}
+
+pub fn buffer_overflowed() -> Gap {
+    let gap = GapKind::Saturated.because("the hardware's buffer of samples overflowed");
+    gap.with_fix("select fewer counters")
 }
 
 /// `status` is a `CUptiResult`.
 fn gap_for(function: &str, status: u32) -> Gap {
     match status {
+        8 if function == abi::Decode::FUNCTION => buffer_overflowed(),
         35 | 40 => {
             GapKind::Denied.because("the driver keeps counters for administrators").with_fix(
                 "run as root, or set the nvidia module's NVreg_RestrictProfilingToAdminUsers=0",
@@ -98,7 +138,7 @@ fn gap_for(function: &str, status: u32) -> Gap {
         }
         26 | 39 => GapKind::NotVisible
             .because("another profiler holds this GPU's counters")
-            .with_fix("stop it, or pause DCGM"),
+            .with_fix("stop it, or pause DCGM; it may be in another container"),
         27 | 33 | 41 | 43 => GapKind::Unsupported.because(
             "PM sampling needs a Turing GPU or later, without MIG, vGPU or confidential computing",
         ),
@@ -115,13 +155,16 @@ pub enum MetricKind {
 
 /// CUPTI's host object: it knows one chip's metrics, and holds one set of them.
 pub struct Host {
-    cupti: Rc<Cupti>,
+    cupti: Arc<Cupti>,
     host: Object,
     names: Vec<CString>,
 }
 
+// SAFETY: CUPTI ties its objects to no thread, and without `Sync` only one uses it at a time.
+unsafe impl Send for Host {}
+
 impl Host {
-    pub fn new(cupti: &Rc<Cupti>, metrics: &[String]) -> Result<Self, Gap> {
+    pub fn new(cupti: &Arc<Cupti>, metrics: &[String]) -> Result<Self, Gap> {
         let chip = cupti.chip.as_ptr();
         let availability = cupti.availability.as_ptr();
         // SAFETY: both pointers are to what CUPTI gave, and `cupti` keeps them alive.
@@ -179,18 +222,32 @@ impl Drop for Host {
 
 /// The GPU's sampler, held for as long as this lives.
 pub struct Sampler {
-    cupti: Rc<Cupti>,
+    cupti: Arc<Cupti>,
     sampler: Object,
     /// The image that samples are decoded into.
     data: Vec<u8>,
+    /// How many samples of the image have been handed on.
+    taken: usize,
+    /// The next sample's values are not those of its time.
+    skips_next: bool,
     is_running: bool,
 }
 
+// SAFETY: as for `Host`. NVIDIA's own example decodes on a second thread.
+unsafe impl Send for Sampler {}
+
 impl Sampler {
-    pub fn enable(cupti: &Rc<Cupti>) -> Result<Self, Gap> {
+    pub fn enable(cupti: &Arc<Cupti>) -> Result<Self, Gap> {
         // SAFETY: no pointer goes in.
         let sampler = unsafe { call!(cupti, Enable {}) }?.sampler;
-        Ok(Self { cupti: cupti.clone(), sampler, data: Vec::new(), is_running: false })
+        Ok(Self {
+            cupti: cupti.clone(),
+            sampler,
+            data: Vec::new(),
+            taken: 0,
+            skips_next: false,
+            is_running: false,
+        })
     }
 
     pub fn start(&mut self, host: &Host, config: &[u8], interval: Duration) -> Result<(), Gap> {
@@ -209,11 +266,13 @@ impl Sampler {
                 ..Default::default()
             })?;
             let size =
-                call!(self.cupti, DataSize { sampler, names, count, samples: SAMPLES_PER_DECODE })?;
+                call!(self.cupti, DataSize { sampler, names, count, samples: IMAGE_SAMPLES })?;
             self.data = vec![0; size.bytes];
             self.clear_data()?;
             call!(self.cupti, Start { sampler })?;
         }
+        // The first sample reaches back to before the start.
+        self.skips_next = true;
         self.is_running = true;
         Ok(())
     }
@@ -237,16 +296,25 @@ impl Sampler {
             // has room for `count` values.
             unsafe {
                 let decoded = call!(cupti, Decode { sampler, data, bytes })?;
-                let completed = call!(cupti, DataInfo { data, bytes })?.completed;
-                for sample in 0..completed {
+                let abi::DataInfo { populated, completed, .. } =
+                    call!(cupti, DataInfo { data, bytes })?;
+                for sample in std::mem::replace(&mut self.taken, completed)..completed {
+                    if std::mem::take(&mut self.skips_next) {
+                        continue;
+                    }
                     let times = call!(cupti, SampleInfo { sampler, data, bytes, sample })?;
                     let values = results.as_mut_ptr();
                     call!(cupti, Evaluate { host, data, bytes, sample, names, count, values })?;
                     take(Duration::from_nanos(times.end.saturating_sub(times.start)), &results);
                 }
                 has_overflowed |= decoded.overflow != 0;
-                self.clear_data()?;
-                if decoded.stop_reason != abi::DECODED_UNTIL_FULL || completed == 0 {
+                let is_full = decoded.stop_reason == abi::DECODED_UNTIL_FULL;
+                if is_full || completed >= CLEAR_AFTER_SAMPLES {
+                    // A sample that is partly decoded loses those counts, and keeps its length.
+                    self.skips_next = is_full || populated > completed;
+                    self.clear_data()?;
+                }
+                if !is_full || completed == 0 {
                     return Ok(has_overflowed);
                 }
             }
@@ -257,6 +325,7 @@ impl Sampler {
         let (data, bytes) = (self.data.as_mut_ptr(), self.data.len());
         // SAFETY: the sampler is live, and the image has the size that it asked for.
         unsafe { call!(self.cupti, DataInitialize { sampler: self.sampler, bytes, data }) }?;
+        self.taken = 0;
         Ok(())
     }
 

@@ -2,16 +2,20 @@
 
 mod abi;
 mod ffi;
+mod locate;
+mod metrics;
+mod pass;
 mod sampling;
+mod session;
+mod suspects;
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::Deserialize;
 
-use self::sampling::is_amount;
+use self::metrics::{built_in_counters, formulas, unit_of};
 pub use self::sampling::load;
 use super::Gpu;
 use crate::devices::sleep::RuntimeStatus;
@@ -24,7 +28,7 @@ use crate::sampler::counters::{
 use crate::sampler::worker::{CounterWorker, Definition, Launch, Target, Worker, WorkerCounters};
 
 pub const SERVICE: &str = "cupti";
-pub const BUILT_IN_COUNTERS: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
+pub const DRAM_COUNTERS: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
 const COST_NOTE: &str = "PM sampling holds the GPU's counters, which keeps other profilers out";
 
 const PACING: Pacing = Pacing {
@@ -32,27 +36,9 @@ const PACING: Pacing = Pacing {
     min_turn: Duration::from_secs(2),
     max_turn: None,
     restarts_each_window: false,
-    // Well before the image that samples are decoded into fills.
-    read_period: Some(Duration::from_millis(500)),
+    // The worker decodes by itself between reads.
+    read_period: None,
 };
-
-#[derive(Deserialize)]
-struct MetricsFile {
-    metric: Vec<MetricFormula>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct MetricFormula {
-    name: String,
-    description: Option<String>,
-    formula: String,
-}
-
-static METRICS: LazyLock<MetricsFile> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../../assets/nvidia/metrics.toml"))
-        .expect("metrics.toml is valid")
-});
 
 /// Each model's full set of counters, fetched once.
 pub type Listings = Arc<Mutex<HashMap<String, Result<Arc<CounterSet>, Gap>>>>;
@@ -94,28 +80,23 @@ impl CuptiBackend {
             let metric = Metric::new(&name, unit_of(&name), block, &description, origin);
             builder.counter(Metric { fold: Fold::Mean, ..metric });
         }
-        for MetricFormula { name, description, formula } in &METRICS.metric {
-            let mut metric = portable_metric(name, description.as_deref(), formula);
+        for derived in formulas() {
+            let formula = &derived.for_chip(definitions);
+            let mut metric =
+                portable_metric(&derived.name, derived.description.as_deref(), formula);
             metric.peak = self.gpu.memory_peak.filter(|_| metric.unit == Unit::BytesPerSecond);
-            builder.derive(metric, parse(formula).expect("the formulas in metrics.toml are valid"));
+            // The names of groups come from CUPTI.
+            if let Ok(expression) = parse(formula) {
+                builder.derive(metric, expression);
+            }
         }
         Arc::new(builder.build())
     }
 }
 
-fn unit_of(counter: &str) -> Unit {
-    if !is_amount(counter) {
-        return if counter.contains(".pct") { Unit::Percent } else { Unit::Count };
-    }
-    // A TPC's bytes are those allocated, summed over cycles.
-    let is_traffic = counter.contains("_bytes") && !counter.contains("tpc__");
-    if is_traffic { Unit::BytesPerSecond } else { Unit::PerSecond }
-}
-
 impl CounterBackend for CuptiBackend {
     fn built_in_set(&self) -> Arc<CounterSet> {
-        let definition = |name: &str| Definition { name: name.into(), ..Definition::default() };
-        self.build_set(&BUILT_IN_COUNTERS.map(definition))
+        self.build_set(&built_in_counters())
     }
 
     fn full_set(&mut self) -> Result<Arc<CounterSet>, Gap> {

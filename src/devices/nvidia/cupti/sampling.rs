@@ -1,50 +1,64 @@
-//! Adds CUPTI's stream of samples up into totals. This runs in the worker.
+//! CUPTI as the worker's library of counters.
 
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+use std::thread;
 use std::time::Duration;
 
-use super::ffi::{Cupti, Host, MetricKind, Sampler};
-use crate::model::{Gap, GapKind, Total};
-use crate::sampler::counters::{PassTotals, Totals};
+use parking_lot::Mutex;
+
+use super::ffi::{Cupti, Host, MetricKind};
+use super::metrics::{factors, products_of};
+use super::pass::Pass;
+use super::session::Session;
+use crate::model::{Gap, GapKind};
+use crate::sampler::counters::PassTotals;
 use crate::sampler::worker::{CounterLibrary, Definition, Target};
 
-/// Short enough that a frame of 10 ms has samples of its own.
-const SAMPLE_PERIOD: Duration = Duration::from_millis(4);
+/// The hardware writes more records the more it counts, whatever the time between samples. Under
+/// load, the counters of an H100's SMs fill its buffer in less than a second.
+const DECODE_PERIOD: Duration = Duration::from_millis(100);
 
 struct PmSampling {
-    /// Enabled at the first start, so that listing holds nothing.
-    sampler: Option<Sampler>,
-    /// The set that the sampler was enabled for.
-    enabled_for: Vec<String>,
-    running: Option<RunningSet>,
-    /// Each set that has run, with its configuration image.
-    sets: HashMap<Vec<String>, (Rc<Host>, Vec<u8>)>,
-    cupti: Rc<Cupti>,
+    cupti: Arc<Cupti>,
+    /// Shared with the thread that decodes between reads.
+    state: Arc<Mutex<State>>,
 }
 
-struct RunningSet {
-    host: Rc<Host>,
-    /// Each with whether its metric is an amount.
-    totals: Vec<(Total, bool)>,
-    /// The first sample reaches back to before the start, so it is dropped.
-    awaits_first_sample: bool,
+struct State {
+    session: Session,
+    /// Each pass that has run, by its counters.
+    passes: HashMap<Vec<String>, Pass>,
+    running: Option<Vec<String>>,
+}
+
+impl State {
+    /// Brings the running pass up to date.
+    fn decode(&mut self) -> Option<&Pass> {
+        let pass = self.passes.get_mut(self.running.as_ref()?)?;
+        pass.decode(&mut self.session);
+        Some(pass)
+    }
 }
 
 pub fn load() -> Result<impl CounterLibrary, Gap> {
     let cupti = Cupti::start()?;
-    Ok(PmSampling {
-        sampler: None,
-        enabled_for: vec![],
-        running: None,
-        sets: HashMap::new(),
-        cupti,
-    })
+    let session = Session::new(cupti.clone());
+    let state = Arc::new(Mutex::new(State { session, passes: HashMap::new(), running: None }));
+    let shared = Arc::downgrade(&state);
+    thread::Builder::new()
+        .spawn(move || keep_decoding(&shared))
+        .map_err(|error| GapKind::Error.because(format!("cannot start a thread: {error}")))?;
+    Ok(PmSampling { cupti, state })
 }
 
-/// Whether a metric adds up over time, as opposed to being a share or a ratio.
-pub fn is_amount(name: &str) -> bool {
-    name.ends_with(".sum") || name.ends_with(".avg")
+fn keep_decoding(state: &Weak<Mutex<State>>) {
+    loop {
+        thread::sleep(DECODE_PERIOD);
+        let Some(state) = state.upgrade() else { return };
+        let mut state = state.lock();
+        state.decode();
+    }
 }
 
 impl CounterLibrary for PmSampling {
@@ -69,65 +83,37 @@ impl CounterLibrary for PmSampling {
                 }
             }
         }
+        definitions.extend(products_of(&definitions));
         Ok(definitions)
     }
 
-    fn fits(&mut self, _: Target, metrics: &[String]) -> Result<bool, Gap> {
-        Ok(Host::new(&self.cupti, metrics)?.configure().is_ok_and(|(_, passes)| passes <= 1))
+    fn fits(&mut self, _: Target, counters: &[String]) -> Result<bool, Gap> {
+        let metrics: BTreeSet<_> = counters.iter().flat_map(|counter| factors(counter)).collect();
+        let host = Host::new(&self.cupti, &Vec::from_iter(metrics))?;
+        Ok(host.configure().is_ok_and(|(_, passes)| passes <= 1))
     }
 
-    fn start(&mut self, _: Target, metrics: &[String]) -> Result<(), Gap> {
-        if !self.sets.contains_key(metrics) {
-            let host = Host::new(&self.cupti, metrics)?;
-            let (config, _) = host.configure()?;
-            self.sets.insert(metrics.to_vec(), (Rc::new(host), config));
-        }
-        let (host, config) = &self.sets[metrics];
-        // A sampler that is given a second set accepts it, and then completes no sample.
-        if self.enabled_for != metrics {
-            self.sampler = None;
-            self.enabled_for = metrics.to_vec();
-        }
-        let sampler = match &mut self.sampler {
-            Some(sampler) => sampler,
-            None => self.sampler.insert(Sampler::enable(&self.cupti)?),
-        };
-        sampler.start(host, config, SAMPLE_PERIOD)?;
-        let totals = metrics.iter().map(|name| (Total::default(), is_amount(name))).collect();
-        self.running = Some(RunningSet { host: host.clone(), totals, awaits_first_sample: true });
-        // Work that the caller starts next must not fall into the dropped first sample.
-        std::thread::sleep(SAMPLE_PERIOD);
+    fn start(&mut self, _: Target, counters: &[String]) -> Result<(), Gap> {
+        let State { session, passes, running } = &mut *self.state.lock();
+        passes.entry(counters.to_vec()).or_insert_with(|| Pass::new(counters)).start(session)?;
+        *running = Some(counters.to_vec());
         Ok(())
     }
 
     fn read(&mut self, _: Target) -> Result<PassTotals, Gap> {
-        let (Some(sampler), Some(running)) = (&mut self.sampler, &mut self.running) else {
-            return Err(GapKind::NotScheduled.into());
-        };
-        let has_overflowed = sampler.drain(&running.host, |length, values| {
-            if std::mem::take(&mut running.awaits_first_sample) {
-                return;
-            }
-            for ((total, is_amount), &value) in running.totals.iter_mut().zip(values) {
-                // A ratio of nothing has no value in that sample, and is averaged over the others.
-                if value.is_finite() {
-                    total.count += if *is_amount { value } else { value * length.as_secs_f64() };
-                    total.nanoseconds += length.as_nanos() as u64;
-                }
-            }
-        })?;
-        if has_overflowed {
-            let gap = GapKind::Saturated.because("the hardware's buffer of samples overflowed");
-            return Err(gap.with_fix("select fewer counters"));
-        }
-        Ok(running.totals.iter().map(|&(total, _)| Ok(Totals::single(total))).collect())
+        self.state.lock().decode().ok_or(GapKind::NotScheduled)?.totals()
     }
 
     fn stop(&mut self, _: Target) {
-        if let (Some(sampler), Some(running)) = (&mut self.sampler, self.running.take()) {
-            sampler.stop();
-            // Samples left behind would be taken for the next set's.
-            let _ = sampler.drain(&running.host, |_, _| ());
-        }
+        let mut state = self.state.lock();
+        state.running = None;
+        state.session.stop();
+    }
+}
+
+impl Drop for PmSampling {
+    /// The process may end before the other thread lets go of the state.
+    fn drop(&mut self) {
+        self.state.lock().session.disable();
     }
 }
