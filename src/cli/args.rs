@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -53,7 +54,7 @@ pub struct Cli {
 pub enum Command {
     /// Print one frame: every metric at one moment
     Snapshot {
-        /// The time that rates are measured over; 0 gives gauges only, at once
+        /// The time that rates are measured over; 0 answers at once, without rates
         #[arg(long, value_name = "T", default_value = "100ms", value_parser = parse_duration)]
         window: Duration,
     },
@@ -125,8 +126,8 @@ pub enum Command {
 #[derive(Debug, Clone, Copy, Args)]
 pub struct LimitOptions {
     /// Stop after this many frames
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub count: Option<u64>,
+    #[arg(long, value_name = "N")]
+    pub count: Option<NonZeroU64>,
     /// Stop after this long
     #[arg(long, value_name = "T", value_parser = parse_duration)]
     pub duration: Option<Duration>,
@@ -134,7 +135,7 @@ pub struct LimitOptions {
 
 impl From<LimitOptions> for Limits {
     fn from(LimitOptions { count, duration }: LimitOptions) -> Self {
-        Self { count, duration }
+        Self { count: count.map(NonZeroU64::get), duration }
     }
 }
 
@@ -159,7 +160,8 @@ pub struct StatOptions {
     /// A file with one expectation or metric on each line
     #[arg(long, value_name = "FILE")]
     pub expect_file: Vec<PathBuf>,
-    /// Run the command once for each pass, so that every count is exact
+    /// If the counters do not all fit at once, run the command once for each group of them, so that
+    /// every count is exact
     #[arg(long)]
     pub rerun: bool,
     /// Measure this many times, and give the mean and standard deviation
@@ -201,7 +203,7 @@ pub struct EvalOptions {
     /// The number of compute units [default: from the same file]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..4096))]
     pub compute_units: Option<u64>,
-    /// The number of chiplets, over which the file sums cycle counts [default: from the same file]
+    /// The number of compute chiplets (XCCs), such as 8 on an MI300X [default: from the same file]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..64))]
     pub xccs: Option<u64>,
 }
@@ -285,7 +287,7 @@ pub struct Options {
         value_parser = one_of::<SmiRoute>())]
     pub smi: Option<SmiRoute>,
 
-    /// Report the driver's faults, resets and evictions; no GPU can be repartitioned meanwhile
+    /// Report the driver's faults, resets and evictions. While we listen, the driver refuses to change a GPU's partition mode
     #[arg(long, global = true, help_heading = "Events")]
     pub events: bool,
     /// Raise an event when this holds, such as 'temp.junction > 95 for 10s'

@@ -20,6 +20,7 @@ mod stream;
 mod worker;
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -29,7 +30,7 @@ use self::settings::Settings;
 use crate::feed::ssh;
 use crate::formats::Format;
 use crate::model::Error;
-use crate::os::output::Destination;
+use crate::os::output::{Destination, is_same_file};
 use crate::os::stderr::warn;
 use crate::os::{logging, privilege, signals};
 
@@ -49,6 +50,7 @@ fn run() -> Result<ExitCode, Error> {
     privilege::drop_privileges().map_err(|error| Error::io("give up privileges", error))?;
     let Cli { command, options } = Cli::parse();
     if let Some(path) = &options.log {
+        check_log_is_apart(path, command.as_ref(), &options)?;
         logging::log_to(path)?;
     }
     check_flags(command.as_ref(), &options)?;
@@ -82,6 +84,27 @@ fn run() -> Result<ExitCode, Error> {
         Some(Command::Remote) => ssh::serve()?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A log that is appended to a recording, or to any other file of the command, would ruin it.
+fn check_log_is_apart(
+    log: &Path,
+    command: Option<&Command>,
+    options: &Options,
+) -> Result<(), Error> {
+    use Command::*;
+    let of_command = match command {
+        Some(Record { file, .. } | Replay { file, .. } | Export { file, .. }) => Some(file),
+        Some(Eval(eval)) => Some(&eval.file),
+        Some(Doctor(doctor)) => doctor.bundle.as_ref(),
+        _ => None,
+    };
+    let files =
+        [of_command, options.output.as_ref(), options.pmc_file.as_ref(), options.config.as_ref()];
+    if files.into_iter().flatten().any(|file| is_same_file(file, log)) {
+        return Err(Error::usage(format!("--log: the command itself uses {}", log.display())));
+    }
+    Ok(())
 }
 
 /// Refuses global flags that contradict the command.

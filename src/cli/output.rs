@@ -39,10 +39,10 @@ impl Output {
                 "--format junit is only for stat, selftest and doctor"
             }
             Format::Prometheus | Format::Perfetto if content != Content::Frames => {
-                "this --format is only for snapshot, stream, record and export"
+                "--format prometheus and perfetto are only for snapshot, stream, record and export"
             }
             Format::Prometheus | Format::Perfetto if self.is_remote => {
-                "this --format takes the frames of one machine"
+                "--format prometheus and perfetto take the frames of one machine"
             }
             format => return Ok(format),
         };

@@ -85,15 +85,18 @@ impl Destination {
         Ok(Appender::File { file, path: path.clone(), length })
     }
 
-    /// Whether `other` names this same file, which may not exist yet.
     pub fn is_at(&self, other: &Path) -> bool {
-        let resolve = |path: &Path| {
-            let by_directory =
-                || Some(directory_of(path).canonicalize().ok()?.join(path.file_name()?));
-            path.canonicalize().ok().or_else(by_directory)
-        };
-        matches!(self, Self::File(path, _) if resolve(path) == resolve(other))
+        matches!(self, Self::File(path, _) if is_same_file(path, other))
     }
+}
+
+/// The file need not exist yet.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let resolve = |path: &Path| {
+        let by_directory = || Some(directory_of(path).canonicalize().ok()?.join(path.file_name()?));
+        path.canonicalize().ok().or_else(by_directory)
+    };
+    resolve(one).is_some_and(|one| Some(one) == resolve(other))
 }
 
 /// Writes whole records, and flushes each.

@@ -1,4 +1,4 @@
-//! Decides which of our fates a child process shares.
+//! What happens to a child process when we die or are stopped.
 #![allow(unsafe_code)]
 
 use std::os::unix::process::CommandExt;

@@ -17,7 +17,9 @@ pub const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
+    /// Act on a new selection or interval, or give the next pass its turn.
     Adjust,
+    /// Read the values for a frame.
     Sample,
 }
 

@@ -71,8 +71,8 @@ actions! {
         FarLater: "far_later", ">", Views, "further forward";
         PreviousEvent: "previous_event", "N", Views, "to the previous event";
         NextEvent: "next_event", "n", Views, "to the next event";
-        Increase: "slower", "+ =", Everywhere, "sample slower; play faster";
-        Decrease: "faster", "-", Everywhere, "sample faster; play slower";
+        Increase: "slower", "+ =", Everywhere, "slower (in replay: faster)";
+        Decrease: "faster", "-", Everywhere, "faster (in replay: slower)";
         ZoomIn: "zoom_in", "z ]", Views, "show less history";
         ZoomOut: "zoom_out", "Z [", Views, "show more history";
     }

@@ -237,6 +237,9 @@ fn the_log_names_devices_and_gaps_once_and_is_appended_to() {
     assert!(first.contains("opening a device agent=gpu0") && !text.contains('\x1b'), "{text}");
     assert_eq!(first.matches("no value agent=gpu0 metric=\"xgmi.tx\"").count(), 1, "{text}");
     assert!(second.contains("unknown metric 'gpu.bsuy'"), "{text}");
+    assert!(run("record --force --count 1").arg(&log).error(2).contains("itself uses"));
+    assert!(run("export").arg(&log).error(2).contains("itself uses"));
+    assert_eq!(std::fs::read_to_string(&log).unwrap(), text);
     assert!(
         machine.run("snapshot --log /nonexistent/log").error(2).contains("--log: cannot write")
     );

@@ -357,7 +357,7 @@ fn cuptis_faults_are_gaps_that_say_why_and_spare_the_sensors() {
     let nvidia = Nvidia::h100(1).with_cupti();
     for (fault, kind, words) in [
         ("overflow", "saturated", "overflowed"),
-        ("old_gpu", "unsupported", "Turing"),
+        ("old_gpu", "unsupported", "newer than the A100"),
         ("denied", "denied", "NVreg_RestrictProfilingToAdminUsers=0"),
     ] {
         nvidia.machine.write("fault", fault);

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{
-    Machine, Pty, Run, Server, agent, free_port, need_program, repository, value, wait_until,
+    Machine, Nvidia, Pty, Run, Server, agent, free_port, need_program, repository, value,
+    wait_until,
 };
 
 const NO_PROXY: &str = "127.0.0.1";
@@ -97,6 +98,15 @@ fn amds_names_come_in_amds_units() {
         ),
         Some(1300.0)
     );
+}
+
+#[test]
+fn an_nvidia_gpu_gets_none_of_amds_names_whatever_it_is_called() {
+    let nvidia = Nvidia::h100(1);
+    let run = nvidia.run("snapshot --format prometheus --metric-names amd");
+    let page = run.env("STAND_IN_GPU_NAME", "Tesla T4").text();
+    assert_eq!(sample(&page, "gpu_nodes_total", ""), Some(0.0));
+    assert!(!page.contains("card_model") && !page.contains("gpu_health"), "{page}");
 }
 
 #[test]

@@ -172,7 +172,8 @@ uint32_t nvmlDeviceGetHandleByIndex_v2(uint32_t index, device_t *device) {
 
 uint32_t nvmlDeviceGetName(device_t device, char *out, uint32_t size) {
     TRY(check(device));
-    return copy_text(out, size, "NVIDIA H100 80GB HBM3");
+    const char *name = getenv("STAND_IN_GPU_NAME");
+    return copy_text(out, size, name ? name : "NVIDIA H100 80GB HBM3");
 }
 uint32_t nvmlDeviceGetUUID(device_t device, char *out, uint32_t size) {
     char uuid[64];

@@ -16,7 +16,7 @@ pub const PROSE: [&str; 6] = ["description", "detail", "evidence", "fix", "messa
 /// Fields of a frame that differ from run to run.
 pub const CLOCKS: [&str; 2] = ["time", "monitor_cpu"];
 /// Arrays to which a later version may add entries. Any other must keep its length.
-const EXTENSIBLE: [&str; 3] = ["events", "notes", "rows"];
+const EXTENSIBLE: [&str; 4] = ["events", "named", "notes", "rows"];
 /// Allows for the last digits of `sin` and `cos`, which the demo takes from the C library.
 const TOLERANCE: f64 = 1e-12;
 

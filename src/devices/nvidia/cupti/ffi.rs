@@ -140,7 +140,7 @@ fn gap_for(function: &str, status: u32) -> Gap {
             .because("another profiler holds this GPU's counters")
             .with_fix("stop it, or pause DCGM; it may be in another container"),
         27 | 33 | 41 | 43 => GapKind::Unsupported.because(
-            "PM sampling needs a Turing GPU or later, without MIG, vGPU or confidential computing",
+            "PM sampling needs a GPU newer than the A100, without MIG, vGPU or confidential computing",
         ),
         _ => GapKind::Error.because(format!("{function} failed with status {status}")),
     }

@@ -10,6 +10,15 @@ use crate::model::{AgentFrame, Fold, Reading};
 const VERBATIM: u64 = 1;
 const MAX_EXACT_INTEGER: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
+/// Maps 0, -1, 1, -2 and so on to 0, 1, 2, 3, so that a small distance takes few bytes.
+fn zigzag(distance: i64) -> u64 {
+    ((distance << 1) ^ (distance >> 63)) as u64
+}
+
+fn from_zigzag(code: u64) -> i64 {
+    (code >> 1) as i64 ^ -((code & 1) as i64)
+}
+
 /// Visits every number in the order of the format, and leaves them in `past`. `code` is given the
 /// number that `agent` has and its prediction, and returns the true one.
 fn walk<E>(
@@ -96,7 +105,7 @@ impl Writer {
         self.end_run();
         if value.abs() < MAX_EXACT_INTEGER && (value as i64 as f64).to_bits() == value.to_bits() {
             let distance = value as i64 - rounded(guess);
-            self.varint(2 * (distance << 1 ^ distance >> 63) as u64 + 3);
+            self.varint(2 * zigzag(distance) + 3);
         } else {
             self.varint(VERBATIM);
             self.bytes.extend(value.to_le_bytes());
@@ -164,8 +173,8 @@ impl<'a> Reader<'a> {
                 guess
             }
             code => {
-                let zigzag = (code - 3) / 2;
-                rounded(guess).wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)) as f64
+                let distance = from_zigzag((code - 3) / 2);
+                rounded(guess).wrapping_add(distance) as f64
             }
         })
     }
