@@ -116,6 +116,16 @@ fn it_fails_when_the_counters_miscount_or_cannot_see_or_the_kernel_hangs() {
 }
 
 #[test]
+fn without_an_sdk_the_kernels_are_still_checked() {
+    let Some(rocm) = with_runtime("gfx942", &[8]) else { return };
+    fs::remove_file(rocm.machine.path().join("lib/librocprofiler-sdk.so.1")).unwrap();
+    let report = Report::of(rocm.run("selftest --agent gpu0"));
+    assert_eq!(report.check("copy"), "pass: the kernel ran, and its copy is right");
+    assert_eq!(report.check("arithmetic"), "pass: the kernel ran");
+    assert!(report.check("copy waves").starts_with("skipped"));
+}
+
+#[test]
 fn a_busy_gpu_is_declined_unless_forced() {
     let Some(rocm) = with_runtime("gfx942", &[8]) else { return };
     rocm.machine.set(5, "gpu_busy_percent", "80\n");

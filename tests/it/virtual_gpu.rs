@@ -69,8 +69,10 @@ fn distinct_dispatches(gpu: &VirtualGpu) -> Vec<String> {
 #[track_caller]
 fn assert_selftest_passes(gpu: &VirtualGpu, agent: &str, node: &str, wave_size: u32) {
     let waves = WORK_ITEMS / wave_size;
-    let (status, checks) = selftest(gpu, agent);
+    let (status, mut checks) = selftest(gpu, agent);
     gpu.machine.assert_used_well();
+    assert_eq!(checks.remove(0), "pass: copy: the kernel ran, and its copy is right");
+    assert_eq!(checks.remove(3), "pass: arithmetic: the kernel ran");
     let expected = [
         ("copy waves", waves),
         ("copy bytes read", COPIED_BYTES),
@@ -126,10 +128,12 @@ fn selftest_passes_on_rdna_4() {
 #[test]
 fn selftest_fails_when_the_gpu_corrupts_the_copy() {
     let Some(gpu) = VirtualGpu::new(&MI300X, &[BUS]) else { return };
-    for byte in [0, COPIED_BYTES - 1] {
+    for byte in [0, COPIED_BYTES / 2 + 3, COPIED_BYTES - 1] {
         gpu.machine.write("options", format!("corrupt_byte {byte}\n"));
         let (status, checks) = selftest(&gpu, "gpu0");
-        assert_eq!(checks, ["fail: copy: the kernel did not copy its buffer"]);
+        let failure =
+            "fail: copy: the kernel did not copy its buffer: the first wrong item is at byte";
+        assert_eq!(checks, [format!("{failure} {}", byte / 8 * 8)]);
         assert_eq!(status, Some(1));
     }
     gpu.machine.assert_used_well();

@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::hsa::{CodeObject, Dispatcher, WORK_ITEMS};
+use super::hsa::{COPY_KERNEL, CodeObject, Dispatcher, WORK_ITEMS};
 use crate::model::portable::{GPU_BUSY, MEM_READ, MEM_WRITE};
 use crate::model::{AgentFrame, Check, Error, Frame, InputError, Status};
 use crate::sampler::worker::Target;
 
 const MIN_BUSY_PERCENT: f64 = 5.0;
 const WAVES: &str = "SQ_WAVES";
-const COPY_KERNEL: &str = "copy";
 const COPIED_BYTES: f64 = 8.0 * WORK_ITEMS as f64;
 /// Some of what was written may still be in L2, and code and arguments are read too.
 const BYTE_BOUNDS: [f64; 2] = [0.85 * COPIED_BYTES, 1.05 * COPIED_BYTES];
@@ -45,7 +44,9 @@ pub fn examine(
     let (Some(pci), Some(hip_index), Some(arch)) =
         (identity.pci, identity.hip_index, &identity.arch)
     else {
-        return Ok(vec![skipped("KFD does not list this GPU, so ROCm cannot use it")]);
+        return Ok(vec![skipped(
+            "ROCm cannot use this GPU: KFD does not list it, or it has no render node",
+        )]);
     };
     if !force && let Some(percent @ MIN_BUSY_PERCENT..) = agent.value(GPU_BUSY) {
         let reason = format!("the GPU is {percent:.0}% busy, and that work would be counted too");
@@ -76,6 +77,9 @@ pub fn examine(
             checks.push(Check::of_gap(name, Status::Fail, &gap));
             break;
         }
+        let detail =
+            if is_copy { "the kernel ran, and its copy is right" } else { "the kernel ran" };
+        checks.push(Check::new(name, Status::Pass, detail));
         let check = |what, metric, bounds| {
             Check::of_total(&format!("{name} {what}"), &totals, metric, bounds)
         };

@@ -230,16 +230,20 @@ impl Buffer {
         self.memory.addr() as u64
     }
 
-    pub fn first_and_last_word(&self) -> Result<[u32; 2], Gap> {
-        let word_at = |offset| {
-            let mut word = 0_u32;
-            let from = self.memory.wrapping_byte_add(offset);
-            // SAFETY: four bytes lie at both ends, and only the runtime touches the GPU's side.
-            let status =
-                unsafe { (self.runtime.calls.memory_copy)((&raw mut word).cast(), from, 4) };
-            self.runtime.check("read a buffer", status).map(|()| word)
-        };
-        Ok([word_at(0)?, word_at(self.bytes - 4)?])
+    /// Writes as many of `items` as fit.
+    pub fn write(&self, items: &[u64]) -> Result<(), Gap> {
+        let (from, bytes) = (items.as_ptr().cast_mut().cast(), size_of_val(items).min(self.bytes));
+        // SAFETY: both sides have that many bytes, and the runtime only reads the host's.
+        let status = unsafe { (self.runtime.calls.memory_copy)(self.memory, from, bytes) };
+        self.runtime.check("write a buffer", status)
+    }
+
+    pub fn read(&self) -> Result<Vec<u64>, Gap> {
+        let mut items = vec![0_u64; self.bytes / size_of::<u64>()];
+        let (bytes, to) = (size_of_val(&items[..]), items.as_mut_ptr().cast());
+        // SAFETY: both sides have that many bytes, and only the runtime touches the GPU's.
+        let status = unsafe { (self.runtime.calls.memory_copy)(to, self.memory, bytes) };
+        self.runtime.check("read a buffer", status).map(|()| items)
     }
 }
 

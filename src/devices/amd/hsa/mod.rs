@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::code_object::CodeObject;
+pub use self::service::{COPY_KERNEL, WORK_ITEMS, load};
 use self::service::{DISPATCH_TIMEOUT, Request};
-pub use self::service::{WORK_ITEMS, load};
 use super::rocm::kfd_address;
 use crate::model::Gap;
 use crate::sampler::worker::{Launch, Target, Worker};

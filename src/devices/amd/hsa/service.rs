@@ -14,7 +14,8 @@ pub const DISPATCH_TIMEOUT: Duration = Duration::from_secs(5);
 /// Its buffers of 64 MiB are far larger than any L2, so nearly all of them must pass through it.
 pub const WORK_ITEMS: u32 = 8 << 20;
 const BYTES_PER_ITEM: usize = 8;
-/// Fills the first buffer.
+pub const COPY_KERNEL: &str = "copy";
+/// Fills the first buffer of any other kernel.
 const PATTERN: u32 = 0x0123_4567;
 /// The value of each plain number among the arguments. The built-in kernel loops this often.
 const SCALAR: u64 = 64;
@@ -56,8 +57,17 @@ pub fn load(arguments: &[String]) -> Result<impl Service + use<>, Gap> {
         let buffer = gpu.buffer(WORK_ITEMS as usize * BYTES_PER_ITEM, fill)?;
         Ok(buffers.push_mut(buffer).address())
     })?;
+    if let ([_, _, _], COPY_KERNEL, [source, ..]) = (arguments, name.as_str(), &buffers[..]) {
+        source.write(&items_to_copy())?;
+    }
     kernel.bind(&gpu, &kernarg, WORK_ITEMS, workgroup_size as u16)?;
     Ok(KernelRunner { buffers, kernel, waves: WORK_ITEMS / metadata.wave_size, gpu })
+}
+
+/// All differ, and none is the 0 that the destination starts with, so no misplaced item passes.
+fn items_to_copy() -> Vec<u64> {
+    const ODD_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+    (1..=u64::from(WORK_ITEMS)).map(|item| item.wrapping_mul(ODD_FACTOR)).collect()
 }
 
 /// Gives each pointer a new buffer, and the compiler's hidden arguments the shape of the launch.
@@ -95,10 +105,14 @@ fn pack_arguments(
 impl KernelRunner {
     fn verify_copy(&self) -> Result<(), Gap> {
         let destination = self.buffers.last().ok_or(GapKind::Unsupported)?;
-        if destination.first_and_last_word()? != [PATTERN; 2] {
-            return Err(GapKind::Error.because("the kernel did not copy its buffer"));
+        let copied = destination.read()?;
+        match items_to_copy().iter().zip(&copied).position(|(source, copy)| source != copy) {
+            Some(item) => Err(GapKind::Error.because(format!(
+                "the kernel did not copy its buffer: the first wrong item is at byte {}",
+                item * BYTES_PER_ITEM
+            ))),
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 
