@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Machine, Pty, Rocm, agent, assert_exact, assert_near, build_stand_in, gap, is_running, value,
-    wait_until,
+    Machine, Pty, Rocm, Run, agent, assert_exact, assert_near, build_stand_in, gap, is_running,
+    shared, value, wait_until,
 };
 
 const WHOLE: &[u32] = &[8];
@@ -126,6 +126,7 @@ fn zeros_on_a_busy_gpu_are_not_visible_and_other_zeros_are_zero() {
     let gaps = ["SQ_INSTS_LDS", "matrix.busy", "l2.hit"].map(|name| gap(&frame, "gpu0", name));
     assert_eq!(gaps, [Some("not_visible"), Some("not_visible"), None]);
     assert!(detail(&frame, "matrix.busy").contains("CAP_PERFMON"));
+    assert!(detail(&frame, "matrix.busy").contains("idle queue"));
 
     rocm.machine.write("rates", "GRBM_COUNT 2e9\n");
     rocm.machine.set(5, "gpu_busy_percent", "0\n");
@@ -183,8 +184,132 @@ fn it_yields_to_another_profiler() {
     let frames = rocm.run("--pmc SQ_WAVES stream --interval 100ms --count 3").json_lines();
     assert!(frames.iter().all(|frame| gap(frame, "gpu0", "SQ_WAVES") == Some("not_visible")));
     assert!(detail(&frames[0], "SQ_WAVES").contains("another profiler"));
-    assert_eq!(rocm.logged("start").len(), 1);
+    assert!(rocm.logged("start").is_empty());
+}
+
+#[test]
+fn a_second_copy_leaves_the_first_ones_counters_alone() {
+    let rocm = working(Rocm::new("gfx942", &[(5, WHOLE)], &["-DSDK_MINOR=1"]));
+    let mut first = rocm.run("--pmc cu.busy stream --interval 100ms").stream();
+    first.until(|frame| gap(frame, "gpu0", "cu.busy").is_none());
+    let second = rocm.run("--pmc SQ_WAVES snapshot").json();
+    assert!(detail(&second, "SQ_WAVES").contains("another profiler"));
+    assert_eq!(rocm.logged("config").len(), 1);
+    assert_exact(value(&first.frame(), "gpu0", "cu.busy"), 50.0);
+}
+
+#[test]
+fn counters_that_another_program_took_over_are_started_again() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    let mut stream = rocm.run("--pmc cu.busy stream --interval 100ms").stream();
+    stream.until(|frame| gap(frame, "gpu0", "cu.busy").is_none());
+    // It counted its own events for a millisecond, and then stopped the registers.
+    rocm.machine.write("registers.0", "1 1000001\nSQ 1e9\nGRBM 2e9\n");
+    stream.until(|frame| gap(frame, "gpu0", "cu.busy") == Some("reset"));
+    assert_exact(value(&stream.frame(), "gpu0", "cu.busy"), 50.0);
+}
+
+#[test]
+fn rocm_6_rotates_passes_without_freeing_a_pending_stop() {
+    let rocm = working(Rocm::new("gfx942", &[(5, WHOLE)], &["-DSDK_6_4"]));
+    let run = rocm.run("--pmc mem.read,mem.write stream --interval 500ms --count 3");
+    let frames = run.costly_json_lines();
+    assert_exact(value(&frames[2], "gpu0", "mem.read"), 1.28e12);
+    assert_exact(value(&frames[2], "gpu0", "mem.write"), 3.2e11);
     rocm.assert_used_well();
+}
+
+#[test]
+fn a_split_gpu_counts_waves_on_one_partition_and_traffic_on_all() {
+    for flags in [&[][..], &["-DSDK_6_4"], &["-DSDK_MINOR=1"]] {
+        let rocm = working(Rocm::new("gfx942", &[(5, &[4, 4])], flags));
+        let frame = rocm.run(&format!("--pmc SQ_WAVES,TCC_HIT {SNAPSHOT}")).costly_json();
+        assert_exact(value(&frame, "gpu0.0", "SQ_WAVES"), 1e6);
+        assert_exact(value(&frame, "gpu0.1", "TCC_HIT"), 6e9);
+        let waves = &agent(&frame, "gpu0.1")["metrics"]["SQ_WAVES"];
+        assert!(waves["detail"].as_str().unwrap().contains("one partition"), "{waves}");
+    }
+}
+
+#[test]
+fn past_a_missing_render_node_gpus_are_renumbered_and_not_counted() {
+    let rocm = working(Rocm::mi300x(&[(1, WHOLE), (2, WHOLE), (3, WHOLE), (4, WHOLE)]));
+    for minor in [136, 152, 160] {
+        rocm.machine.write(format!("dev/dri/renderD{minor}"), "");
+    }
+    let frame = rocm.run(&format!("--pmc TCC_HIT {SNAPSHOT}")).costly_json();
+    let indices =
+        ["gpu0", "gpu1", "gpu2", "gpu3"].map(|id| agent(&frame, id)["hip_index"].as_u64());
+    assert_eq!(indices, [Some(0), None, Some(1), Some(2)]);
+    assert_exact(value(&frame, "gpu0", "TCC_HIT"), 3e9);
+    let gaps = ["gpu1", "gpu2", "gpu3"].map(|id| gap(&frame, id, "TCC_HIT"));
+    assert_eq!(gaps, [Some("unsupported"); 3]);
+    assert_eq!(rocm.logged("queue"), ["0"]);
+}
+
+#[test]
+fn rdna_4s_largest_reads_count_with_or_without_their_own_counter() {
+    let rocm = Rocm::new("gfx1201", &[(3, &[1])], &[]);
+    rocm.machine.set(3, "power_dpm_force_performance_level", "profile_standard\n");
+    let read = || rocm.run(&format!("--pmc mem.read,SQ_WAVES {SNAPSHOT}")).costly_json();
+    rocm.machine.write("rates", "SQ_BUSY_CYCLES 1e8\nGL2C_EA_RDREQ 3e9\nGL2C_EA_RDREQ_64B 1e9\n");
+    assert_exact(value(&read(), "gpu0", "mem.read"), 576e9);
+
+    rocm.machine
+        .write("rates", "SQ_BUSY_CYCLES 1e8\nGL2C_EA_RDREQ_256B 2e9\nGL2C_EA_RDREQ_64B 1e9\n");
+    assert_eq!(gap(&read(), "gpu0", "mem.read"), Some("error"));
+    let counters = std::fs::read_to_string(rocm.machine.path().join("counters")).unwrap();
+    rocm.machine.write("counters", counters + "GL2C_EA_RDREQ_256B\tGL2C\t\tReads.\n");
+    assert_exact(value(&read(), "gpu0", "mem.read"), 576e9);
+}
+
+#[test]
+fn rocm_is_found_in_its_newest_core_directory() {
+    let rocm = working(Rocm::mi300x(&[(5, WHOLE)]));
+    rocm.machine.link("rocm/core-10.0", rocm.machine.path());
+    let old = rocm.machine.path().join("rocm/core-7.13/lib/librocprofiler-sdk.so.1");
+    build_stand_in("rocprofiler_sdk.c", &old, &["-DSDK_MAJOR=9"]);
+    let run = rocm.run(&format!("--pmc SQ_WAVES {SNAPSHOT}"));
+    let frame = run.env("ROCM_PATH", rocm.machine.path().join("rocm")).costly_json();
+    assert_exact(value(&frame, "gpu0", "SQ_WAVES"), 1e6);
+}
+
+#[test]
+fn only_the_chip_on_which_counting_has_hung_jobs_says_so() {
+    for (arch, has_hung) in [("gfx90a", true), ("gfx942", false)] {
+        let rocm = working(Rocm::new(arch, &[(5, &[1])], &[]));
+        let note = rocm.run("--pmc SQ_WAVES snapshot").output().stderr;
+        assert_eq!(String::from_utf8_lossy(&note).contains("hung jobs"), has_hung);
+    }
+}
+
+#[test]
+fn the_stand_ins_counters_are_amds() {
+    let Some(definitions) = shared("data/rocprofiler/counter_defs-list-schema.yaml") else {
+        return;
+    };
+    for arch in ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
+        let listing =
+            Run::new(&format!("list --format json --arch {arch} --defs")).arg(&definitions).json();
+        let amds = listing["agents"][0]["metrics"].as_array().unwrap();
+        for (name, block, architectures) in Rocm::raw_counters() {
+            let is_same = |amds: &Value| amds["name"] == name && amds["block"] == block;
+            assert_eq!(amds.iter().any(is_same), architectures.contains(&arch), "{arch} {name}");
+        }
+    }
+}
+
+#[test]
+fn caches_are_as_busy_as_amds_samples_show() {
+    for (sample, l1, l2) in [("mi200", 58.3, 58.4), ("mi300x", 1.15, 25.5)] {
+        let Some(file) = shared(&format!("data/rocprofiler/vcopy-{sample}/pmc_perf.csv")) else {
+            return;
+        };
+        let lines = Run::new("eval --pmc l1.busy,l2.busy").arg(file).json_lines();
+        let of = |name: &str| lines.last().unwrap()["metrics"][name]["value"].as_f64().unwrap();
+        assert_near(of("l1.busy"), l1, 0.01);
+        assert_near(of("l2.busy"), l2, 0.01);
+    }
 }
 
 #[test]

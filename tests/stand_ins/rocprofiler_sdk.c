@@ -1,6 +1,14 @@
 /* A stand-in for the device counting service of librocprofiler-sdk, as in ROCm 7 or with -DSDK_6_4
- * as in 6.4. -DSDK_MAJOR=n and -DSDK_MINOR=n change only the version it reports. It counts once a
- * stand-in HSA runtime has attached it. An XCC has 38 CUs and 4 shader engines.
+ * as in 6.4. -DSDK_MAJOR=n and -DSDK_MINOR=n change the version it reports, and from 1.1 on how it
+ * locks. It counts once a stand-in HSA runtime has attached it. An XCC has 38 CUs and 4 shader engines.
+ *
+ * As in the real one:
+ *   - A GPU has one set of registers for all processes. Any start resets them, and any stop freezes them.
+ *   - The profiler lock covers a physical device. Being refused it, even as its holder, draws only a
+ *     warning. The SQ block counts only on the partition for which somebody has taken it.
+ *   - A stop does not wait for the GPU. In 6.4, giving its context another set before anything else has
+ *     waited for that GPU frees the stop's commands, and the GPU faults.
+ *   - Agent N counts on the runtime's Nth GPU, which is another where render nodes are missing.
  *
  * STAND_IN_DIR holds the files of stand_in.h, and:
  *   counters     NAME BLOCK EXPRESSION DESCRIPTION, separated by tabs, the same for every GPU. A raw
@@ -10,12 +18,15 @@
  *                `accumulate` reads as the number given
  *   dispatches   PID GPU WAVES BYTES_READ BYTES_WRITTEN. Lines appended since a start add to
  *                SQ_WAVES and, as 64-byte requests, to the L2 counters of memory traffic
+ *   registers.N  written here: when GPU N started and stopped, in ns, then BLOCK RATE for each slot
+ *   lock.N, sight.N
+ *                locked here: the physical device at bus and slot N, and GPU N's counting of waves
  *
  * Faults:
  *   zero_sq       the SQ block reads 0, as without CAP_PERFMON
  *   zero_most     only GRBM, SQ_WAVES and SQ_BUSY_CYCLES count, as at performance level `auto`
- *   locked        a start warns that the device could not be locked, and goes on
- *   attached      a start warns that another profiler has the device, and goes on
+ *   locked        the lock is refused, with a warning that blames permissions
+ *   attached      the lock is refused, with a warning that another profiler has the device
  *   noisy         a sample prints 100 KB to both outputs
  *   hang          a sample logs `hanging 1` and never returns
  *   abort         a sample aborts
@@ -30,6 +41,7 @@
 
 #include <stdatomic.h>
 #include <stddef.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 
 #ifdef SDK_6_4
@@ -43,6 +55,7 @@
 #ifndef SDK_MINOR
 #define SDK_MINOR BY_FORM(6, 0)
 #endif
+#define IS_1_1_OR_LATER (SDK_MAJOR * 100 + SDK_MINOR >= 101)
 
 #define STATUSES(X) \
     X(ERROR, 1) X(CONTEXT_NOT_FOUND, 2) X(BUFFER_NOT_FOUND, 3) X(AGENT_NOT_FOUND, 7) \
@@ -54,7 +67,7 @@
 #define AS_CONSTANT(name, value) name = value,
 typedef enum { SUCCESS, STATUSES(AS_CONSTANT) } status_t;
 
-enum { MAX_COUNTERS = 1001, MAX_CONTEXTS = 128, MAX_SET = 64, FIRST_AGENT = 7000 };
+enum { MAX_COUNTERS = 1001, MAX_CONTEXTS = 128, MAX_SET = 64 };
 enum { CUS = 38, ENGINES = 4, SQ_SLOTS = 8 };
 enum { DIMENSION_XCC = 1, DIMENSION_SHADER_ENGINE = 3, DIMENSION_INSTANCE = 7 };
 
@@ -114,11 +127,15 @@ typedef struct {
     void *data;
     int gpu, active, starting, counting;
     atomic_int busy;
-    const config_t *config;
-    double rates[MAX_SET];
-    uint64_t started;
+    /* `built` is the set whose commands it holds. */
+    const config_t *config, *built;
     long dispatches_from;
 } context_t;
+typedef struct {
+    uint64_t started, stopped;
+    int count;
+    struct { char block[32]; double rate; } slots[MAX_SET];
+} registers_t;
 typedef struct { uint64_t waves, reads, writes; } work_t;
 
 /* Engines and instances are 0 where the block lacks that dimension. */
@@ -138,7 +155,12 @@ static int gpu_count, counter_count = 1, context_count;
 static client_t client = {BY_FORM(NULL, sizeof client)};
 static tool_t *tool;
 static int configured, initializing, hsa_started, attached, detached;
+/* Ids differ from one process to the next. */
+static uint64_t first_agent;
 static uint64_t visible;
+/* By GPU: the files that hold its locks, and the context whose stop it has yet to reach. */
+static FILE *device_locks[MAX_GPUS], *sight_locks[MAX_GPUS];
+static const context_t *pending_stops[MAX_GPUS];
 static atomic_int starts_under_way;
 
 static void describe_gpu(int index) {
@@ -150,7 +172,7 @@ static void describe_gpu(int index) {
     uint32_t digits = strtoul(gpu->arch + 3, NULL, 16);
     uint32_t major = (digits >> 12) * 10 + (digits >> 8 & 15);
     agents[1 + index] = (agent_t){
-        .size = sizeof(agent_t), .id = FIRST_AGENT + 1 + index, .type = 2,
+        .size = sizeof(agent_t), .id = first_agent + 1 + index, .type = 2,
         .simd_count = simds * cus, .simd_per_cu = simds, .cu_count = cus, .num_xcc = gpu->xccs,
         .max_waves_per_simd = 32 / simds, .max_waves_per_cu = 32, .lds_size_in_kb = 64,
         .wave_front_size = wave_size(gpu), .array_count = engines, .num_shader_banks = engines,
@@ -184,8 +206,9 @@ static void read_counters(void) {
 static void enter(const char *call) {
     if (detached) violation("%s after hsa_shut_down", call);
     if (agents[0].size) return;
+    first_agent = 255 + getpid() % 65000;
     agents[0] = (agent_t){
-        .size = sizeof(agent_t), .id = FIRST_AGENT, .type = 1, .cpu_cores_count = 8,
+        .size = sizeof(agent_t), .id = first_agent, .type = 1, .cpu_cores_count = 8,
         .name = "Stand-in CPU", .vendor_name = "CPU", .product_name = "Stand-in CPU",
         .model_name = "",
     };
@@ -195,7 +218,15 @@ static void enter(const char *call) {
 }
 
 static int gpu_of(uint64_t agent) {
-    return agent > FIRST_AGENT && agent <= FIRST_AGENT + gpu_count ? agent - FIRST_AGENT - 1 : -1;
+    return agent > first_agent && agent <= first_agent + gpu_count ? agent - first_agent - 1 : -1;
+}
+
+static int counted_gpu(int agent_gpu) { return runtime_gpu(gpus, gpu_count, agent_gpu); }
+
+static int has_render_node(int gpu) {
+    for (int i = 0; i <= gpu; i++)
+        if (counted_gpu(i) == gpu) return 1;
+    return 0;
 }
 
 static uint64_t counter_id(int counter, int gpu) {
@@ -315,7 +346,7 @@ void stand_in_attach(uint64_t gpus_seen) {
     attached = 1;
     visible = gpus_seen;
     for (int gpu = 0; gpu < gpu_count; gpu++)
-        if (visible >> gpu & 1) note("queue %d", gpu);
+        if (visible >> gpu & 1 && counted_gpu(gpu) >= 0) note("queue %d", counted_gpu(gpu));
 }
 
 void stand_in_detach(void) {
@@ -341,8 +372,8 @@ status_t rocprofiler_iterate_agent_supported_counters(
     static _Thread_local uint64_t ids[MAX_COUNTERS];
     enter(__func__);
     int gpu = gpu_of(agent);
-    if (gpu < 0 && agent != FIRST_AGENT) return AGENT_NOT_FOUND;
-    if (gpu < 0 || counter_count == 1) return AGENT_ARCH_NOT_SUPPORTED;
+    if (gpu < 0 && agent != first_agent) return AGENT_NOT_FOUND;
+    if (gpu < 0 || counter_count == 1 || !has_render_node(gpu)) return AGENT_ARCH_NOT_SUPPORTED;
     for (int i = 0; i < counter_count; i++) ids[i] = counter_id(i, gpu);
     status_t status = callback(agent, ids, counter_count, data);
     /* The real array is freed here. */
@@ -399,6 +430,63 @@ status_t rocprofiler_query_record_dimension_position(uint64_t record, uint64_t i
     return SUCCESS;
 }
 
+static FILE *open_numbered(const char *stem, int number, const char *mode) {
+    char name[64];
+    snprintf(name, sizeof name, "%s.%d", stem, number);
+    return open_in_dir(name, mode);
+}
+
+/* The lock lasts until the file is closed. NULL if somebody has it, this process included. */
+static FILE *try_lock(const char *stem, int number, int kind) {
+    FILE *file = open_numbered(stem, number, "ae");
+    if (!file || !flock(fileno(file), kind | LOCK_NB)) return file;
+    fclose(file);
+    return NULL;
+}
+
+static int holds_lock_of_device(int gpu) {
+    for (int i = 0; i < gpu_count; i++)
+        if (device_locks[i] && gpus[i].location >> 3 == gpus[gpu].location >> 3) return 1;
+    return 0;
+}
+
+static int locks_at_each_start(void) {
+    return IS_1_1_OR_LATER && !getenv("ROCPROFILER_DEVICE_LOCK_AT_START");
+}
+
+/* The warnings name the device by its agent id. Before 1.1, all of them blame permissions. */
+static void lock_device(int gpu) {
+    int is_taken = has_fault("locked") || has_fault("attached");
+    FILE *lock = is_taken ? NULL : try_lock("lock", gpus[gpu].location >> 3, LOCK_EX);
+    if (lock) {
+        device_locks[gpu] = lock;
+        sight_locks[gpu] = try_lock("sight", gpu, LOCK_EX);
+        return;
+    }
+    const char *prefix = "W20260101 00:00:00.000000 1 ioctl.cpp:1]";
+    const char *effect = "PMC Counters may be inaccurate";
+    uint64_t agent = agents[1 + gpu].id;
+    if (has_fault("locked") || !(IS_1_1_OR_LATER || has_fault("attached")))
+        fprintf(stderr, "%s Device %lu could not be locked for profiling due to lack of permissions "
+                "(capability SYS_PERFMON). %s.\n", prefix, agent, effect);
+    else if (holds_lock_of_device(gpu))
+        fprintf(stderr, "%s Failed to lock device %lu. %s.\n", prefix, agent, effect);
+    else
+        fprintf(stderr, "%s Device %lu has a profiler attached to it. %s.\n", prefix, agent, effect);
+}
+
+static void unlock_device(int gpu) {
+    if (device_locks[gpu]) fclose(device_locks[gpu]);
+    if (sight_locks[gpu]) fclose(sight_locks[gpu]);
+    device_locks[gpu] = sight_locks[gpu] = NULL;
+}
+
+static int sees_waves(int gpu) {
+    FILE *unheld = try_lock("sight", gpu, LOCK_SH);
+    if (unheld) fclose(unheld);
+    return !unheld;
+}
+
 status_t rocprofiler_create_context(uint64_t *id) {
     enter(__func__);
     if (*id) return CONTEXT_ID_NOT_ZERO;
@@ -424,6 +512,7 @@ status_t rocprofiler_configure_device_counting_service(
     context->service = service;
     context->data = data;
     note("context %d", gpu);
+    if (!locks_at_each_start()) lock_device(gpu);
     return SUCCESS;
 }
 
@@ -532,20 +621,75 @@ static status_t set_config(uint64_t context_id, uint64_t config_id) {
     if (!config) return PROFILE_NOT_FOUND;
     if (!context->starting) return CONFIGURATION_LOCKED;
     if (config->gpu != context->gpu) return AGENT_MISMATCH;
-    context->config = config;
+    if (BY_FORM(1, 0) && config != context->built && pending_stops[context->gpu] == context) {
+        violation("GPU %d faults on the freed commands of a stop", context->gpu);
+        abort();
+    }
+    context->config = context->built = config;
     return SUCCESS;
 }
 
-static void read_rates(context_t *context) {
+static double rate_of(const counter_t *counter) {
     char name[256];
-    double rate;
-    memset(context->rates, 0, sizeof context->rates);
+    double rate, found = 0;
     FILE *file = open_in_dir("rates", "r");
-    if (!file) return;
-    while (context->config && fscanf(file, "%255s %lf", name, &rate) == 2)
-        for (int i = 0; i < context->config->count; i++)
-            if (!strcmp(counters[context->config->counters[i]].name, name)) context->rates[i] = rate;
+    if (!file) return 0;
+    while (fscanf(file, "%255s %lf", name, &rate) == 2)
+        if (!strcmp(counter->name, name)) found = rate;
     fclose(file);
+    return found;
+}
+
+static const char *slot_block(const counter_t *counter) {
+    return accumulates(counter) ? "SQ" : counter->block;
+}
+
+/* Opens it with a lock, so that nobody reads half of a write. */
+static FILE *open_registers(int gpu) {
+    FILE *file = open_numbered("registers", gpu, "a+");
+    if (!file || flock(fileno(file), LOCK_EX)) abort();
+    return file;
+}
+
+static registers_t load_registers(int gpu) {
+    registers_t all = {0};
+    FILE *file = open_registers(gpu);
+    if (fscanf(file, "%lu %lu", &all.started, &all.stopped) == 2)
+        while (all.count < MAX_SET &&
+               fscanf(file, "%31s %lf", all.slots[all.count].block, &all.slots[all.count].rate) == 2)
+            all.count++;
+    fclose(file);
+    return all;
+}
+
+static void store_registers(int gpu, const registers_t *all) {
+    FILE *file = open_registers(gpu);
+    if (ftruncate(fileno(file), 0)) abort();
+    fprintf(file, "%lu %lu\n", all->started, all->stopped);
+    for (int i = 0; i < all->count; i++)
+        fprintf(file, "%s %.17g\n", all->slots[i].block, all->slots[i].rate);
+    fclose(file);
+}
+
+static void start_registers(int gpu, const config_t *config) {
+    registers_t all = {.count = config ? config->count : 0};
+    for (int i = 0; i < all.count; i++) {
+        const counter_t *counter = &counters[config->counters[i]];
+        snprintf(all.slots[i].block, sizeof all.slots[i].block, "%s", slot_block(counter));
+        all.slots[i].rate = rate_of(counter);
+    }
+    all.started = now();
+    store_registers(gpu, &all);
+}
+
+/* A set's counters take their block's slots in order, and read whatever was last selected there. */
+static double rate_in_slot(const registers_t *all, const config_t *config, int position) {
+    const char *block = slot_block(&counters[config->counters[position]]);
+    int slot = 0;
+    for (int i = 0; i < position; i++) slot += !strcmp(slot_block(&counters[config->counters[i]]), block);
+    for (int i = 0; i < all->count; i++)
+        if (!strcmp(all->slots[i].block, block) && !slot--) return all->slots[i].rate;
+    return 0;
 }
 
 static long end_of_dispatches(void) {
@@ -555,19 +699,6 @@ static long end_of_dispatches(void) {
     long end = ftell(file);
     fclose(file);
     return end;
-}
-
-/* Like the real warnings, these name the device by its agent id and not by its KFD id. */
-static void warn_of_lock(uint64_t agent) {
-    const char *prefix = "W20260101 00:00:00.000000 1 ioctl.cpp:1]";
-    if (has_fault("locked"))
-        fprintf(stderr,
-                "%s Device %lu could not be locked for profiling due to lack of permissions "
-                "(capability SYS_PERFMON). PMC Counters may be inaccurate and System Counter "
-                "Collection will be degraded.\n", prefix, agent);
-    if (has_fault("attached"))
-        fprintf(stderr, "%s Device %lu has a profiler attached to it. PMC Counters may be inaccurate.\n",
-                prefix, agent);
 }
 
 status_t rocprofiler_start_context(uint64_t id) {
@@ -582,24 +713,24 @@ status_t rocprofiler_start_context(uint64_t id) {
     context->active = 1;
     if (!context->service) return SUCCESS;
     if (!attached) return HSA_NOT_LOADED;
-    if (!(visible >> context->gpu & 1)) return ERROR;
+    if (!(visible >> context->gpu & 1) || counted_gpu(context->gpu) < 0) return ERROR;
     for (int i = 0; i < context_count; i++)
         if (contexts[i].counting && contexts[i].gpu == context->gpu)
             violation("two contexts started on GPU %d", context->gpu);
 
     if (starts_under_way++) violation("two starts at once");
     uint64_t agent = agents[1 + context->gpu].id;
-    warn_of_lock(agent);
+    if (locks_at_each_start()) lock_device(context->gpu);
     context->config = NULL;
     context->starting = 1;
     context->service(id, agent, set_config, context->data);
     context->starting = 0;
-    read_rates(context);
+    pending_stops[context->gpu] = NULL;
     context->dispatches_from = end_of_dispatches();
     context->counting = 1;
     note("start %d", context->gpu);
     starts_under_way--;
-    context->started = now();
+    start_registers(counted_gpu(context->gpu), context->config);
     return SUCCESS;
 }
 
@@ -608,6 +739,13 @@ status_t rocprofiler_stop_context(uint64_t id) {
     context_t *context = context_of(id);
     if (!context || !context->active) return CONTEXT_NOT_FOUND;
     if (context->busy) violation("GPU %d stopped during a sample", context->gpu);
+    if (context->counting) {
+        registers_t all = load_registers(counted_gpu(context->gpu));
+        if (!all.stopped) all.stopped = now();
+        store_registers(counted_gpu(context->gpu), &all);
+        pending_stops[context->gpu] = context;
+        if (locks_at_each_start()) unlock_device(context->gpu);
+    }
     context->active = context->counting = 0;
     note("stop %d", context->gpu);
     return SUCCESS;
@@ -621,7 +759,7 @@ static work_t dispatched(const context_t *context) {
     int hide_others = has_fault("hide_others"), percent = has_fault("miscount") ? 110 : 100;
     fseek(file, context->dispatches_from, SEEK_SET);
     while (fscanf(file, "%d %d %lu %lu %lu", &pid, &gpu, &one.waves, &one.reads, &one.writes) == 5) {
-        if (gpu != context->gpu || (hide_others && pid != getpid())) continue;
+        if (gpu != counted_gpu(context->gpu) || (hide_others && pid != getpid())) continue;
         total.waves += one.waves * percent / 100;
         total.reads += one.reads / 64 * percent / 100;
         total.writes += one.writes / 64 * percent / 100;
@@ -667,8 +805,11 @@ static uint64_t record_id(int counter, int gpu, size_t instance) {
 }
 
 static void fill(const context_t *context, uint64_t user_data, record_t *record) {
-    double seconds = (now() - context->started) / 1e9;
-    int gpu = context->gpu, zero_sq = has_fault("zero_sq"), zero_most = has_fault("zero_most");
+    int gpu = context->gpu, counted = counted_gpu(gpu);
+    registers_t all = load_registers(counted);
+    uint64_t end = all.stopped ? all.stopped : now();
+    double seconds = end > all.started ? (end - all.started) / 1e9 : 0;
+    int zero_sq = has_fault("zero_sq") || !sees_waves(counted), zero_most = has_fault("zero_most");
     int narrow = starts_with(gpus[gpu].arch, "gfx11") || starts_with(gpus[gpu].arch, "gfx12");
     work_t work = dispatched(context);
     for (int i = 0; i < context->config->count; i++) {
@@ -679,11 +820,12 @@ static void fill(const context_t *context, uint64_t user_data, record_t *record)
                         !strcmp(counter->name, "SQ_BUSY_CYCLES");
         int silent = (zero_sq && (sq || accumulates(counter))) || (zero_most && !always_on);
         size_t instances = instances_of(counter, gpu);
-        uint64_t steady = context->rates[i] * seconds * (grbm ? 1 : (gpu + 1.0) / instances);
+        double rate = rate_in_slot(&all, context->config, i);
+        uint64_t steady = rate * seconds * (grbm ? 1 : (counted + 1.0) / instances);
         uint64_t events = events_from(&work, counter->name);
         for (size_t instance = 0; instance < instances; instance++) {
             double value = steady + events / instances + (instance < events % instances);
-            if (accumulates(counter)) value = context->rates[i];
+            if (accumulates(counter)) value = rate;
             if (sq && narrow && value > UINT32_MAX) value = UINT32_MAX;
             *record++ = (record_t){
                 record_id(index, gpu, instance), silent ? 0 : value, 0, user_data, agents[1 + gpu].id};

@@ -3,6 +3,7 @@
  * Files in STAND_IN_DIR:
  *   agents   a line per GPU: ARCH LOCATION_ID RENDER_MINOR XCCS GPU_ID, in decimal. GPU N is line N
  *            from 0, in PCI domain 0
+ *   dev/dri  if it exists, the HSA runtime skips each GPU whose renderD file is not in it
  *   fault    words separated by blanks, read again at each call
  *   log      a line is appended per event. `violation TEXT` is a misuse that the real library would
  *            let pass in silence, or that would go wrong later on a GPU
@@ -83,7 +84,22 @@ static inline uint32_t wave_size(const gpu_t *gpu) {
     return starts_with(gpu->arch, "gfx9") ? 64 : 32;
 }
 
-/* A bit per GPU. As in the real runtime, the list ends at its first bad or repeated index. */
+/* The GPU that the HSA runtime numbers `index`, or -1. */
+static inline int runtime_gpu(const gpu_t *gpus, int count, int index) {
+    FILE *directory = open_in_dir("dev/dri", "r");
+    if (!directory) return index < count ? index : -1;
+    fclose(directory);
+    for (int gpu = 0; gpu < count; gpu++) {
+        char name[32];
+        snprintf(name, sizeof name, "dev/dri/renderD%u", gpus[gpu].render_minor);
+        FILE *node = open_in_dir(name, "r");
+        if (node) fclose(node);
+        if (node && !index--) return gpu;
+    }
+    return -1;
+}
+
+/* A bit per GPU, in the runtime's order. The list ends at its first bad or repeated index. */
 static inline uint64_t visible_gpus(int count) {
     const char *list = getenv("ROCR_VISIBLE_DEVICES");
     if (!list) return count ? ~0ull >> (64 - count) : 0;

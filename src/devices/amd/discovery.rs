@@ -117,14 +117,14 @@ impl Gpu {
             arch: self.arch(),
             pci: Some(self.pci),
             uuid: uuid(hex_file("unique_id").or_else(|| self.whole()?.property("unique_id"))),
-            hip_index: self.whole().map(|node| node.hip_index),
+            hip_index: self.whole().and_then(|node| node.hip_index),
             partition: None,
             compute_units: self.whole().and_then(Node::compute_units),
             integrated: Chip::find(self.device_id).is_some_and(|chip| chip.integrated),
         };
         let partitions = self.partitions().iter().map(|Part { index, node, .. }| Identity {
             uuid: uuid(node.property("unique_id")),
-            hip_index: Some(node.hip_index),
+            hip_index: node.hip_index,
             partition: Some(*index),
             compute_units: node.compute_units(),
             ..whole.clone()

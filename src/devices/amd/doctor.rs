@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::rocprofiler::{level_fix, listing_worker, needs_stable_level};
+use super::rocprofiler::{check_order, level_fix, listing_worker, needs_stable_level};
 use super::xgmi::Smi;
 use super::{Gpu, check_device_file, find_gpus};
 use crate::model::display::pluralize;
@@ -21,6 +21,10 @@ pub fn examine(root: &Path, survey: &Frame, smi: &Smi) -> Vec<Check> {
     let sdk = listing_worker();
     let library = sdk.library(Target::default());
     checks.push(outcome("rocprofiler-sdk", Status::Warning, library.clone()));
+    // Asking opens /dev/kfd, which wakes every GPU.
+    if library.is_ok() && survey.gpus().all(|gpu| gpu.state != State::Asleep) {
+        checks.extend(gpus.iter().find_map(|gpu| check_profiler_ioctl(gpu, &sdk)));
+    }
     for gpu in &gpus {
         let agent = survey.gpus().find(|agent| agent.agent.identity.pci == Some(gpu.pci));
         let Some(agent) = agent else { continue };
@@ -81,12 +85,21 @@ fn check_file(name: &str, path: &Path) -> Check {
     outcome(name, Status::Fail, access.map(|()| "it can be read and written".into()))
 }
 
+fn check_profiler_ioctl(gpu: &Gpu, sdk: &CounterWorker) -> Option<Check> {
+    let support = sdk.setup(Target::whole(gpu.pci)).ok()?.driver_support?;
+    let detail = support.map(|()| "the driver has it, and the SDK can use it".into());
+    Some(outcome("profiler ioctl", Status::Warning, detail))
+}
+
 fn check_counters(gpu: &Gpu, sdk: Option<&CounterWorker>) -> Option<Check> {
     if gpu.parts.is_empty() {
         let detail = "KFD does not list it, so ROCm cannot count on it";
         let fix = "give a container this GPU's render node; otherwise use `--pmc 'grbm.*'`, \
                    which needs no ROCm";
         return Some(Check::new("counters", Status::Warning, detail).with_fix(fix));
+    }
+    if let Some(gap) = gpu.parts.iter().find_map(|part| check_order(&part.node).err()) {
+        return Some(Check::of_gap("counters", Status::Warning, &gap));
     }
     let arch = gpu.arch().unwrap_or_default();
     let listed = sdk?.list(Target::whole(gpu.pci));

@@ -8,13 +8,18 @@ use rustix::io::Errno;
 use crate::model::{Gap, GapKind, PciAddress};
 use crate::os::sysfs::{names, numbered, text, value_of};
 
+pub const DEVICE_FILE: &str = "/dev/kfd";
 const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
+const RENDER_NODES: &str = "dev/dri";
 const LINK_TYPE_XGMI: u64 = 11;
 
 #[derive(Debug, Clone, Hash)]
 pub struct Node {
-    /// Its device number in HIP, for a process that hides no devices.
-    pub hip_index: u32,
+    /// Its place among the GPU nodes.
+    pub ordinal: u32,
+    /// Its device number in HIP, for a process that hides no devices. ROCm's runtime skips a node
+    /// whose render node is missing, as in a container that was given only some.
+    pub hip_index: Option<u32>,
     /// On a split GPU, the function bits hold the partition's number.
     pub address: PciAddress,
     pub memory_bytes: Option<u64>,
@@ -27,7 +32,7 @@ pub struct Node {
 
 impl Node {
     /// `None` for a CPU, and for a GPU that a device cgroup hides.
-    fn read(directory: &Path, number: u32, hip_index: u32) -> Option<Self> {
+    fn read(directory: &Path, number: u32, ordinal: u32) -> Option<Self> {
         let properties = text(directory.join("properties"))?;
         if property(&properties, "simd_count")? == 0 {
             return None;
@@ -41,7 +46,7 @@ impl Node {
             .reduce(u64::saturating_add)
             .filter(|&bytes| bytes > 0);
         let gpu_id = text(directory.join("gpu_id")).and_then(|id| id.parse().ok());
-        Some(Self { hip_index, address, memory_bytes, gpu_id, number, properties })
+        Some(Self { ordinal, hip_index: None, address, memory_bytes, gpu_id, number, properties })
     }
 
     pub fn property(&self, key: &str) -> Option<u64> {
@@ -83,18 +88,38 @@ pub fn nodes(root: &Path) -> Vec<Node> {
     for (number, directory) in numbered(&root.join(NODES), "") {
         nodes.extend(Node::read(&directory, number, nodes.len() as u32));
     }
+    // A tree that has only a host's /sys says nothing about its render nodes.
+    let render_nodes = root.join(RENDER_NODES);
+    let is_usable = |node: &&mut Node| match node.render_minor() {
+        Some(minor) if render_nodes.exists() => {
+            render_nodes.join(format!("renderD{minor}")).exists()
+        }
+        _ => true,
+    };
+    for (node, hip_index) in nodes.iter_mut().filter(is_usable).zip(0..) {
+        node.hip_index = Some(hip_index);
+    }
     nodes
 }
 
-/// Changes when the driver adds or removes a node.
+/// Changes when a node, or its render node, comes or goes.
 pub fn generation(root: &Path) -> impl std::hash::Hash {
     let nodes = root.join(NODES);
-    (names(&nodes), text(nodes.with_file_name("generation_id")))
+    (names(&nodes), text(nodes.with_file_name("generation_id")), names(&root.join(RENDER_NODES)))
+}
+
+/// Whether this process may use the driver. It passes where there is no driver at all.
+pub fn check_access() -> Result<(), Gap> {
+    if Path::new("/").join(NODES).exists() {
+        check_device_file(Path::new(DEVICE_FILE))
+    } else {
+        Ok(())
+    }
 }
 
 /// Explains why the HSA runtime failed to start with `status`.
 pub fn runtime_failure(status: u32) -> Gap {
-    check_device_file(Path::new("/dev/kfd")).err().unwrap_or_else(|| {
+    check_device_file(Path::new(DEVICE_FILE)).err().unwrap_or_else(|| {
         GapKind::Error.because(format!("the HSA runtime did not start: status {status:#x}"))
     })
 }

@@ -1,11 +1,12 @@
 //! Where ROCm is installed, and how it names GPUs.
 
-use std::fs;
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use crate::model::{Gap, GapKind, PciAddress};
 use crate::os::library::{Library, Symbols, candidates};
 use crate::os::privilege::chosen_path;
+use crate::os::sysfs::names;
 use crate::sampler::worker::Target;
 
 /// KFD, and so ROCm, puts a partition's number in the function bits of its GPU's address.
@@ -15,20 +16,31 @@ pub fn kfd_address(Target { pci, partition }: Target) -> PciAddress {
 
 /// Where ROCm's libraries may be, best first. The empty path stands for the system's loader.
 pub fn rocm_directories() -> Vec<PathBuf> {
-    let entries = fs::read_dir("/opt").into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut installed: Vec<_> =
-        entries.filter_map(|path| Some((rocm_version(&path)?, path))).collect();
-    installed.sort_unstable_by(|a, b| b.cmp(a));
-
-    let mut directories = Vec::from_iter(chosen_path("ROCM_PATH").map(|root| root.join("lib")));
-    directories.extend([PathBuf::new(), "/opt/rocm/lib".into()]);
-    directories.extend(installed.into_iter().map(|(_, root)| root.join("lib")));
+    let chosen = chosen_path("ROCM_PATH").map(|root| libraries_under(&root));
+    let mut directories = chosen.unwrap_or_default();
+    directories.push(PathBuf::new());
+    directories.extend(libraries_under(Path::new("/opt/rocm")));
+    for root in newest_first(Path::new("/opt"), "rocm-") {
+        directories.extend(libraries_under(&root));
+    }
     directories
 }
 
-fn rocm_version(root: &Path) -> Option<Vec<u32>> {
-    let version = root.file_name()?.to_str()?.strip_prefix("rocm-")?;
-    Some(version.split('.').map_while(|part| part.parse().ok()).collect())
+/// From 7.13 on, ROCm is one level down: in `core-VERSION`, to which `core` may link.
+fn libraries_under(root: &Path) -> Vec<PathBuf> {
+    let roots = [root.into(), root.join("core")].into_iter().chain(newest_first(root, "core-"));
+    roots.map(|root| root.join("lib")).collect()
+}
+
+/// The entries of `directory` that are named `prefix` and a version.
+fn newest_first(directory: &Path, prefix: &str) -> Vec<PathBuf> {
+    let version = |name: &str| -> Option<Vec<u32>> {
+        Some(name.strip_prefix(prefix)?.split('.').map_while(|part| part.parse().ok()).collect())
+    };
+    let mut entries = names(directory);
+    entries.retain(|name| name.starts_with(prefix));
+    entries.sort_by_key(|name| Reverse(version(name)));
+    entries.iter().map(|name| directory.join(name)).collect()
 }
 
 pub fn load_hsa_runtime(directories: &[PathBuf]) -> Result<Library, Gap> {

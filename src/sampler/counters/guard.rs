@@ -31,6 +31,14 @@ impl Counters for Guarded {
         self.counters.read()
     }
 
+    fn timing_error(&self) -> Duration {
+        self.counters.timing_error()
+    }
+
+    fn restart_period(&self) -> Option<Duration> {
+        self.counters.restart_period()
+    }
+
     fn stop(&mut self) {
         self.counters.stop();
     }

@@ -12,6 +12,9 @@ use crate::model::planner::{plan, split};
 use crate::model::{AgentId, Catalogue, Gap, GapKind, MetricIndex, Reading, Selection};
 use crate::sampler::{Report, Request, Selected, Source};
 
+/// The largest share of a turn by which its measured length may be wrong.
+const MAX_TIMING_ERROR: f64 = 0.1;
+
 pub struct Meter<C: Counters> {
     agent: AgentId,
     set: Arc<CounterSet>,
@@ -86,14 +89,39 @@ impl<C: Counters> Meter<C> {
     }
 
     /// Adds what the running pass has counted to the open window.
-    fn read(&mut self, at: Duration) {
+    fn read(&mut self, request: &Request) {
         let Some(turn) = self.turn.as_mut().filter(|turn| turn.is_running) else { return };
-        turn.read_at = at;
-        match self.counters.read() {
-            Ok(totals) => self.passes[turn.pass].record_read(totals),
-            Err(gap) => {
-                self.passes[turn.pass].invalidate(&gap);
-                self.stop();
+        let index = turn.pass;
+        turn.read_at = request.at;
+        // The total of an unbroken run is right however it was timed.
+        let needs_time = request.totals.is_none() || !self.passes[index].is_unbroken();
+        let totals = self.counters.read().and_then(|totals| {
+            let allowed = |length: Duration| length.mul_f64(MAX_TIMING_ERROR);
+            let length = self.passes[index].time_since_last_read(&totals).filter(|_| needs_time);
+            if length.is_some_and(|length| self.counters.timing_error() > allowed(length)) {
+                return Err(GapKind::Stale.because("the host was too busy to time the counters"));
+            }
+            Ok(totals)
+        });
+        match totals {
+            Ok(totals) => return self.passes[index].record_read(totals),
+            Err(gap) if matches!(gap.kind, GapKind::Stale | GapKind::Saturated) => {
+                self.passes[index].drop_turn(gap);
+            }
+            Err(gap) => self.invalidate(index, &gap),
+        }
+        self.stop();
+    }
+
+    /// Makes the open window a gap for the pass that failed. On shared registers, a crash or a
+    /// reset may already have spoilt the turn before, so it does that for every pass.
+    fn invalidate(&mut self, failed: usize, gap: &Gap) {
+        let spoils_others = self.rotates()
+            && self.counters.restart_period().is_some()
+            && matches!(gap.kind, GapKind::Error | GapKind::Reset);
+        for (index, pass) in self.passes.iter_mut().enumerate() {
+            if index == failed || spoils_others {
+                pass.invalidate(gap);
             }
         }
     }
@@ -130,8 +158,11 @@ impl<C: Counters> Meter<C> {
             warn!(agent = %self.agent, ?counters, ?gap, "counters did not start");
         }
         let is_running = started.is_ok();
-        pass.record_start(started);
+        pass.record_start(started.clone());
         let pacing = self.counters.pacing(&pass.counters);
+        if let Err(gap) = started {
+            self.invalidate(index, &gap);
+        }
         self.turn = Some(Turn {
             pass: index,
             is_running,
@@ -154,6 +185,14 @@ impl<C: Counters> Meter<C> {
             max_turn?
         };
         Some(turn.began + length.max(turn.pacing.min_turn))
+    }
+
+    fn is_due_for_restart(&self, request: &Request) -> bool {
+        let period = self.counters.restart_period().filter(|_| request.totals.is_none());
+        self.turn
+            .as_ref()
+            .zip(period)
+            .is_some_and(|(turn, period)| turn.began + period <= request.at)
     }
 
     fn rotates(&self) -> bool {
@@ -207,12 +246,13 @@ impl<C: Counters> Source for Meter<C> {
     fn sample(&mut self, request: &Request) -> Vec<Report> {
         let now = self.counters.clock(request.at);
         self.select(&request.selection);
-        self.read(request.at);
+        self.read(request);
         self.only_pass = request.totals.and_then(|totals| totals.only_pass);
         let readings = self.close_window(now, request);
 
         let turns = if self.rotates() { self.passes.len() as u32 } else { 1 };
-        let is_over = self.turn_end().is_some_and(|end| end <= request.at);
+        let is_over = self.turn_end().is_some_and(|end| end <= request.at)
+            || self.is_due_for_restart(request);
         match (request.next_tick, &mut self.turn) {
             (None, _) => {
                 self.stop();
@@ -235,8 +275,8 @@ impl<C: Counters> Source for Meter<C> {
 
     fn adjust(&mut self, request: &Request) {
         let Some(next_tick) = request.next_tick else { return };
-        // This advances simulated counters.
-        self.counters.clock(request.at);
+        // This also advances simulated counters.
+        let entered = self.counters.clock(request.at);
         self.select(&request.selection);
         let Some(turn) = &mut self.turn else {
             self.rotate(request.at, next_tick, 1);
@@ -245,9 +285,12 @@ impl<C: Counters> Source for Meter<C> {
         turn.next_tick = next_tick;
         let turns_left = turn.turns_left - 1;
         if self.next_turn().is_some_and(|due| due <= request.at) {
-            self.read(request.at);
-            if self.turn_end().is_some_and(|end| end <= request.at) {
-                self.rotate(request.at, next_tick, turns_left);
+            let is_over = self.turn_end().is_some_and(|end| end <= request.at);
+            self.read(request);
+            if is_over {
+                // A slow read must not shorten the next turn.
+                let spent = self.counters.clock(request.at).saturating_sub(entered);
+                self.rotate(request.at + spent, next_tick, turns_left);
             }
         }
     }

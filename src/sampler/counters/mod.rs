@@ -30,7 +30,20 @@ pub trait Counters: Send {
     fn start(&mut self, set: &[MetricIndex]) -> Result<(), Gap>;
 
     /// The totals since the start, in the order of the set. An error ends the pass.
+    ///
+    /// `Stale` and `Saturated` cost only the time since the last read; other errors, the window.
     fn read(&mut self) -> Result<PassTotals, Gap>;
+
+    /// By how much the times of the last read may be wrong, where the hardware gives none.
+    fn timing_error(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Set where other programs can reprogram the counters unseen. Even a lone pass is then
+    /// restarted this often, unless it is being totalled.
+    fn restart_period(&self) -> Option<Duration> {
+        None
+    }
 
     fn stop(&mut self);
 

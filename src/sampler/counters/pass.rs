@@ -1,6 +1,7 @@
 //! What one pass has counted: the one place where the hardware's totals become rates.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::window::{Estimate, PassEstimates};
 use super::{PassTotals, Totals};
@@ -15,6 +16,8 @@ pub struct Pass {
     increases: Vec<Increase>,
     /// Why its last start failed.
     pub refusal: Option<Gap>,
+    /// Why a turn was left out of the open window.
+    dropped: Option<Gap>,
     /// How often it was started since totals were last taken.
     starts: u32,
     /// The length of the run that its totals stand for, whether or not it counted all that time.
@@ -24,7 +27,7 @@ pub struct Pass {
 impl Pass {
     pub fn new(counters: Vec<MetricIndex>) -> Self {
         let increases = counters.iter().map(|_| Increase::default()).collect();
-        Self { counters, increases, refusal: None, starts: 0, run_seconds: 0.0 }
+        Self { counters, increases, refusal: None, dropped: None, starts: 0, run_seconds: 0.0 }
     }
 
     pub fn record_start(&mut self, started: Result<(), Gap>) {
@@ -32,10 +35,16 @@ impl Pass {
         for increase in &mut self.increases {
             increase.baseline.clear();
         }
-        if let Err(gap) = &started {
-            self.invalidate(gap);
-        }
         self.refusal = started.err();
+    }
+
+    /// `None` if no counter has a total.
+    pub fn time_since_last_read(&self, totals: &PassTotals) -> Option<Duration> {
+        self.increases.iter().zip(totals).find_map(|(increase, totals)| {
+            let now = totals.as_ref().ok()?.instances.first()?.nanoseconds;
+            let before = increase.baseline.first().map_or(0, |total| total.nanoseconds);
+            Some(Duration::from_nanos(now.saturating_sub(before)))
+        })
     }
 
     pub fn record_read(&mut self, totals: PassTotals) {
@@ -45,6 +54,16 @@ impl Pass {
                 Err(gap) => increase.gap = Some(gap),
             }
         }
+    }
+
+    /// Leaves the time since the last read out of the window, which keeps its other turns.
+    pub fn drop_turn(&mut self, gap: Gap) {
+        self.dropped = Some(gap);
+    }
+
+    /// Whether it has counted without a break since totals were last taken.
+    pub fn is_unbroken(&self) -> bool {
+        self.starts == 1 && self.dropped.is_none()
     }
 
     /// Makes the open window a gap for every counter.
@@ -66,7 +85,8 @@ impl Pass {
     /// Ends a run, and gives each counter of events as a total. A count that was ever interrupted
     /// is scaled up to the whole run.
     pub fn take_totals(&mut self, catalogue: &Catalogue, was_rotated: bool) -> PassEstimates {
-        let is_unbroken = std::mem::take(&mut self.starts) == 1 && !was_rotated;
+        let is_unbroken = self.is_unbroken() && !was_rotated;
+        self.starts = 0;
         let run_seconds = std::mem::take(&mut self.run_seconds);
         self.take(|counter, Rates { positions, per_second, counted_seconds }| {
             let seconds = if is_unbroken { counted_seconds } else { run_seconds };
@@ -85,11 +105,14 @@ impl Pass {
     /// Leaves out the counters that had no turn.
     fn take(&mut self, estimate: impl Fn(MetricIndex, Rates) -> Estimate) -> PassEstimates {
         let mut estimates = PassEstimates::new();
+        let dropped = self.dropped.take();
         for (&counter, increase) in self.counters.iter().zip(&mut self.increases) {
             if let Some(gap) = increase.gap.take() {
                 estimates.insert(counter, Err(gap));
             } else if !increase.window.is_empty() {
                 estimates.insert(counter, increase.rates().map(|rates| estimate(counter, rates)));
+            } else if let Some(gap) = &dropped {
+                estimates.insert(counter, Err(gap.clone()));
             }
             increase.window.clear();
         }

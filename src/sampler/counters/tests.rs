@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::*;
 use crate::model::formula::parse;
 use crate::model::{GapKind, Metric, Pattern, Reading, Selection, Unit};
-use crate::sampler::{Request, Source};
+use crate::sampler::{Request, Source, TotalsRequest};
 use crate::testing::gpu;
 
 /// Counter `Cn` counts 1000 × (n + 1) a second, times `load`.
@@ -21,6 +21,10 @@ struct Hardware {
     free_slots: Option<usize>,
     refusal: Option<Gap>,
     pacing: Pacing,
+    /// Fails the next read.
+    read_failure: Option<Gap>,
+    timing_error: Duration,
+    restart_period: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -47,7 +51,18 @@ impl Counters for Scripted {
     }
 
     fn read(&mut self) -> Result<PassTotals, Gap> {
+        if let Some(gap) = self.with(|hardware| hardware.read_failure.take()) {
+            return Err(gap);
+        }
         Ok(self.with(|h| h.running.iter().map(|&(_, total)| Ok(Totals::single(total))).collect()))
+    }
+
+    fn timing_error(&self) -> Duration {
+        self.with(|hardware| hardware.timing_error)
+    }
+
+    fn restart_period(&self) -> Option<Duration> {
+        self.with(|hardware| hardware.restart_period)
     }
 
     fn stop(&mut self) {
@@ -210,6 +225,52 @@ fn short_pacing_restarts_a_lone_pass_and_adds_up_its_windows() {
     let mut rig = Rig::new("C0", |h| h.pacing.max_turn = Some(Duration::from_millis(40)));
     assert_eq!(rig.values(), [Ok((1000.0, 1.0))]);
     assert_eq!(rig.hardware.with(|hardware| hardware.starts), 26);
+}
+
+#[test]
+fn a_saturated_or_badly_timed_turn_costs_only_its_coverage() {
+    let mut rig = Rig::new("C0", |h| h.pacing.max_turn = Some(Duration::from_millis(250)));
+    rig.hardware.with(|hardware| hardware.read_failure = Some(GapKind::Saturated.into()));
+    assert_eq!(rig.values(), [Ok((1000.0, 0.75))]);
+
+    rig.hardware.with(|h| (h.load, h.timing_error) = (9.0, Duration::from_millis(30)));
+    rig.turn();
+    rig.hardware.with(|h| (h.load, h.timing_error) = (1.0, Duration::from_millis(20)));
+    assert_eq!(rig.values(), [Ok((1000.0, 0.75))]);
+
+    rig.hardware.with(|hardware| hardware.timing_error = Duration::from_millis(30));
+    assert_eq!(rig.values(), [Err(GapKind::Stale)]);
+}
+
+#[test]
+fn an_unbroken_total_is_exact_however_it_was_timed() {
+    let mut rig = Rig::new("C0", |hardware| {
+        hardware.timing_error = Duration::from_secs(1);
+        hardware.restart_period = Some(Duration::from_secs(1));
+    });
+    rig.request.totals = Some(TotalsRequest { reports: true, ..TotalsRequest::default() });
+    rig.tick();
+    rig.request.at = rig.request.next_tick.take().unwrap();
+    let total = rig.meter.sample(&rig.request).remove(0).readings.remove(0);
+    assert_eq!((total.value, total.coverage), (Ok(2000.0), Some(1.0)));
+}
+
+#[test]
+fn a_lone_pass_on_shared_registers_is_restarted_now_and_then() {
+    let mut rig = Rig::new("C0", |h| h.restart_period = Some(Duration::from_secs(3)));
+    for _ in 0..7 {
+        assert_eq!(rig.values(), [Ok((1000.0, 1.0))]);
+    }
+    assert_eq!(rig.hardware.with(|hardware| hardware.starts), 3);
+}
+
+#[test]
+fn a_crash_on_shared_registers_spoils_the_turn_before_it_too() {
+    let mut rig = Rig::new("C*", |h| h.restart_period = Some(Duration::MAX / 2));
+    rig.turn();
+    rig.hardware.with(|hardware| hardware.read_failure = Some(GapKind::Error.into()));
+    assert_eq!(rig.values(), [Err(GapKind::Error); 4]);
+    assert!(rig.values().iter().all(Result::is_ok));
 }
 
 #[test]

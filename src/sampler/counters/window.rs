@@ -99,14 +99,20 @@ fn finish(reading: Reading, coverage: f64) -> Reading {
     reading
 }
 
-/// Makes a gap of a percentage that counters cannot really have given.
+/// Makes a gap of a percentage, or a number of bytes, that counters cannot really have given.
 pub fn check_percentage(mut reading: Reading) -> Reading {
-    if let (Unit::Percent, &Ok(value)) = (reading.metric.unit, &reading.value) {
-        reading.value = if (-PERCENT_SLACK..=100.0 + PERCENT_SLACK).contains(&value) {
+    let Ok(value) = reading.value else { return reading };
+    reading.value = match reading.metric.unit {
+        Unit::Percent if (-PERCENT_SLACK..=100.0 + PERCENT_SLACK).contains(&value) => {
             Ok(value.clamp(0.0, 100.0))
-        } else {
+        }
+        Unit::Percent => {
             Err(GapKind::Error.because(format!("the counters give an impossible {value:.0}%")))
-        };
-    }
+        }
+        Unit::Bytes | Unit::BytesPerSecond if value < 0.0 => {
+            Err(GapKind::Error.because("the counters give a negative number of bytes"))
+        }
+        _ => Ok(value),
+    };
     reading
 }

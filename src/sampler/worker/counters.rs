@@ -23,20 +23,40 @@ pub struct Definition {
     pub dimensions: Vec<(Dimension, usize)>,
 }
 
+/// How a library that shares its counters with other profilers has set up one target.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Setup {
+    /// The library's major and minor version.
+    pub version: (u32, u32),
+    /// The partition for which it asked for the profiler lock, which covers the physical GPU.
+    pub lock_partition: u8,
+    /// The number by which its messages name that partition.
+    pub log_id: u64,
+    /// How often it asked again for the same partition, and was refused for holding the lock.
+    pub own_refusals: usize,
+    /// Whether the driver has a lock that it can take. `None` if that cannot be told.
+    pub driver_support: Option<Result<(), Gap>>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     List(ReplyTo<Vec<Definition>>),
-    LogId(ReplyTo<u64>),
+    Setup(ReplyTo<Setup>),
     FreeSlots(ReplyTo<usize>),
     Fits(Vec<String>, ReplyTo<bool>),
     Start(Vec<String>, ReplyTo<()>),
-    Read(ReplyTo<PassTotals>),
+    /// The reply also has the timing error.
+    Read(ReplyTo<(PassTotals, Duration)>),
     Stop(ReplyTo<()>),
 }
 
 impl Protocol for Request {
     fn starts_worker(&self) -> bool {
         !matches!(self, Self::Read(_) | Self::Stop(_))
+    }
+
+    fn is_preliminary(&self) -> bool {
+        matches!(self, Self::Setup(_))
     }
 }
 
@@ -57,8 +77,12 @@ pub trait CounterLibrary {
         Err(GapKind::Unsupported.into())
     }
 
-    /// The number by which the library's own messages name `target`.
-    fn log_id(&mut self, _target: Target) -> Result<u64, Gap> {
+    /// See [`Counters::timing_error`].
+    fn timing_error(&self, _target: Target) -> Duration {
+        Duration::ZERO
+    }
+
+    fn setup(&mut self, _target: Target) -> Result<Setup, Gap> {
         Err(GapKind::Unsupported.into())
     }
 
@@ -96,7 +120,7 @@ impl<L: CounterLibrary> Service for CounterService<L> {
         }
         match request {
             Request::List(reply) => reply.with(library.list(target)),
-            Request::LogId(reply) => reply.with(library.log_id(target)),
+            Request::Setup(reply) => reply.with(library.setup(target)),
             Request::FreeSlots(reply) => reply.with(library.free_slots(target)),
             Request::Fits(counters, reply) => reply.with(library.fits(target, &counters)),
             Request::Start(counters, reply) => {
@@ -106,9 +130,8 @@ impl<L: CounterLibrary> Service for CounterService<L> {
                 }
                 reply.with(started)
             }
-            Request::Read(reply) if self.running.contains(&target) => {
-                reply.with(library.read(target))
-            }
+            Request::Read(reply) if self.running.contains(&target) => reply
+                .with(library.read(target).map(|totals| (totals, library.timing_error(target)))),
             Request::Read(reply) => {
                 let cause = "the counters were lost when their process ended";
                 reply.with(Err(GapKind::Reset.because(cause)))
@@ -133,8 +156,8 @@ impl Worker<Request> {
         self.call(target, Request::List)
     }
 
-    pub fn log_id(&self, target: Target) -> Option<u64> {
-        self.call(target, Request::LogId).ok()
+    pub fn setup(&self, target: Target) -> Result<Setup, Gap> {
+        self.call(target, Request::Setup)
     }
 }
 
@@ -145,13 +168,21 @@ pub struct WorkerCounters {
     pub catalogue: Arc<Catalogue>,
     pub pacing: Pacing,
     target: Target,
+    timing_error: Duration,
     /// The library's answers to [`Counters::fits`], which do not change.
     known_fits: HashMap<Vec<MetricIndex>, bool>,
 }
 
 impl WorkerCounters {
     pub fn new(worker: CounterWorker, target: Target, catalogue: Arc<Catalogue>) -> Self {
-        Self { worker, catalogue, pacing: Pacing::default(), target, known_fits: HashMap::new() }
+        Self {
+            worker,
+            catalogue,
+            pacing: Pacing::default(),
+            target,
+            timing_error: Duration::ZERO,
+            known_fits: HashMap::new(),
+        }
     }
 }
 
@@ -161,7 +192,13 @@ impl Counters for WorkerCounters {
     }
 
     fn read(&mut self) -> Result<PassTotals, Gap> {
-        self.worker.call(self.target, Request::Read)
+        let (totals, timing_error) = self.worker.call(self.target, Request::Read)?;
+        self.timing_error = timing_error;
+        Ok(totals)
+    }
+
+    fn timing_error(&self) -> Duration {
+        self.timing_error
     }
 
     fn stop(&mut self) {

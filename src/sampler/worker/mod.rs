@@ -12,7 +12,9 @@ mod supervisor;
 mod usage;
 
 pub use child::{Service, serve};
-pub use counters::{CounterLibrary, CounterWorker, Definition, WorkerCounters, serve_counters};
+pub use counters::{
+    CounterLibrary, CounterWorker, Definition, Setup, WorkerCounters, serve_counters,
+};
 pub use process::{Launch, serve_from_this_program};
 pub use protocol::{Protocol, Reply, ReplyTo, Target};
 pub use supervisor::Worker;

@@ -22,7 +22,8 @@ use super::usage::Usage;
 use crate::model::Gap;
 use crate::os::privilege::chosen_path;
 
-const MAX_PRINTED_BYTES: usize = 32 << 10;
+/// Room for a few warnings about each of 64 partitions.
+const MAX_PRINTED_BYTES: usize = 128 << 10;
 const EXIT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 static IS_OUR_BINARY: AtomicBool = AtomicBool::new(false);
@@ -66,6 +67,8 @@ pub struct Process {
     /// Its first message, once that has come.
     library: Option<Result<String, Gap>>,
     pub started: Instant,
+    /// Whether it has done the slow work of a library's first call.
+    pub has_worked: bool,
     pub usage: Usage,
 }
 
@@ -92,6 +95,7 @@ impl Process {
         Ok(Self {
             usage: Usage::of(child.id()),
             started: Instant::now(),
+            has_worked: false,
             child,
             socket,
             output: Some(output),

@@ -36,6 +36,11 @@ pub trait Protocol: Serialize + DeserializeOwned {
     fn starts_worker(&self) -> bool {
         true
     }
+
+    /// True for a request that leaves a library's slow first work to the next one.
+    fn is_preliminary(&self) -> bool {
+        false
+    }
 }
 
 /// Fixes the type of a request's reply on both sides of the socket.

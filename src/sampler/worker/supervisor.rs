@@ -49,7 +49,10 @@ impl<P: Protocol> Worker<P> {
             let failure = supervisor.last_failure.as_ref().map(|(gap, _)| gap.clone());
             return Err(failure.unwrap_or(GapKind::Reset.because("the counters were restarted")));
         }
-        supervisor.exchange(target, |process, deadline| process.call((target, request), deadline))
+        supervisor.exchange(target, |process, deadline| {
+            process.has_worked |= !request.is_preliminary();
+            process.call((target, request), deadline)
+        })
     }
 
     /// The file that the child has loaded, with the version if that is known.
@@ -100,12 +103,14 @@ impl Supervisor {
         talk: impl FnOnce(&mut Process, Instant) -> Exchange<T>,
     ) -> Result<T, Gap> {
         self.users.insert(user);
-        let (mut process, timeout) = match self.process.take() {
-            Some(process) => (process, self.launch.call_timeout),
-            None => (self.spawn()?, self.launch.start_timeout),
+        let mut process = match self.process.take() {
+            Some(process) => process,
+            None => self.spawn()?,
         };
+        let Launch { call_timeout, start_timeout, .. } = self.launch;
+        let timeout = if process.has_worked { call_timeout } else { start_timeout };
         let how = match talk(&mut process, Instant::now() + timeout) {
-            Ok(answer) if process.usage.growth() <= MAX_GROWTH_BYTES => {
+            Ok(answer) if !process.has_worked || process.usage.growth() <= MAX_GROWTH_BYTES => {
                 self.process = Some(process);
                 return answer;
             }
@@ -132,9 +137,8 @@ impl Supervisor {
 
     fn fail(&mut self, how: &str, printed: &str) -> Gap {
         self.failures += 1;
-        // What happens next is part of the cause. It is no fix, since the user need do nothing.
-        let next = if self.failures > MAX_RESTARTS { "given up" } else { "restarting" };
-        let cause = format!("{} {how}; {next}", self.launch.title);
+        let outcome = if self.failures > MAX_RESTARTS { "; given up" } else { "" };
+        let cause = format!("{} {how}{outcome}", self.launch.title);
         tracing::warn!(cause, failures = self.failures, printed, "a worker failed");
         let gap = GapKind::Error.because(cause);
         self.last_failure = Some((gap.clone(), Instant::now()));

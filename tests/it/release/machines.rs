@@ -8,7 +8,7 @@ pub const GPU_ID: u32 = 1280;
 
 /// `gpu0` is a whole MI300X with one process, and `gpu1` is split in two. Both have counters.
 pub fn amd() -> Workspace {
-    let tree = Rocm::mi300x(&[(5, &[2]), (6, &[1, 1])]).machine;
+    let tree = Rocm::mi300x(&[(5, &[2]), (6, &[1, 1])]).with_every_counter().machine;
     for bus in [5, 6] {
         tree.set(bus, "xgmi_hive_info/xgmi_hive_id", "255\n");
         tree.set(bus, "numa_node", "1\n");

@@ -2,10 +2,9 @@
 
 use super::{Machine, Run, build_stand_in};
 
-/// What the stand-in SDK defines besides the counters of `assets/amd/counters.tsv`.
-const MORE_COUNTERS: &str = "SQ_BUSY_CYCLES\tSQ\t\tBusy cycles.\n\
-    SQ_INSTS_LDS\tSQ\t\tLDS \x1b[31minstructions.\n\
-    SQ_INST_LEVEL_LDS\tSQ\t\tLDS instructions in flight.\n\
+/// The stand-in SDK's raw counters, with the blocks and architectures that AMD gives them.
+const RAW_COUNTERS: &str = include_str!("../../stand_ins/amd_counters.tsv");
+const DERIVED_COUNTERS: &str = "\
     TCC_HIT_sum\t\treduce(TCC_HIT,sum)\tHits.\n\
     GPU_UTIL\t\t100*reduce(GRBM_GUI_ACTIVE,max)/reduce(GRBM_COUNT,max)\tBusy.\n\
     LdsLatency\t\treduce(accumulate(SQ_INST_LEVEL_LDS, HIGH_RES),sum)/reduce(SQ_INSTS_LDS,sum)\tLatency.\n";
@@ -34,20 +33,13 @@ impl Rocm {
             for (&xccs, partition) in partitions.iter().zip(0..) {
                 machine.add_kfd_node(bus, partition, version, xccs);
                 let location = u32::from(bus) << 8 | u32::from(partition);
-                agents +=
-                    &format!("{arch} {location} {} {xccs} {location}\n", 128 + 8 * u32::from(bus));
+                let minor = 128 + 8 * u32::from(bus) + u32::from(partition);
+                agents += &format!("{arch} {location} {minor} {xccs} {location}\n");
             }
         }
         machine.write("agents", agents);
 
-        let names = include_str!("../../../assets/amd/counters.tsv")
-            .lines()
-            .skip(1)
-            .filter_map(|l| l.split('\t').next());
-        let block = |name: &str| name.split('_').next().unwrap().replace("SQC", "SQ");
-        let counters: String =
-            names.map(|name| format!("{name}\t{}\t\tA counter.\n", block(name))).collect();
-        machine.write("counters", counters + MORE_COUNTERS);
+        machine.write("counters", counters_file(|architectures| architectures.contains(&arch)));
         build_stand_in(
             "rocprofiler_sdk.c",
             &machine.path().join("lib/librocprofiler-sdk.so.1"),
@@ -56,6 +48,20 @@ impl Rocm {
         build_stand_in("hsa_init.c", &machine.path().join("lib/libhsa-runtime64.so.1"), &[]);
         build_stand_in("clock.c", &machine.path().join("lib/clock.so"), &[]);
         Self { machine }
+    }
+
+    /// Its SDK then defines the counters of all architectures.
+    pub fn with_every_counter(self) -> Self {
+        self.machine.write("counters", counters_file(|_| true));
+        self
+    }
+
+    /// Each raw counter's name, block and architectures.
+    pub fn raw_counters() -> impl Iterator<Item = (&'static str, &'static str, Vec<&'static str>)> {
+        RAW_COUNTERS.lines().skip(1).map(|line| {
+            let cells: Vec<_> = line.split('\t').collect();
+            (cells[0], cells[1], cells[2].split(' ').collect())
+        })
     }
 
     /// Its workers run on a driven clock.
@@ -73,4 +79,20 @@ impl Rocm {
     pub fn assert_used_well(&self) {
         self.machine.assert_used_well();
     }
+}
+
+fn counters_file(is_wanted: impl Fn(&[&str]) -> bool) -> String {
+    let mut file = String::new();
+    for (name, block, _) in
+        Rocm::raw_counters().filter(|(.., architectures)| is_wanted(architectures))
+    {
+        let description = match name {
+            "SQ_BUSY_CYCLES" => "Busy cycles.",
+            "SQ_INSTS_LDS" => "LDS \x1b[31minstructions.",
+            "SQ_INST_LEVEL_LDS" => "LDS instructions in flight.",
+            _ => "A counter.",
+        };
+        file += &format!("{name}\t{block}\t\t{description}\n");
+    }
+    file + DERIVED_COUNTERS
 }

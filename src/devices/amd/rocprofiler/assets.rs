@@ -33,11 +33,14 @@ pub struct MetricFormula {
     description: Option<String>,
     pub peak: Option<String>,
     formula: BTreeMap<String, String>,
+    #[serde(default)]
+    preferred: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
 struct PeaksFile {
     arch: Vec<Architecture>,
+    instances: BTreeMap<String, BTreeMap<String, usize>>,
     memory: Memory,
 }
 
@@ -51,6 +54,9 @@ pub struct Architecture {
     /// The blocks whose counters have only 32 bits.
     #[serde(default)]
     pub narrow: Vec<String>,
+    #[serde(default)]
+    pub units_per_instance: BTreeMap<String, usize>,
+    pub warning: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -61,7 +67,7 @@ struct Memory {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Product {
-    device: u64,
+    devices: Vec<u64>,
     compute_units: Option<u32>,
     peak: f64,
 }
@@ -77,13 +83,25 @@ pub fn counters(arch: &str) -> impl Iterator<Item = (&'static str, &'static str)
 
 /// The metrics that have a formula for `arch`, each with that formula.
 pub fn metric_formulas(arch: &str) -> impl Iterator<Item = (&'static MetricFormula, &'static str)> {
-    METRICS.metric.iter().filter_map(move |metric| {
-        let (_, formula) = metric.formula.iter().find(|(globs, _)| arch_matches(arch, globs))?;
-        Some((metric, formula.as_str()))
-    })
+    METRICS
+        .metric
+        .iter()
+        .filter_map(move |metric| Some((metric, formula_for(arch, &metric.formula)?)))
+}
+
+fn formula_for<'f>(arch: &str, formulas: &'f BTreeMap<String, String>) -> Option<&'f str> {
+    formulas
+        .iter()
+        .find(|(globs, _)| arch_matches(arch, globs))
+        .map(|(_, formula)| formula.as_str())
 }
 
 impl MetricFormula {
+    /// A better formula, for an SDK or a file that has its counters.
+    pub fn preferred(&self, arch: &str) -> Option<&str> {
+        formula_for(arch, &self.preferred)
+    }
+
     pub fn metric(&self, formula: &str) -> Metric {
         match (self.unit, &self.block, self.description.as_deref()) {
             (Some(unit), Some(block), Some(about)) => {
@@ -108,10 +126,16 @@ impl Architecture {
     }
 }
 
+/// How many instances of `block` the chip has, where some SDK is known to read fewer.
+pub fn instance_count(arch: &str, block: &str) -> Option<usize> {
+    PEAKS.instances.get(arch)?.get(block).copied()
+}
+
 /// In bytes per second.
 pub fn memory_peak(device: u64, compute_units: Option<u32>) -> Option<f64> {
     let matches = |product: &&Product| {
-        product.device == device && product.compute_units.is_none_or(|n| Some(n) == compute_units)
+        product.devices.contains(&device)
+            && product.compute_units.is_none_or(|n| Some(n) == compute_units)
     };
     PEAKS.memory.products.iter().find(matches).map(|product| product.peak * 1e9)
 }

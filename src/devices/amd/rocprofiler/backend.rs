@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use super::assets::Architecture;
 use super::counters::SdkCounters;
 use super::{Chip, SharedWorker, built_in_definitions, counter_set, listing_worker};
 use crate::devices::sleep::RuntimeStatus;
@@ -30,17 +31,22 @@ impl ChipCounters {
 
 fn build_set(chip: &Chip, definitions: &[Definition]) -> Arc<CounterSet> {
     let mut builder = counter_set(chip, definitions);
-    builder.catalogue.cost_note = Some(COST_NOTE.into());
+    let note = match &Architecture::of(&chip.arch).warning {
+        Some(warning) => format!("{COST_NOTE}; {warning}"),
+        None => COST_NOTE.to_owned(),
+    };
+    builder.catalogue.cost_note = Some(note.into());
     Arc::new(builder.build())
 }
 
-/// A GPU or partition that ROCm can use.
+/// A GPU or partition that KFD lists.
 pub struct ComputeAgent {
     pub id: AgentId,
     pub target: Target,
     pub chip: Chip,
     pub counters: Arc<ChipCounters>,
-    pub hip_index: u32,
+    /// Or why the SDK must not count on it.
+    pub hip_index: Result<u32, Gap>,
     /// The PCI device's directory.
     pub device: PathBuf,
     pub is_partition: bool,
@@ -57,7 +63,8 @@ impl ComputeAgent {
         let full = self.counters.full.get().and_then(|set| set.as_ref().ok());
         let catalogue = &full.unwrap_or(&self.counters.built_in).catalogue;
         let slots = demand(catalogue, &catalogue.choice(self.id, selection).metrics);
-        slots.iter().any(|&taken| taken > 0)
+        self.hip_index.is_ok()
+            && slots.iter().any(|&taken| taken > 0)
             && RuntimeStatus::of(&self.device).check_awake().is_ok()
     }
 }
@@ -82,6 +89,8 @@ impl CounterBackend for SdkBackend {
     }
 
     fn full_set(&mut self) -> Result<Arc<CounterSet>, Gap> {
+        // The SDK lists nothing for such a GPU, and alike GPUs must not inherit that.
+        self.agent.hip_index.clone()?;
         let fetch = || Ok(build_set(&self.agent.chip, &listing_worker().list(self.agent.target)?));
         self.agent.counters.full.get_or_init(fetch).clone()
     }
@@ -89,7 +98,8 @@ impl CounterBackend for SdkBackend {
     fn counters(&self, catalogue: Arc<Catalogue>) -> Guarded {
         let counters = SdkCounters::new(self.shared.worker.clone(), self.agent.clone(), catalogue);
         let mut status = RuntimeStatus::of(&self.agent.device);
-        Guarded::new(counters, move || status.check_awake())
+        let hip_index = self.agent.hip_index.clone();
+        Guarded::new(counters, move || hip_index.clone().and_then(|_| status.check_awake()))
     }
 
     fn prepare(&mut self, Request { selection, .. }: &Request) {

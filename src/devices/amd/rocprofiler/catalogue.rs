@@ -41,7 +41,7 @@ impl Chip {
         self.properties.get(name).filter(|&&value| value > 0).map(|&value| value as f64)
     }
 
-    fn compute_units(&self) -> Option<f64> {
+    pub(super) fn compute_units(&self) -> Option<f64> {
         Some(self.property("simd_count")? / self.property("simd_per_cu")?)
     }
 
@@ -78,6 +78,11 @@ pub fn is_accumulated(expression: &str) -> bool {
     expression.contains("accumulate(")
 }
 
+/// The SDK gives such a counter as a mean since the start, so it is restarted for every window.
+pub fn is_gauge(metric: &Metric) -> bool {
+    metric.expression.as_deref().is_some_and(is_accumulated)
+}
+
 /// Whether `assets/amd/metrics.toml` has a formula for `name`.
 pub fn has_built_in_formula(arch: &str, name: &str) -> bool {
     assets::metric_formulas(arch).any(|(metric, _)| metric.name == name)
@@ -93,7 +98,12 @@ pub fn counter_set(chip: &Chip, definitions: &[Definition]) -> CounterSetBuilder
     if !definitions.iter().any(|definition| definition.name == "CU_NUM") {
         builder.constant("CU_NUM", chip.compute_units().unwrap_or(f64::NAN));
     }
+    let is_defined = |name: &str| definitions.iter().any(|definition| definition.name == name);
+    let has_inputs = |formula: &&str| {
+        parse(formula).is_ok_and(|expression| expression.names().into_iter().all(is_defined))
+    };
     for (entry, formula) in assets::metric_formulas(&chip.arch) {
+        let formula = entry.preferred(&chip.arch).filter(has_inputs).unwrap_or(formula);
         let peak = entry.peak.as_deref().and_then(|name| chip.peak(name));
         let expression = parse(formula).expect("the formulas in metrics.toml are valid");
         builder.derive(Metric { peak, ..entry.metric(formula) }, expression);

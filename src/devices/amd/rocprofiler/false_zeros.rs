@@ -4,12 +4,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::access::{check_partition, check_sees_all_waves};
 use super::backend::ComputeAgent;
 use super::{has_perfmon, level_fix, needs_stable_level};
-use crate::model::{Gap, GapKind, Metric, Total};
+use crate::model::{GapKind, Metric, Total};
 use crate::os::sysfs::Attribute;
 use crate::sampler::FIRMWARE_PERIOD;
 use crate::sampler::counters::{PassTotals, Totals};
+use crate::sampler::worker::Setup;
 
 const ACTIVE_CYCLES: &str = "GRBM_GUI_ACTIVE";
 /// A few percent of any shader clock.
@@ -58,7 +60,7 @@ impl FalseZeros {
     }
 
     /// Makes a gap of each total that stood still only because it cannot see the job.
-    pub fn replace(&mut self, metrics: &[Arc<Metric>], totals: &mut PassTotals) {
+    pub fn replace(&mut self, metrics: &[Arc<Metric>], totals: &mut PassTotals, setup: &Setup) {
         self.previous.resize(totals.len(), Total::default());
         let reads = totals.iter().zip(&mut self.previous);
         let rates: Vec<_> =
@@ -86,6 +88,8 @@ impl FalseZeros {
         if !is_busy {
             return;
         }
+        let sight = check_partition(self.agent.target.partition, setup)
+            .and_then(|()| check_sees_all_waves(setup, self.is_rdna, has_perfmon()));
         self.has_seen_waves &= !may_be_blind;
         for ((metric, &rate), totals) in metrics.iter().zip(&rates).zip(totals) {
             if rate != Some(0.0) {
@@ -94,10 +98,17 @@ impl FalseZeros {
             if driver.needs_stable_level && !works_at_any_level(metric) {
                 let gap = GapKind::NotVisible.because("it reads 0 at performance level auto");
                 *totals = Err(gap.with_fix(level_fix(self.agent.target.pci)));
-            } else if may_be_blind && !has_moved(&metric.block) {
-                *totals = Err(waves_not_visible());
+            } else if may_be_blind
+                && !has_moved(&metric.block)
+                && let Err(gap) = &sight
+            {
+                *totals = Err(gap.clone());
             }
         }
+    }
+
+    pub fn is_busy(&mut self) -> bool {
+        self.driver_state().is_busy
     }
 
     fn driver_state(&mut self) -> DriverState {
@@ -121,14 +132,4 @@ fn mean_rate(Totals { instances, .. }: &Totals, previous: &mut Total) -> Option<
 
 fn works_at_any_level(metric: &Metric) -> bool {
     metric.block == "GRBM" || ["SQ_WAVES", "SQ_BUSY_CYCLES"].contains(&&*metric.name)
-}
-
-fn waves_not_visible() -> Gap {
-    GapKind::NotVisible.because(if has_perfmon() {
-        "the GPU is busy, yet its counters see no waves: seeing other processes takes CAP_PERFMON \
-         and a driver with KFD's profiler ioctl (AMD's own, or KFD 1.23)"
-    } else {
-        "the GPU is busy, yet its counters see no waves: run as root, or grant CAP_PERFMON with \
-         `sudo setcap cap_perfmon+ep $(which rocount-top)`"
-    })
 }

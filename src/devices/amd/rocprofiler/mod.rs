@@ -9,12 +9,14 @@ mod catalogue;
 mod counters;
 mod defs;
 mod false_zeros;
+mod instances;
 mod sdk;
 mod shared_worker;
+mod takeover;
 #[cfg(test)]
 mod tests;
 
-pub use access::{has_perfmon, level_fix, needs_stable_level};
+pub use access::{check_order, has_perfmon, level_fix, needs_stable_level};
 pub use assets::Architecture;
 pub use catalogue::{Chip, built_in_definitions, counter_set, has_built_in_formula};
 pub use defs::definitions_for;

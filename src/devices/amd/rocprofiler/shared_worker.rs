@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::access::check_order;
 use super::backend::{ChipCounters, ComputeAgent, SdkBackend};
 use super::catalogue::{Chip, built_in_definitions, counter_set};
 use crate::devices::amd::Gpu;
@@ -49,8 +50,8 @@ impl SharedWorker {
         }
         let mut sources: Vec<Box<dyn Source>> = Vec::new();
         for part in &gpu.parts {
-            let hip_index = part.node.hip_index;
-            let agent = watched.iter().find(|agent| agent.identity.hip_index == Some(hip_index));
+            let partition = gpu.whole().is_none().then_some(part.index);
+            let agent = watched.iter().find(|agent| agent.identity.partition == partition);
             let (Some(agent), Some(arch)) = (agent, part.node.arch()) else { continue };
             let chip = Chip::new(&arch, |key| part.node.property(key));
             let counters =
@@ -60,7 +61,7 @@ impl SharedWorker {
                 target: Target { pci: gpu.pci, partition: part.index },
                 chip,
                 counters,
-                hip_index,
+                hip_index: check_order(&part.node),
                 device: gpu.directory.clone(),
                 is_partition: agent.identity.partition.is_some(),
             });
@@ -76,7 +77,7 @@ impl SharedWorker {
         self.agents.lock().retain(|agent| agent.strong_count() > 0);
         let mut agents: Vec<_> = self.agents.lock().iter().filter_map(Weak::upgrade).collect();
         agents.retain(|agent| agent.should_count(selection));
-        agents.sort_by_key(|agent| agent.hip_index);
+        agents.sort_by_key(|agent| agent.hip_index.as_ref().ok().copied());
         self.worker.relaunch_as(launch(&agents));
     }
 }
@@ -87,7 +88,8 @@ pub fn listing_worker() -> CounterWorker {
 }
 
 fn launch(agents: &[Arc<ComputeAgent>]) -> Launch {
-    let visible: Vec<_> = agents.iter().map(|agent| agent.hip_index.to_string()).collect();
+    let visible: Vec<_> =
+        agents.iter().flat_map(|agent| &agent.hip_index).map(u32::to_string).collect();
     // Locking once makes each restart a hundred times quicker, but can leave a limiter off for good.
     let locks_once = !agents.is_empty() && !agents.iter().any(|agent| agent.has_tops_limiter());
     let environment: Vec<(_, Option<OsString>)> = vec![

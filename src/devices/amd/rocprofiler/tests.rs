@@ -78,6 +78,22 @@ fn peaks_match_the_published_figures() {
 }
 
 #[test]
+fn a_virtual_function_has_the_memory_peak_of_its_product() {
+    let products = [
+        (0x740f, 0x7410),
+        (0x74a1, 0x74b5),
+        (0x74a9, 0x74bd),
+        (0x74a5, 0x74b9),
+        (0x75a0, 0x75b0),
+        (0x75a3, 0x75b3),
+    ];
+    for (physical, function) in products {
+        let peak = assets::memory_peak(physical, None).unwrap();
+        assert_eq!(assets::memory_peak(function, None), Some(peak), "{function:x}");
+    }
+}
+
+#[test]
 fn all_of_amds_expressions_parse_compile_and_get_a_valid_plan() {
     let mut planned = 0;
     for file in FILES {

@@ -3,9 +3,11 @@
 
 use std::cell::Cell;
 use std::ffi::c_char;
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::abi::{self, ConfigureResult, Data, Functions, Record, SUCCESS, Status};
+use crate::devices::amd::kfd::check_access;
 use crate::devices::amd::rocm::{load_hsa_runtime, rocm_directories};
 use crate::devices::amd::runtime_failure;
 use crate::model::formula::dimension_named;
@@ -37,7 +39,41 @@ pub struct Gpu {
     /// On a split GPU, the function bits hold the partition's number.
     pub address: PciAddress,
     pub id: u64,
-    context: Result<u64, Gap>,
+    /// Used in turn. The first is the one that was started last.
+    contexts: Result<Vec<u64>, Gap>,
+}
+
+impl Gpu {
+    pub fn context_count(&self) -> usize {
+        self.contexts.as_ref().map_or(0, Vec::len)
+    }
+
+    fn context(&self) -> Result<u64, Gap> {
+        self.contexts.as_ref().map(|contexts| contexts[0]).map_err(Gap::clone)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Version {
+    major: u32,
+    minor: u32,
+    patch: u32,
+}
+
+impl Version {
+    pub fn major_minor(self) -> (u32, u32) {
+        (self.major, self.minor)
+    }
+
+    fn is_rocm_6(self) -> bool {
+        self.major == 0
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
 }
 
 /// One dimension of a counter.
@@ -52,11 +88,11 @@ pub struct Axis {
 pub struct Sdk {
     calls: Functions,
     pub file: PathBuf,
-    pub version: String,
+    pub version: Version,
 }
 
 impl Sdk {
-    /// Loads the SDK and becomes its tool, with a context for each of `wanted`. Once per process.
+    /// Loads the SDK and becomes its tool, with contexts for `wanted` in that order. Once only.
     pub fn start(wanted: &[PciAddress]) -> Result<(Self, Vec<Gpu>), Gap> {
         let not_found = GapKind::Unsupported
             .because("rocprofiler-sdk was not found")
@@ -67,6 +103,10 @@ impl Sdk {
         let paths = paths.inspect(|path| unsafe { name_sdk_to_runtime(path) });
         let library = Library::load_first(paths, Symbols::Global, not_found)?;
         let version = checked_version(&library)?;
+        if version.is_rocm_6() && !wanted.is_empty() {
+            // It would throw a C++ exception through our callback, which aborts.
+            check_access()?;
+        }
         let sdk = Self { calls: resolve(&library)?, file: library.file(), version };
 
         SETUP.set(Some(Setup { sdk: sdk.clone(), wanted: wanted.to_vec(), gpus: None }));
@@ -101,7 +141,7 @@ impl Sdk {
                     PciAddress { domain: agent.domain, location: agent.location_id as u16 };
                 let unwanted =
                     GapKind::NotScheduled.because("this GPU was not among those to be watched");
-                gpus.push(Gpu { address, id: agent.id, context: Err(unwanted) });
+                gpus.push(Gpu { address, id: agent.id, contexts: Err(unwanted) });
             }
         };
         // SAFETY: `visiting` pairs the callback with its data.
@@ -109,13 +149,18 @@ impl Sdk {
             (self.calls.query_agents)(abi::STRUCT_VERSION, visitor, size_of::<abi::Agent>(), data)
         });
         self.check("list agents", status)?;
-        for gpu in gpus.iter_mut().filter(|gpu| wanted.contains(&gpu.address)) {
-            gpu.context = self.create_context(gpu.id);
+        // A stop does not wait for the GPU, and in ROCm 6 a context's next start frees the stop's
+        // commands, so the GPU faults. The start of another context waits for that stop instead.
+        let count = if self.version.is_rocm_6() { 2 } else { 1 };
+        for address in wanted {
+            if let Some(gpu) = gpus.iter_mut().find(|gpu| gpu.address == *address) {
+                gpu.contexts = (0..count).map(|_| self.create_context(gpu.id)).collect();
+            }
         }
         Ok(gpus)
     }
 
-    /// One for each GPU: a shared one would repeat record ids and fail as a whole.
+    /// GPUs share none: that would repeat record ids and fail as a whole.
     fn create_context(&self, agent: u64) -> Result<u64, Gap> {
         let mut context = 0;
         // SAFETY: `context` holds 0 and outlives the call.
@@ -187,8 +232,9 @@ impl Sdk {
         self.check("create a set of counters", status).map(|()| config)
     }
 
-    pub fn start_counting(&self, gpu: &Gpu, config: u64) -> Result<(), Gap> {
-        let context = gpu.context.clone()?;
+    pub fn start_counting(&self, gpu: &mut Gpu, config: u64) -> Result<(), Gap> {
+        let contexts = gpu.contexts.as_mut().map_err(|gap| gap.clone())?;
+        let context = contexts[contexts.len() - 1];
         CONFIG.set(config);
         CONFIG_STATUS.set(None);
         // SAFETY: the context is ours, and all calls come from this one thread.
@@ -201,19 +247,25 @@ impl Sdk {
             }
         });
         // A failed start leaves the context marked active.
-        result.inspect_err(|_| self.stop_counting(gpu))
+        result.inspect_err(|_| self.stop_context(context))?;
+        contexts.rotate_right(1);
+        Ok(())
     }
 
     pub fn stop_counting(&self, gpu: &Gpu) {
-        if let Ok(context) = gpu.context {
-            // SAFETY: the context is ours, and stopping a stopped one only returns a status.
-            unsafe { (self.calls.stop_context)(context) };
+        if let Ok(context) = gpu.context() {
+            self.stop_context(context);
         }
+    }
+
+    fn stop_context(&self, context: u64) {
+        // SAFETY: the context is ours, and stopping a stopped one only returns a status.
+        unsafe { (self.calls.stop_context)(context) };
     }
 
     /// Fills `records` with the totals since the start.
     pub fn sample(&self, gpu: &Gpu, records: &mut Vec<Record>) -> Result<(), Gap> {
-        let context = gpu.context.clone()?;
+        let context = gpu.context()?;
         let mut capacity = records.capacity().max(1024);
         loop {
             records.resize(capacity, Record::default());
@@ -260,18 +312,17 @@ unsafe fn name_sdk_to_runtime(path: &Path) {
 }
 
 /// ROCm 6.3 has the same symbols, but its sampling call takes other arguments.
-fn checked_version(library: &Library) -> Result<String, Gap> {
-    let (mut major, mut minor, mut patch) = (0, 0, 0);
+fn checked_version(library: &Library) -> Result<Version, Gap> {
+    let mut version = Version::default();
     // SAFETY: every version has this function, with three out pointers.
     unsafe {
         let get_version = library.function::<abi::GetVersion>("rocprofiler_get_version")?;
-        get_version(&raw mut major, &raw mut minor, &raw mut patch);
+        get_version(&raw mut version.major, &raw mut version.minor, &raw mut version.patch);
     }
-    let version = format!("{major}.{minor}.{patch}");
-    let problem = match (major, minor) {
+    let problem = match version.major_minor() {
         (0, 6..) | (1, _) => return Ok(version),
         (0, _) => "is too old: ROCm 6.4 or later is needed",
-        _ => "is newer than this program knows: ROCm 6.4 and 7.x work",
+        _ => "is newer than this program knows: 0.6 and 1.x work",
     };
     Err(GapKind::Unsupported.because(format!("rocprofiler-sdk {version} {problem}")))
 }

@@ -1,23 +1,32 @@
 //! Device counting through rocprofiler-sdk. This runs in the worker.
 
 mod abi;
+mod driver;
 mod ffi;
+mod timing;
 
+use std::cell::OnceCell;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::abi::Record;
 use self::ffi::{Axis, Gpu, Sdk};
+use self::timing::{CallTimer, USUAL_ERROR};
 use super::catalogue::is_accumulated;
+use crate::devices::amd::kfd::check_access;
 use crate::devices::amd::rocm::kfd_address;
 use crate::model::{Dimension, Gap, GapKind, PciAddress, Position, Total};
 use crate::sampler::counters::{PassTotals, Totals, any_started};
-use crate::sampler::worker::{CounterLibrary, Definition, Target};
+use crate::sampler::worker::{CounterLibrary, Definition, Setup, Target};
 
 /// Counts on the GPUs at `addresses`. With none, it only lists counters, and no GPU gets a queue.
 pub fn load(addresses: &[String]) -> Result<impl CounterLibrary + use<>, Gap> {
-    let wanted: Vec<PciAddress> = addresses.iter().flat_map(|address| address.parse()).collect();
+    let mut wanted: Vec<PciAddress> =
+        addresses.iter().flat_map(|address| address.parse()).collect();
+    // The first partition of each GPU gets its profiler lock.
+    wanted.sort_unstable();
     let (sdk, gpus) = Sdk::start(&wanted)?;
     if !wanted.is_empty() {
         sdk.start_runtime()?;
@@ -25,7 +34,7 @@ pub fn load(addresses: &[String]) -> Result<impl CounterLibrary + use<>, Gap> {
     let agent =
         |gpu| SdkAgent { gpu, counters: HashMap::new(), configs: HashMap::new(), running: None };
     let agents = gpus.into_iter().map(|gpu| (gpu.address, agent(gpu))).collect();
-    Ok(DeviceCounting { sdk, agents, records: Vec::new() })
+    Ok(DeviceCounting { sdk, agents, records: Vec::new(), driver_support: OnceCell::new() })
 }
 
 struct DeviceCounting {
@@ -33,6 +42,7 @@ struct DeviceCounting {
     agents: BTreeMap<PciAddress, SdkAgent>,
     /// Reused by every read.
     records: Vec<Record>,
+    driver_support: OnceCell<Option<Result<(), Gap>>>,
 }
 
 struct SdkAgent {
@@ -40,8 +50,24 @@ struct SdkAgent {
     /// By name, since ids differ between versions. Empty until first needed.
     counters: HashMap<String, Counter>,
     /// The SDK never frees a set's packets, so each is made once.
-    configs: HashMap<Vec<u64>, u64>,
-    running: Option<(Instant, Vec<Result<Counter, Gap>>)>,
+    configs: HashMap<Vec<u64>, Config>,
+    running: Option<Running>,
+}
+
+/// A set of counters that the SDK has made.
+struct Config {
+    id: u64,
+    starts: CallTimer,
+    samples: CallTimer,
+}
+
+struct Running {
+    /// Its key in `configs`.
+    ids: Vec<u64>,
+    counters: Vec<Result<Counter, Gap>>,
+    started: Instant,
+    /// The delays of the calls that began and ended the time before the last read.
+    delays: [Duration; 2],
 }
 
 #[derive(Clone)]
@@ -117,14 +143,34 @@ impl CounterLibrary for DeviceCounting {
         format!("{} {}", self.sdk.file.display(), self.sdk.version)
     }
 
-    fn log_id(&mut self, target: Target) -> Result<u64, Gap> {
-        Ok(find(&mut self.agents, target)?.gpu.id)
+    fn setup(&mut self, target: Target) -> Result<Setup, Gap> {
+        let mut partitions = (0..target.partition).map(|partition| Target { partition, ..target });
+        let is_counted = |&partition: &Target| {
+            self.agents
+                .get(&kfd_address(partition))
+                .is_some_and(|agent| agent.gpu.context_count() > 0)
+        };
+        let first = partitions.find(is_counted).unwrap_or(target);
+        let gpu = &find(&mut self.agents, first)?.gpu;
+        let version = self.sdk.version.major_minor();
+        Ok(Setup {
+            version,
+            lock_partition: first.partition,
+            log_id: gpu.id,
+            own_refusals: gpu.context_count().saturating_sub(1),
+            driver_support: self
+                .driver_support
+                .get_or_init(|| driver::profiler_support(version))
+                .clone(),
+        })
     }
 
     fn list(&mut self, target: Target) -> Result<Vec<Definition>, Gap> {
         let agent = find(&mut self.agents, target)?;
         // Some versions list nothing until the runtime is up. It sees no GPU here, so that is free.
         agent.list(&self.sdk).or_else(|gap| {
+            // Without access, the SDK says that it does not know the chip.
+            check_access()?;
             self.sdk.start_runtime().map_err(|_| gap)?;
             agent.list(&self.sdk)
         })
@@ -143,28 +189,43 @@ impl CounterLibrary for DeviceCounting {
         };
         let counters = any_started(names.iter().map(counter).collect())?;
         let ids: Vec<_> = counters.iter().flatten().map(|counter| counter.id).collect();
-        let config = match agent.configs.get(&ids) {
-            Some(&config) => config,
-            None => self.sdk.create_config(&agent.gpu, &ids)?,
+        let config = match agent.configs.entry(ids.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Config {
+                id: self.sdk.create_config(&agent.gpu, &ids)?,
+                starts: CallTimer::default(),
+                samples: CallTimer::default(),
+            }),
         };
-        agent.configs.insert(ids, config);
-        self.sdk.start_counting(&agent.gpu, config)?;
-        agent.running = Some((Instant::now(), counters));
+        let began = Instant::now();
+        self.sdk.start_counting(&mut agent.gpu, config.id)?;
+        let started = Instant::now();
+        let delays = [Duration::ZERO, config.starts.delay(began)];
+        agent.running = Some(Running { ids, counters, started, delays });
         Ok(())
     }
 
     fn read(&mut self, target: Target) -> Result<PassTotals, Gap> {
         let agent = find(&mut self.agents, target)?;
-        let (started, counters) = agent.running.as_mut().ok_or(GapKind::NotScheduled)?;
-        // Records carry no time, so the middle of the call stands for it.
-        let before = started.elapsed();
+        let Running { ids, counters, started, delays } =
+            agent.running.as_mut().ok_or(GapKind::NotScheduled)?;
+        let config = agent.configs.get_mut(ids).ok_or(GapKind::NotScheduled)?;
+        let began = Instant::now();
         self.sdk.sample(&agent.gpu, &mut self.records)?;
-        let elapsed = (before + started.elapsed()) / 2;
+        *delays = [delays[1], config.samples.delay(began)];
+        let elapsed = began - *started;
         let totals = counters.iter_mut().map(|counter| match counter {
             Ok(counter) => counter.totals(&self.sdk, &self.records, elapsed),
             Err(gap) => Err(gap.clone()),
         });
         Ok(totals.collect())
+    }
+
+    fn timing_error(&self, target: Target) -> Duration {
+        let agent = self.agents.get(&kfd_address(target));
+        let running = agent.and_then(|agent| agent.running.as_ref());
+        running
+            .map_or(Duration::ZERO, |running| USUAL_ERROR + running.delays[0] + running.delays[1])
     }
 
     fn stop(&mut self, target: Target) {
