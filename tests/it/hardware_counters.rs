@@ -385,9 +385,10 @@ fn one_key_starts_the_counters_and_one_releases_everything() {
     pty.press("\x1a");
     wait_until("it is suspended", || pty.is_restored());
     rocm.assert_used_well();
+    let starts = rocm.logged("start").len();
     wait_until("it counts again", || {
         pty.signal(rustix::process::Signal::CONT);
-        rocm.logged("start").len() == 2
+        rocm.logged("start").len() > starts
     });
     pty.see(&["cu.busy", "50%"]);
     pty.press("x");

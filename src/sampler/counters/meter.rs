@@ -14,6 +14,8 @@ use crate::sampler::{Report, Request, Selected, Source};
 
 /// The largest share of a turn by which its measured length may be wrong.
 const MAX_TIMING_ERROR: f64 = 0.1;
+/// A badly timed read this soon after the last is only ignored: the next read covers its time too.
+const NEGLIGIBLE_TIME: Duration = Duration::from_millis(10);
 
 pub struct Meter<C: Counters> {
     agent: AgentId,
@@ -95,16 +97,22 @@ impl<C: Counters> Meter<C> {
         turn.read_at = request.at;
         // The total of an unbroken run is right however it was timed.
         let needs_time = request.totals.is_none() || !self.passes[index].is_unbroken();
-        let totals = self.counters.read().and_then(|totals| {
-            let allowed = |length: Duration| length.mul_f64(MAX_TIMING_ERROR);
-            let length = self.passes[index].time_since_last_read(&totals).filter(|_| needs_time);
-            if length.is_some_and(|length| self.counters.timing_error() > allowed(length)) {
-                return Err(GapKind::Stale.because("the host was too busy to time the counters"));
+        match self.counters.read() {
+            Ok(totals) => {
+                let pass = &mut self.passes[index];
+                let error = self.counters.timing_error();
+                let is_badly_timed =
+                    |length: &Duration| needs_time && error > length.mul_f64(MAX_TIMING_ERROR);
+                let Some(length) = pass.time_since_last_read(&totals).filter(is_badly_timed) else {
+                    return pass.record_read(totals);
+                };
+                pass.drop_turn(
+                    GapKind::Stale.because("the host was too busy to time the counters"),
+                );
+                if length < NEGLIGIBLE_TIME {
+                    return;
+                }
             }
-            Ok(totals)
-        });
-        match totals {
-            Ok(totals) => return self.passes[index].record_read(totals),
             Err(gap) if matches!(gap.kind, GapKind::Stale | GapKind::Saturated) => {
                 self.passes[index].drop_turn(gap);
             }
