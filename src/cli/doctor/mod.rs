@@ -91,11 +91,7 @@ fn check_sensors(gpu: &AgentFrame) -> Check {
 
 fn check_capability() -> Check {
     if has_perfmon() {
-        return Check::new(
-            "capabilities",
-            Status::Pass,
-            "CAP_PERFMON is held, so counters can see other processes",
-        );
+        return Check::new("capabilities", Status::Pass, "CAP_PERFMON is held");
     }
     let level = text("/proc/sys/kernel/perf_event_paranoid").unwrap_or_else(|| "unknown".into());
     let detail = format!(

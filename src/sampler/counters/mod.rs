@@ -20,7 +20,7 @@ pub use meter::Meter;
 pub use on_demand::{CounterBackend, OnDemand};
 use serde::{Deserialize, Serialize};
 pub use set::{CounterSet, CounterSetBuilder, derived_metric, portable_metric};
-pub use window::check_percentage;
+pub use window::refuse_impossible;
 
 use crate::model::{Catalogue, Gap, MetricIndex, Position, Total};
 

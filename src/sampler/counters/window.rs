@@ -92,7 +92,7 @@ impl Window {
 }
 
 fn finish(reading: Reading, coverage: f64) -> Reading {
-    let mut reading = check_percentage(reading);
+    let mut reading = refuse_impossible(reading);
     if reading.value.is_ok() {
         reading.coverage = Some((coverage.min(1.0) * 1e3).ceil() / 1e3);
     }
@@ -100,7 +100,7 @@ fn finish(reading: Reading, coverage: f64) -> Reading {
 }
 
 /// Makes a gap of a percentage, or a number of bytes, that counters cannot really have given.
-pub fn check_percentage(mut reading: Reading) -> Reading {
+pub fn refuse_impossible(mut reading: Reading) -> Reading {
     let Ok(value) = reading.value else { return reading };
     reading.value = match reading.metric.unit {
         Unit::Percent if (-PERCENT_SLACK..=100.0 + PERCENT_SLACK).contains(&value) => {

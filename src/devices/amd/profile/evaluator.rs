@@ -9,7 +9,7 @@ use super::saturation::{Saturation, saturation};
 use crate::devices::amd::rocprofiler::{Chip, counter_set};
 use crate::model::formula::{BoundDefines, Defines, Formula, Values};
 use crate::model::{Catalogue, Dimension, Gap, GapKind, Metric, MetricIndex, Position, Reading};
-use crate::sampler::counters::{CounterSet, check_percentage};
+use crate::sampler::counters::{CounterSet, refuse_impossible};
 use crate::sampler::worker::Definition;
 
 /// How far the sum of a counter's channels may be from its total. They come from separate runs.
@@ -117,7 +117,7 @@ impl Counts<'_> {
     fn reading(&self, index: MetricIndex, seconds: f64) -> Reading {
         let metric = &self.evaluator.totals[index];
         match self.values(index, seconds) {
-            Ok(values) => check_percentage(values.reading(metric, None)),
+            Ok(values) => refuse_impossible(values.reading(metric, None)),
             Err(gap) => Reading::new(metric, Err(gap)),
         }
     }
