@@ -72,7 +72,12 @@ fn a_recording_of_the_release_can_be_appended_to() {
 /// The release reads `file` without a warning, and finds nothing in it that we do not.
 fn assert_both_read_alike(workspace: &Workspace, release: &Path, file: &Path) -> Vec<Value> {
     let theirs = workspace.run_with(release, "export").arg(file).json_lines();
-    let ours = workspace.run("export").arg(file).json_lines();
+    let mut ours = workspace.run("export").arg(file).json_lines();
+    // The release takes an event's severity from its kind alone.
+    let events = ours.iter_mut().flat_map(|frame| frame["events"].as_array_mut().unwrap());
+    for event in events.filter(|event| event["kind"] == "throttle_begin") {
+        event["severity"] = "warning".into();
+    }
     assert_superset(&file.display().to_string(), &json!(theirs), &json!(ours));
     theirs
 }

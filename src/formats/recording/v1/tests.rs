@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::devices::demo::Scenario;
 use crate::formats::json;
-use crate::model::{Agent, Dimension, DriverScope, EventKind, Frame, GapKind, Vendor};
+use crate::model::{Agent, Dimension, DriverScope, EventKind, Frame, GapKind, Severity, Vendor};
 use crate::testing::Stepper;
 
 pub fn demo_frames(scenario: Scenario, count: usize) -> Vec<Arc<Frame>> {
@@ -135,5 +135,14 @@ fn facts_that_the_first_release_kept_only_as_text_are_recovered() {
     for scope in [DriverScope::AllProcesses, DriverScope::DeviceOnly] {
         let event = Event::listening(scope);
         assert_eq!(Event::from(wire::Event { all_processes: None, ..(&event).into() }), event);
+    }
+}
+
+#[test]
+fn a_harmless_event_stays_mere_information() {
+    let warning = Event::new(None, EventKind::ThrottleBegin, "at the limit".into());
+    let harmless = Event { severity: Severity::Info, ..warning.clone() };
+    for event in [warning, harmless] {
+        assert_eq!(Event::from(wire::Event::from(&event)), event);
     }
 }
