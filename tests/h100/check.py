@@ -212,6 +212,11 @@ def busy():
         worst = max(abs(mean([frame], "gpu.busy") - own_figure(frame)) for frame in of_interval)
         text = f"gpu.busy at {seconds} s: {mean(of_interval, 'gpu.busy'):.1f}%"
         report(worst <= 3, f"{text}, the worst of {len(of_interval)} frames {worst:.2f} points off")
+        pairs = (f"{mean([f], 'gpu.busy'):.1f}/{own_figure(f):.1f}" for f in of_interval)
+        print("     ours/own:", *pairs)
+    # CUDA events also count any wait for the host between two launches.
+    lengths = sorted(1e3 * (end - start) for start, end in spans)
+    print(f"     steps: median {statistics.median(lengths):.1f} ms, longest {lengths[-1]:.1f} ms")
     seconds = [f for f in frames[1] if f["at"] > frames[5][0]["at"] - 5]
     compare(
         "power.draw at 5 s and at 1 s", *(mean(f, "power.draw") for f in (frames[5], seconds)), 5
