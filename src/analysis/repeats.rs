@@ -5,11 +5,14 @@ use std::time::Duration;
 use crate::model::{Frame, Gap, GapKind, Reading};
 
 /// The last of `runs`, with each value replaced by its mean over all. A gap in any run is a gap.
+/// It has the events of them all.
 pub fn mean_of(mut runs: Vec<Frame>) -> Option<Frame> {
     let mut frame = runs.pop()?;
     if runs.is_empty() {
         return Some(frame);
     }
+    let earlier_events = runs.iter().flat_map(|run| run.events.iter().cloned());
+    frame.events.splice(..0, earlier_events);
     let total_time = frame.window + runs.iter().map(|run| run.window).sum::<Duration>();
     frame.window = total_time / (runs.len() as u32 + 1);
     for agent in &mut frame.agents {

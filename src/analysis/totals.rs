@@ -18,6 +18,7 @@ pub struct RunningTotals {
 
 impl RunningTotals {
     pub fn add(&mut self, frame: &Frame) {
+        let seconds = frame.window.as_secs_f64();
         for agent in &frame.agents {
             let metrics = self.amounts.entry(agent.id()).or_default();
             for reading in &agent.readings {
@@ -25,10 +26,16 @@ impl RunningTotals {
                     continue;
                 }
                 let amounts = metrics.entry(reading.metric.name.clone()).or_default();
+                let measured = seconds * reading.share_of_window();
                 let whole = reading.measured().map(|rate| (Position::default(), rate));
                 for (at, rate) in whole.into_iter().chain(reading.coarse_instances()) {
-                    let seconds = frame.window.as_secs_f64() * reading.share_of_window();
-                    amounts.entry(at).or_default().add(Some(rate.max(0.0)), seconds);
+                    amounts.entry(at).or_default().add(Some(rate.max(0.0)), measured);
+                }
+                if let Some(amount) = amounts.get_mut(&Position::default()) {
+                    amount.add(
+                        None,
+                        if reading.value.is_ok() { seconds - measured } else { seconds },
+                    );
                 }
             }
         }
@@ -57,6 +64,10 @@ impl Totals for RunningTotals {
         Some(self.amounts.get(&agent)?.get(metric)?.get(&at)?.integral())
     }
 
+    fn coverage(&self, agent: AgentId, metric: &str) -> Option<f64> {
+        self.amounts.get(&agent)?.get(metric)?.get(&Position::default())?.coverage()
+    }
+
     fn event_counts(&self, frame: &Frame) -> BTreeMap<EventClass, u64> {
         let mut counts = self.events.clone();
         for gpu in frame.gpus() {
@@ -66,5 +77,34 @@ impl Totals for RunningTotals {
             }
         }
         counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+    use crate::model::{Agent, AgentFrame, GapKind, Identity, Reading};
+    use crate::testing::gpu;
+
+    #[test]
+    fn a_total_leaves_out_stalls_and_gaps_and_knows_its_coverage() {
+        let metric = Arc::new(portable::metric(portable::POWER_DRAW));
+        let mut totals = RunningTotals::default();
+        for (seconds, watts, coverage) in [
+            (1, Ok(100.0), None),
+            (4, Ok(700.0), Some(0.25)),
+            (3, Err(GapKind::Stale.into()), None),
+        ] {
+            let mut agent =
+                AgentFrame::new(Arc::new(Agent { id: gpu(0), identity: Identity::default() }));
+            agent.readings.push(Reading { coverage, ..Reading::new(&metric, watts) });
+            let window = Duration::from_secs(seconds);
+            totals.add(&Frame::new(SystemTime::UNIX_EPOCH, window, "".into(), vec![agent]));
+        }
+        assert_eq!(totals.amount(gpu(0), &metric.name, Position::default()), Some(800.0));
+        assert_eq!(totals.coverage(gpu(0), &metric.name), Some(0.25));
     }
 }

@@ -55,7 +55,12 @@ fn read_profile(options: &EvalOptions, system: &SystemInfo) -> Result<Profile, I
     let gpu = named.as_ref().or(system.gpus().next());
     let definitions = gpu.and_then(|gpu| definitions_for(&gpu.arch, options.defs.as_deref()).ok());
     let derived = definitions.iter().flatten().map(|definition| definition.name.as_str());
-    Profile::read(&options.file, &Vec::from_iter(derived.chain(["FETCH_SIZE", "WRITE_SIZE"])))
+    let derived = Vec::from_iter(derived.chain(["FETCH_SIZE", "WRITE_SIZE"]));
+    let mut profile = Profile::read(&options.file, &derived)?;
+    if let Some(channels) = system.l2_channels {
+        profile.expect_l2_channels(channels);
+    }
+    Ok(profile)
 }
 
 /// One for each agent that the profile names.

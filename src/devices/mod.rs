@@ -5,6 +5,7 @@ mod backends;
 pub mod bundle;
 pub mod cpu;
 pub mod demo;
+mod limits;
 pub mod nvidia;
 mod processes;
 mod sleep;

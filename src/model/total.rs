@@ -18,6 +18,9 @@ pub trait Totals {
     /// The integral of a rate, or of power. The default position stands for the whole agent.
     fn amount(&self, agent: AgentId, metric: &str, at: Position) -> Option<f64>;
 
+    /// The share of the time that the whole agent's amount covers.
+    fn coverage(&self, agent: AgentId, metric: &str) -> Option<f64>;
+
     /// How often each kind of event has happened. A critical kind that would have been noticed on
     /// one of the GPUs in `frame` is listed even with a count of 0.
     fn event_counts(&self, frame: &Frame) -> BTreeMap<EventClass, u64>;

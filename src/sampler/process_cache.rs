@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::slot::gap_for_panic;
 use super::{GpuKey, ProcessScanner};
-use crate::model::{AgentFrame, Gap, GapKind, Processes, State};
+use crate::model::{AgentFrame, Gap, GapKind, Processes, State, portable};
 
 const MIN_SCAN_PERIOD: Duration = Duration::from_secs(1);
 /// How long before a tick a scan begins, so that the frame finds it done.
@@ -103,6 +103,18 @@ impl ProcessCache {
             Some(entry) => stale(entry.processes.clone()),
             None => unknown(self.failure.clone().unwrap_or_else(not_yet)),
         };
+        refuse_impossible_memory(agent);
+    }
+}
+
+/// Buffers that are evicted still count, so a process may be past the capacity, but not far.
+fn refuse_impossible_memory(agent: &mut AgentFrame) {
+    let Some(capacity) = agent.reading(portable::VRAM_USED).and_then(|it| it.limit) else { return };
+    for reading in agent.processes.list.iter_mut().flat_map(|process| &mut process.readings) {
+        if reading.metric.name == portable::VRAM_USED && reading.measured() > Some(2.0 * capacity) {
+            reading.value =
+                Err(GapKind::Error.because("the driver reports far more than the GPU has"));
+        }
     }
 }
 

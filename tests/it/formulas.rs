@@ -38,7 +38,7 @@ fn eval_text(flags: &str, text: &str) -> (Vec<Value>, String) {
 #[test]
 fn a_missing_channel_gives_a_gap_and_not_a_partial_sum() {
     let wide =
-        "TCC_HIT[0],TCC_HIT[1],TCC_MISS[0],TCC_MISS[1]\n30,30,20,20\n30,,20,20\nNaN,30,20,20\n";
+        "TCC_HIT[0],TCC_HIT[1],TCC_MISS[0],TCC_MISS[1]\n30,30,20,20\n30,,20,20\n-nan,30,20,20\n";
     let long = "Dispatch_Id,Counter_Name,Counter_Value\n\
                 1,TCC_HIT[0],30\n1,TCC_HIT[1],30\n1,TCC_MISS[0],20\n1,TCC_MISS[1],20\n\
                 2,TCC_HIT[0],30\n2,TCC_MISS[0],20\n2,TCC_MISS[1],20\n\
@@ -54,6 +54,10 @@ fn a_missing_channel_gives_a_gap_and_not_a_partial_sum() {
     }
     let (lines, _) = eval_text("--arch gfx942", "TCC_HIT[0],TCC_HIT[1],TCC_HIT_sum\n99,,100\n");
     assert_eq!(total(&lines[0], "TCC_HIT"), 100.0);
+
+    let system = ("sysinfo.csv", "gpu_arch,total_l2_chan\ngfx942,4\n");
+    let (lines, _) = eval_files("", &[("run.csv", "TCC_HIT[0],TCC_HIT[1]\n5,6\n"), system]);
+    assert_eq!(lines[0]["metrics"]["TCC_HIT"]["detail"], "the file has no value of TCC_HIT[2]");
 }
 
 #[test]

@@ -132,6 +132,23 @@ fn a_share_may_overshoot_a_little_but_nonsense_is_a_gap() {
 }
 
 #[test]
+fn values_that_only_a_fault_gives_are_gaps() {
+    let nvidia = Nvidia::h100(1);
+    for (values, metric, kind) in [
+        ("memory_used 999999999999", "vram.used", "error"),
+        ("milliwatts 4294967295", "power.draw", "error"),
+        ("milliwatts 0", "power.draw", "unsupported"),
+        ("celsius 511", "temp.edge", "error"),
+        ("celsius 0", "temp.edge", "unsupported"),
+        ("clock_mhz 4294967295", "clock.gfx", "error"),
+        ("throttle 0x20, celsius 35", "throttled.thermal", "error"),
+    ] {
+        nvidia.set(values);
+        assert_gap(&nvidia.run("snapshot --window 0").json(), metric, kind, "the driver");
+    }
+}
+
+#[test]
 fn only_power_and_heat_count_as_throttling() {
     // Idleness with a clock setting; the power cap; the power brake; heat, by software and hardware;
     // a hardware slowdown that names no cause.

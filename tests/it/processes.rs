@@ -253,6 +253,17 @@ fn a_job_that_slurm_names_by_sluid_has_its_number_where_that_can_be_read() {
 }
 
 #[test]
+fn a_process_cannot_hold_far_more_memory_than_its_gpu_has() {
+    let machine = Machine::empty();
+    machine.add_gpu(5, 0x74a1);
+    machine.add_kfd_node(5, 0, 90402, 1);
+    add_process(&machine, 21, "train", &["/dev/kfd"]);
+    machine.add_kfd_process(21, 5 << 8, 50_000 * GIB);
+    let frame = machine.run("snapshot --window 0").json();
+    assert_eq!(frame["agents"][0]["processes"][0]["metrics"]["vram.used"]["gap"], "error");
+}
+
+#[test]
 fn my_gpus_are_found_by_user_job_or_hips_own_order() {
     let machine = Machine::empty();
     for bus in [7, 5, 6] {

@@ -116,7 +116,11 @@ fn health_is_left_out_while_the_count_of_errors_is_unknown() {
         machine.add_gpu(bus, 0x74a1);
         machine.set(bus, "ras/umc_err_count", counts);
     }
+    for partition in 0..2 {
+        machine.add_kfd_node(6, partition, 90402, 4);
+    }
     let page = machine.run("snapshot --format prometheus --metric-names amd").text();
+    assert_eq!(sample(&page, "gpu_health", r#"gpu_id="1",gpu_partition_id="1""#), Some(0.0));
     let health = |gpu| sample(&page, "gpu_health", &format!("gpu_id=\"{gpu}\""));
     assert_eq!([0, 1, 2].map(health), [Some(1.0), Some(0.0), None]);
 }

@@ -269,14 +269,18 @@ fn more_memory_in_use_than_there_is_is_a_gap() {
 }
 
 #[test]
-fn throttling_at_every_tick_is_believed_only_near_the_limit() {
+fn throttling_is_believed_only_near_the_limit() {
     let machine = machine_with(MI300X, &[5]);
     machine.set(5, "hwmon/hwmon3/power1_cap", "750000000\n");
-    for (watts, celsius, expected) in
-        [(150, 45, ["error"; 3]), (745, 60, ["", "error", "error"]), (400, 96, ["error", "", ""])]
-    {
+    for (percent, watts, celsius, expected) in [
+        (100, 150, 45, ["error"; 3]),
+        (100, 745, 60, ["", "error", "error"]),
+        (100, 400, 96, ["error", "", ""]),
+        (40, 450, 42, ["", "error", "error"]),
+    ] {
         let show = |seconds: u64| {
-            let ticks = [40, 48, 52, 60].map(|offset| (offset, 4, seconds * 1000));
+            let ticks = [(40, 100), (48, percent), (52, percent), (60, percent)]
+                .map(|(offset, percent)| (offset, 4, seconds * percent * 10));
             let rest = [
                 (4, 2, celsius),
                 (6, 2, celsius),

@@ -58,6 +58,13 @@ fn page_faults_agree_with_perf_stat() {
 }
 
 #[test]
+fn repeats_keep_the_events_of_every_run() {
+    let run = Run::new("--demo stat --agent gpu0 --repeat 2 --alert power.draw>1 --format json");
+    let frame = shell(run, "sleep 0.2").json();
+    assert!(frame["events"].as_array().unwrap().iter().any(|event| event["kind"] == "alert"));
+}
+
+#[test]
 fn repeats_give_the_mean_and_the_spread() {
     let rocm = idle_mi300x();
     let growing = r#"echo x >> "$STAND_IN_DIR/runs"; echo "$$ 0 $(wc -l < "$STAND_IN_DIR/runs")00 0 0" >> "$STAND_IN_DIR/dispatches""#;

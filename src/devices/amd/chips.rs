@@ -12,8 +12,6 @@ const CHIPS: &str = include_str!("../../../assets/amd/chips.tsv");
 const LIBDRM_LISTS: [&str; 2] =
     ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
 const PCI_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
-/// A GPU's addresses have 48 bits, so no size of memory is larger.
-pub const MAX_MEMORY_BYTES: u64 = 1 << 48;
 
 /// Whether `arch` matches any of a space-separated list of globs.
 pub fn arch_matches(arch: &str, globs: &str) -> bool {

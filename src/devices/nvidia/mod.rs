@@ -8,6 +8,7 @@ mod flops;
 mod gpm;
 mod links;
 mod means;
+mod plausible;
 mod processes;
 mod sensors;
 mod spec;

@@ -7,13 +7,14 @@ use std::time::Duration;
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::gpm::GpmMetricId;
 
-use super::gpm::{Gpm, check_percent};
+use super::gpm::Gpm;
 use super::spec::{Method, SPECS};
 use super::window::{Value, Window};
-use super::{Failure, Gpu, links};
+use super::{Failure, Gpu, links, plausible};
+use crate::devices::limits::possible_range;
 use crate::devices::sleep::SleepGuard;
 use crate::model::{
-    AgentId, Catalogue, Dimension, Gap, GapKind, Instance, NoteKind, Reading, State, Unit, portable,
+    AgentId, Catalogue, Dimension, Gap, GapKind, Instance, NoteKind, Reading, State, portable,
 };
 use crate::sampler::{Cached, FIRMWARE_PERIOD, Report, Request, SLOW_PERIOD, Selected, Source};
 
@@ -81,6 +82,7 @@ impl NvmlSensors {
         for index in indices {
             readings.push(self.read(index, &handle, request)?);
         }
+        plausible::check_thermal_flag(&mut readings);
         let busy = readings.iter().find(|reading| reading.metric.name == portable::GPU_BUSY);
         let is_busy = busy.and_then(Reading::measured).is_some_and(|percent| percent >= 1.0);
         self.guard.observe(now, is_busy || self.gpu.activity.has_processes.load(Ordering::Relaxed));
@@ -114,14 +116,14 @@ impl NvmlSensors {
         };
         let metric = &self.catalogue.metrics[index];
         let is_window_mean = matches!(value, Ok(Value::WindowMean(_)));
-        let mut value = value.map(Value::number).map_err(Gap::from);
-        if metric.unit == Unit::Percent {
-            value = value.and_then(check_percent);
-        }
         let limit = self.caches[index].limit.get(now, SLOW_PERIOD, || spec.limit?(gpu).ok());
+        let is_possible = |limit: &f64| *limit > 0.0 && possible_range(metric).contains(limit);
+        let limit = limit.or(metric.peak).filter(is_possible);
+        let value =
+            value.map_err(Gap::from).and_then(|it| plausible::check(metric, it.number(), limit));
         Ok(Reading {
             is_window_mean,
-            limit: limit.or(metric.peak).filter(|&limit| limit > 0.0),
+            limit,
             instances: instances.unwrap_or_default(),
             ..Reading::new(metric, value)
         })

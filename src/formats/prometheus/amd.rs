@@ -57,7 +57,7 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
             .with_some("gpu_uuid", agent.agent.identity.uuid.as_ref())
             .with("card_model", &agent.agent.identity.name)
             .with("job_id", job_ids(frame, agent));
-        if let Some(is_healthy) = is_healthy(agent) {
+        if let Some(is_healthy) = is_healthy(frame, agent) {
             let help = "1 if the GPU answers and has had no uncorrectable error.";
             page.add("gpu_health", Type::Untyped, help, &labels, is_healthy.into());
         }
@@ -76,8 +76,10 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
 }
 
 /// `None` while the GPU answers but its count of errors cannot be read.
-fn is_healthy(agent: &AgentFrame) -> Option<bool> {
-    match (agent.state, agent.reading(ECC_UNCORRECTED)) {
+fn is_healthy(frame: &Frame, agent: &AgentFrame) -> Option<bool> {
+    // Errors are counted for the whole GPU only.
+    let gpu = frame.agent(agent.id().parent().unwrap_or(agent.id()))?;
+    match (agent.state, gpu.reading(ECC_UNCORRECTED)) {
         (State::Gone | State::Unresponsive, _) => Some(false),
         (_, Some(errors)) => Some(errors.measured()? <= 0.0),
         (_, None) => Some(true),

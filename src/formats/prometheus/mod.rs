@@ -184,6 +184,12 @@ impl<'a> Exposition<'a> {
                 self.add_value(total, part, &plain.with_position(at), amount);
             }
         }
+        let energy = total.filter(|total| total.name == portable::ENERGY);
+        let coverage = self.totals.and_then(|totals| totals.coverage(agent, &metric.name));
+        if let Some((energy, share)) = energy.zip(coverage).filter(|&(_, share)| share < 1.0) {
+            let help = "The share of the time that the total of energy covers.";
+            self.page.add(&family(&energy, Part::Coverage), Type::Gauge, help, plain, share);
+        }
         if let Some(limit) = reading.limit {
             let help = format!("The most that {} can be.", metric.name);
             let limit = limit / names::scale(metric.unit);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::DriverIds;
 use super::memory::Placement;
-use crate::devices::amd::chips::MAX_MEMORY_BYTES;
+use crate::devices::limits::MAX_MEMORY_BYTES;
 use crate::model::{Gap, GapKind};
 use crate::os::sysfs::{Attribute, numbers, text, unsigned};
 use crate::sampler::GpuKey;

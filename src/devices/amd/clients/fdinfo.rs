@@ -1,6 +1,6 @@
 //! Parses what DRM reports about one client in `/proc/PID/fdinfo/FD`.
 
-use crate::devices::amd::chips::MAX_MEMORY_BYTES;
+use crate::devices::limits::MAX_MEMORY_BYTES;
 use crate::model::{PciAddress, Usage};
 
 /// Each kind of engine, and the `drm-engine-*` keys whose times add up to it.

@@ -138,6 +138,16 @@ impl Profile {
         }
     }
 
+    /// Counters that are given by channel, and have fewer than `channels`, then lack the rest.
+    pub fn expect_l2_channels(&mut self, channels: usize) {
+        let counts = self.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.counts);
+        for (_, count) in
+            counts.filter(|(name, count)| block_of(name) == Some("TCC") && count.channel_count > 0)
+        {
+            count.channel_count = channels.max(count.channel_count);
+        }
+    }
+
     /// A missing row or column shows only against the other counters and dispatches.
     fn settle_channel_counts(&mut self) {
         let mut most = HashMap::<_, usize>::new();

@@ -12,7 +12,7 @@ const MAX_FILE_BYTES: u64 = 512 << 20;
 const MAX_LINES_BEFORE_HEADER: usize = 20;
 /// The commonest in the header is used. In a tie the last wins.
 const DELIMITERS: [u8; 4] = *b"|\t;,";
-const EMPTY_CELLS: [&str; 6] = ["", "nan", "na", "n/a", "null", "none"];
+const EMPTY_CELLS: [&str; 9] = ["", "nan", "-nan", "inf", "-inf", "na", "n/a", "null", "none"];
 /// The first cell of a row that a spreadsheet's user has added.
 const TOTAL_LABELS: [&str; 3] = ["total", "totals", "sum"];
 

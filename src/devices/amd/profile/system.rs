@@ -11,6 +11,8 @@ use crate::model::{InputContext, InputError};
 #[derive(Default)]
 pub struct SystemInfo {
     pub file_name: String,
+    /// Only `sysinfo.csv` gives it.
+    pub l2_channels: Option<usize>,
     agents: Vec<Agent>,
 }
 
@@ -24,12 +26,14 @@ impl SystemInfo {
     /// Empty if there is no such file.
     pub fn beside(counter_file: &Path) -> Result<Self, InputError> {
         let sysinfo = counter_file.with_file_name("sysinfo.csv");
-        let (agents, path) = match agent_info_path(counter_file) {
-            Some(path) if path.exists() => (read_agent_info(&path)?, path),
+        let (system, path) = match agent_info_path(counter_file) {
+            Some(path) if path.exists() => {
+                (Self { agents: read_agent_info(&path)?, ..Self::default() }, path)
+            }
             _ if sysinfo.exists() => (read_sysinfo(&sysinfo)?, sysinfo),
             _ => return Ok(Self::default()),
         };
-        Ok(Self { file_name: path.file_name().unwrap_or_default().display().to_string(), agents })
+        Ok(Self { file_name: path.file_name().unwrap_or_default().display().to_string(), ..system })
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &ProfiledGpu> {
@@ -97,10 +101,17 @@ fn gpu_of_agent_info(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError
     })
 }
 
-fn read_sysinfo(path: &Path) -> Result<Vec<Agent>, InputError> {
+fn read_sysinfo(path: &Path) -> Result<SystemInfo, InputError> {
     let sheet = open(path, "gpu_arch")?;
-    let gpus = sheet.rows().take(1).map(|row| gpu_of_sysinfo(&sheet, &row?));
-    gpus.map(|gpu| Ok(Agent { gpu: gpu.at(path.display())?, ids: Vec::new() })).collect()
+    let Some(row) = sheet.rows().next() else { return Ok(SystemInfo::default()) };
+    let row = row.at(path.display())?;
+    let gpu = gpu_of_sysinfo(&sheet, &row).at(path.display())?;
+    let l2_channels = figure(&sheet, &row, "total_l2_chan").at(path.display())?;
+    Ok(SystemInfo {
+        l2_channels: l2_channels.map(|count| count as usize),
+        agents: vec![Agent { gpu, ids: Vec::new() }],
+        ..SystemInfo::default()
+    })
 }
 
 fn gpu_of_sysinfo(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError> {

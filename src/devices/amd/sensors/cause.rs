@@ -27,7 +27,8 @@ impl Cause {
         };
         let value = self.probes.iter_mut().find_map(&mut read)?;
         let limit = self.limit.as_mut().and_then(read).or(self.spec.usual_limit)?;
-        // The limit need have been near only for as long as the throttling lasted.
+        // A mean power falls with the share of time at the limit, while heat lingers.
+        let share = if self.spec.is_mean { share } else { 1.0 };
         (value < share * self.spec.min_of_limit * limit)
             .then(|| GapKind::Error.because("the firmware reports throttling far below the limit"))
     }

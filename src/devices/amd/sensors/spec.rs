@@ -52,6 +52,8 @@ pub struct CauseSpec {
     pub limit: Option<Method>,
     pub usual_limit: Option<f64>,
     pub min_of_limit: f64,
+    #[serde(default)]
+    pub is_mean: bool,
 }
 
 #[derive(PartialEq, Eq, Deserialize)]
