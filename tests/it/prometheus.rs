@@ -121,7 +121,8 @@ fn health_is_left_out_while_the_count_of_errors_is_unknown() {
     }
     let page = machine.run("snapshot --format prometheus --metric-names amd").text();
     assert_eq!(sample(&page, "gpu_health", r#"gpu_id="1",gpu_partition_id="1""#), Some(0.0));
-    let health = |gpu| sample(&page, "gpu_health", &format!("gpu_id=\"{gpu}\""));
+    let health =
+        |gpu| sample(&page, "gpu_health", &format!(r#"gpu_id="{gpu}",gpu_partition_id="0""#));
     assert_eq!([0, 1, 2].map(health), [Some(1.0), Some(0.0), None]);
 }
 
