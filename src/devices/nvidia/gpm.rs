@@ -43,13 +43,7 @@ impl Gpm {
             return false;
         }
         self.next_sample = now + FIRMWARE_PERIOD;
-        let sample = check_support(gpu).map_err(Failure::from).and_then(|()| {
-            if self.latest.is_none() {
-                // The first sample starts GPM, and that must not count as work in the first window.
-                gpu.gpm_sample()?;
-            }
-            Ok(gpu.gpm_sample()?)
-        });
+        let sample = check_support(gpu).map_err(Failure::from).and_then(|()| Ok(gpu.gpm_sample()?));
         self.failure = sample.as_ref().err().cloned();
         self.previous = std::mem::replace(&mut self.latest, sample.ok());
         true
