@@ -198,6 +198,8 @@ def rotation():
 def busy():
     """A job that works for 20 ms in every 63. Each frame is compared with its own window."""
     job = load("matmul")
+    # GPM lags by up to 100 ms, so the first frame would otherwise include the load's warm-up.
+    job.run_in_steps(0.5, launches=14, pause=0.043)
     with Monitor(options.binary) as short, Monitor(options.binary, "--interval", "5s") as long:
         spans = job.run_in_steps(16, launches=14, pause=0.043)
         by_interval = {1: short, 5: long}

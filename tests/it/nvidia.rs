@@ -622,3 +622,15 @@ fn pips_cupti_is_found_with_its_own_libnvperf_ahead_of_an_old_one() {
     let for_this_driver = install_cupti(&nvidia, users, 12, 28);
     assert!(report("VIRTUAL_ENV", "env").contains(&for_this_driver));
 }
+
+#[test]
+fn a_gpm_sample_that_the_driver_has_not_refreshed_gives_no_false_zero() {
+    let nvidia = Nvidia::h100(1);
+    nvidia.set("gpm_repeats 3");
+    for frame in nvidia.run("stream --interval 100ms --count 9").json_lines() {
+        if gap(&frame, "gpu0", "cu.busy") != Some("stale") {
+            let values = ["gpu.busy", "cu.busy"].map(|name| value(&frame, "gpu0", name));
+            assert_eq!(values, [100.0, 95.0]);
+        }
+    }
+}

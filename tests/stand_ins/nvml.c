@@ -28,6 +28,8 @@
  *              average_milliwatts             only GPUs after the A100 have it
  *              energy_milliwatts              how fast the counter of energy rises
  *              gpm                            1 if GPM is supported
+ *              gpm_repeats                    N makes every Nth sample a copy of the one before it,
+ *                                             as when the driver has not refreshed its counters
  *              gpmID                          the value of that GPM metric, as in `gpm10 89.6`.
  *                                             Without `gpm1`, that one is `busy`
  *              lost                           1 makes every query of a GPU give GPU_IS_LOST
@@ -371,7 +373,11 @@ uint32_t nvmlGpmSampleFree(sample_t *sample) {
 uint32_t nvmlGpmSampleGet(device_t device, sample_t *sample) {
     TRY(check(device));
     if (!is_set(index_of(device), "gpm")) return NOT_SUPPORTED;
-    *sample = (sample_t){device, now()};
+    static _Atomic int64_t refreshed_at, samples;
+    uint32_t period = 0;
+    read_narrow(device, "gpm_repeats", &period);
+    if (!period || ++samples % period) refreshed_at = now();
+    *sample = (sample_t){device, period ? refreshed_at : now()};
     return SUCCESS;
 }
 uint32_t nvmlGpmMetricsGet(query_t *query) {
@@ -383,7 +389,7 @@ uint32_t nvmlGpmMetricsGet(query_t *query) {
     }
     TRY(check(first->device));
     int64_t apart = second->time - first->time;
-    if (apart < SHORTEST_GPM_NS) violation("GPM samples %.1f ms apart", apart / 1e6);
+    if (apart != 0 && apart < SHORTEST_GPM_NS) violation("GPM samples %.1f ms apart", apart / 1e6);
     for (metric_t *metric = query->metrics; metric < query->metrics + query->count; metric++) {
         char key[16];
         long double value = 0;
@@ -391,7 +397,7 @@ uint32_t nvmlGpmMetricsGet(query_t *query) {
         metric->status = look_up(index_of(first->device), key, &value);
         if (metric->status && metric->id == 1)
             metric->status = look_up(index_of(first->device), "busy", &value);
-        metric->value = value;
+        metric->value = apart ? value : 0;
         /* The wrapper copies these strings. */
         metric->name = "metric";
         metric->title = "A stand-in metric";

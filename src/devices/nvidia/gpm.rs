@@ -1,6 +1,7 @@
 //! GPU Performance Monitoring (GPM): the use of each unit between two samples, from Hopper on.
 
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::gpm::GpmMetricId;
@@ -12,6 +13,9 @@ use crate::sampler::FIRMWARE_PERIOD;
 
 /// GPM's percentages can overshoot a little.
 const MAX_PERCENT: f64 = 105.0;
+/// A sample is a copy of counters that the driver refreshes every 100.03 ms. Between two copies of
+/// one refresh, NVML gives 0 for every metric.
+const REFRESH_PERIOD: Duration = Duration::from_millis(102);
 
 pub fn check_support(gpu: &Device) -> Result<(), Gap> {
     if gpu.gpm_support().unwrap_or(false) {
@@ -34,19 +38,44 @@ pub struct Gpm {
     latest: Option<GpmSample<'static>>,
     failure: Option<Failure>,
     next_sample: Duration,
+    /// When a sample that has none before it was taken.
+    first_taken_at: Option<Instant>,
 }
 
 impl Gpm {
-    /// Returns whether it was due, since GPM needs some time between two samples.
+    /// Returns whether there is a new sample, since GPM needs some time between two.
     pub fn sample_if_due(&mut self, gpu: &Device<'static>, now: Duration) -> bool {
         if now < self.next_sample {
             return false;
         }
         self.next_sample = now + FIRMWARE_PERIOD;
+        // It takes three samples to recognise a repeat, so the second waits for a refresh.
+        if let Some(first) = self.first_taken_at.take() {
+            thread::sleep(REFRESH_PERIOD.saturating_sub(first.elapsed()));
+        }
         let sample = check_support(gpu).map_err(Failure::from).and_then(|()| Ok(gpu.gpm_sample()?));
+        match &sample {
+            Ok(sample) if self.repeats_latest(sample) => return false,
+            Ok(_) if self.latest.is_none() => self.first_taken_at = Some(Instant::now()),
+            _ => {}
+        }
         self.failure = sample.as_ref().err().cloned();
         self.previous = std::mem::replace(&mut self.latest, sample.ok());
         true
+    }
+
+    /// Idle time would dilute the activity since the previous sample, and a repeat does not.
+    fn repeats_latest(&self, sample: &GpmSample<'static>) -> bool {
+        let (Some(previous), Some(latest)) = (&self.previous, &self.latest) else { return false };
+        let activity = |from, to| {
+            let results = gpm_metrics_get(sample.nvml(), from, to, &[GpmMetricId::GraphicsUtil]);
+            Some(results.ok()?.pop()?.ok()?.value)
+        };
+        if activity(latest, sample) != Some(0.0) {
+            return false;
+        }
+        let before = activity(previous, latest);
+        before > Some(0.0) && before == activity(previous, sample)
     }
 
     pub fn max(&self, ids: &[GpmMetricId]) -> Result<f64, Failure> {
