@@ -54,9 +54,10 @@ impl Alerts {
                 .map_err(|error| format!("'{text}': after 'for', {error}"))?,
             None => Duration::ZERO,
         };
-        let sides = ["left", "right"].map(|side| format!("alert{}.{side}", self.list.len() + 1));
-        let base = if self.list.is_empty() { defines } else { &self.defines };
-        self.defines = base.with(sides.clone().into_iter().zip(comparison.sides.clone()))?;
+        if self.list.is_empty() {
+            self.defines = defines.clone();
+        }
+        let sides = self.defines.add_sides(&comparison)?;
         self.list.push(Alert { text: words.join(" "), source, comparison, hold, sides });
         Ok(())
     }

@@ -2,12 +2,14 @@
 
 use std::fmt::Display;
 
-use crate::model::formula::{Comparison, parse};
+use crate::model::formula::{Comparison, Defines, parse};
 use crate::model::{AgentId, Frame, Gap, GapKind, InputContext, InputError, Outcome};
 
 #[derive(Debug, Default)]
 pub struct Expectations {
     list: Vec<Comparison>,
+    /// For each, the names of its sides among the metrics.
+    sides: Vec<[String; 2]>,
     /// Metrics that are only to be reported.
     pub reported: Vec<String>,
 }
@@ -40,21 +42,16 @@ impl Expectations {
         Ok(())
     }
 
-    /// Each side as a metric of its own, by name and expression. Those are then measured like any.
-    pub fn sides(&self) -> Vec<(String, String)> {
-        let sides = self
-            .list
-            .iter()
-            .enumerate()
-            .flat_map(|(index, one)| side_names(index).into_iter().zip(one.sides.clone()));
-        sides.collect()
+    /// Makes each side a metric of its own, to be measured like any. Returns their names.
+    pub fn define_sides(&mut self, defines: &mut Defines) -> Result<Vec<String>, InputError> {
+        self.sides = self.list.iter().map(|it| defines.add_sides(it)).collect::<Result<_, _>>()?;
+        Ok(self.sides.concat())
     }
 
     /// Checks each on every agent that has its metrics, and removes the sides from `frame`.
     pub fn evaluate(&self, frame: &mut Frame) -> Vec<Outcome> {
         let mut outcomes = Vec::new();
-        for (index, expectation) in self.list.iter().enumerate() {
-            let names = side_names(index);
+        for (expectation, names) in self.list.iter().zip(&self.sides) {
             let before = outcomes.len();
             for agent in &mut frame.agents {
                 if expectation.applies_to(&agent.agent)
@@ -77,10 +74,6 @@ impl Expectations {
         }
         outcomes
     }
-}
-
-fn side_names(index: usize) -> [String; 2] {
-    ["left", "right"].map(|side| format!("expectation{}.{side}", index + 1))
 }
 
 fn outcome(

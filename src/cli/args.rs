@@ -375,10 +375,7 @@ mod tests {
             }
             let cli =
                 Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
-            assert!(
-                crate::cli::check_flags(cli.command.as_ref(), &cli.options).is_ok(),
-                "{example}"
-            );
+            assert!(crate::cli::flags::check(&cli).is_ok(), "{example}");
         }
         assert!(Cli::try_parse_from(["rocount-top", "--demo", "--root", "/"]).is_err());
     }

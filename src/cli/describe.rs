@@ -1,29 +1,16 @@
 //! `completions`, `man` and `schema`.
 
+use clap::Arg;
 use clap::builder::StyledStr;
-use clap::{Arg, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use super::args::Cli;
+use super::flags::public_command;
 
 pub const SCHEMA: &str = include_str!("../../assets/frame.schema.json");
 const FILES: &str = "config.toml, presets/ and themes/ under $XDG_CONFIG_HOME/rocount-top/. \
                      The manual is in /usr/share/doc/rocount-top/.";
-
-/// The command line without the hidden commands, which only the program itself runs.
-fn public_command() -> clap::Command {
-    let all = Cli::command();
-    let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    clap::Command::new("rocount-top")
-        .version(env!("CARGO_PKG_VERSION"))
-        .about(all.get_about().cloned().unwrap_or_default())
-        .long_about(all.get_long_about().cloned().unwrap_or_default())
-        .after_help(all.get_after_help().cloned().unwrap_or_default())
-        .args(all.get_arguments().cloned())
-        .subcommands(public)
-}
 
 pub fn completions(shell: Shell) -> Vec<u8> {
     let mut script = Vec::new();

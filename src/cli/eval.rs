@@ -16,9 +16,6 @@ use crate::os::stderr::warn;
 
 pub fn run(settings: &Settings, options: &EvalOptions) -> Result<(), Error> {
     let destination = settings.output.destination()?;
-    if destination.is_at(&options.file) {
-        return Err(Error::usage("--output would replace the profiler's file itself"));
-    }
     let format = settings.output.format(Content::Table, Format::Json)?;
     let plan = &settings.plan;
     let system = SystemInfo::beside(&options.file).unwrap_or_else(|error| {

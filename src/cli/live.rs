@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
+use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -10,34 +11,36 @@ use std::time::SystemTime;
 
 use super::config::{self, Presets};
 use super::settings::{MineFilter, Settings, ViewSettings};
-use crate::feed::{Backlog, Command, Feed, Origin, deliver_to, replay};
+use crate::feed::{Command, Feed, Mailbox, Origin, deliver_to, replay};
 use crate::formats::json;
 use crate::formats::recording::{Opening, Recording, TimeSpec, Writer};
 use crate::model::display::{pluralize, timestamp};
 use crate::model::{Error, Frame, InputError};
-use crate::os::output::{Overwrite, write_whole};
+use crate::os::output::{Destination, Overwrite};
 use crate::os::process::send_signal;
 use crate::os::signals;
 use crate::os::stderr::warn;
 use crate::sampler::Run;
 use crate::ui::{self, Action, App, Effect, Message, Mode, Playback, Terminal, Themes, Tone};
 
-/// If a slow terminal lets more than this pile up, frames are dropped.
+/// Keys and a replay's frames wait while this many messages have piled up.
 const MAX_QUEUED_MESSAGES: usize = 64;
 
 type Channel = (SyncSender<Message>, Receiver<Message>);
 
 pub fn run(mut settings: Settings) -> Result<(), Error> {
     let (sender, inbox) = mpsc::sync_channel(MAX_QUEUED_MESSAGES);
-    let feed =
-        settings.origin.start(&mut settings.plan, Run::Live, sender.clone(), Message::Update)?;
+    let mailbox = Mailbox::default();
+    let wake = sender.clone();
+    let deliver = mailbox.deliver(move || drop(wake.try_send(Message::Redraw)));
+    let feed = settings.origin.start(&mut settings.plan, Run::Live, deliver)?;
     let mouse = settings.view.mouse;
     let (mode, hosts) = match &settings.origin {
         Origin::Local => (Mode::Local, Vec::new()),
         Origin::Ssh { hosts, .. } => (Mode::Ssh, hosts.clone()),
         Origin::Prometheus { .. } => (Mode::Prometheus, Vec::new()),
     };
-    show(new_app(settings, mode, &hosts), &*feed, mouse, (sender, inbox))
+    show(new_app(settings, mode, &hosts), &*feed, mailbox, mouse, (sender, inbox))
 }
 
 pub fn replay(settings: Settings, path: &Path, from: Option<TimeSpec>) -> Result<(), Error> {
@@ -50,9 +53,9 @@ pub fn replay(settings: Settings, path: &Path, from: Option<TimeSpec>) -> Result
         warn(&format!("{}: {warning}", path.display()));
     }
     let damage = recording.warnings.first().cloned();
-    let (start, end) = (recording.start, recording.end());
+    let (start, end) = recording.span();
     let playback = Playback { start, end, speed: 1.0, is_playing: from.is_none() };
-    let from = from.map_or(start, |from| from.within(start, end));
+    let from = from.map_or(Some(0), |from| recording.first_frame_from(from));
 
     let (sender, inbox) = mpsc::sync_channel(MAX_QUEUED_MESSAGES);
     let deliver = deliver_to(sender.clone(), Message::Update);
@@ -63,7 +66,7 @@ pub fn replay(settings: Settings, path: &Path, from: Option<TimeSpec>) -> Result
     if let Some(damage) = damage {
         app.notify(Tone::Warning, format!("The recording is damaged: {damage}"));
     }
-    show(app, &feed, mouse, (sender, inbox))
+    show(app, &feed, Mailbox::default(), mouse, (sender, inbox))
 }
 
 fn new_app(Settings { view, plan, mine, .. }: Settings, mode: Mode, hosts: &[String]) -> App {
@@ -85,14 +88,25 @@ fn new_app(Settings { view, plan, mine, .. }: Settings, mode: Mode, hosts: &[Str
     app
 }
 
-fn show(app: App, feed: &dyn Feed, mouse: bool, (sender, inbox): Channel) -> Result<(), Error> {
+fn show(
+    app: App,
+    feed: &dyn Feed,
+    mailbox: Mailbox,
+    mouse: bool,
+    (sender, inbox): Channel,
+) -> Result<(), Error> {
     let on_signal = sender.clone();
-    signals::on_termination(move || drop(on_signal.send(Message::Action(Action::Quit))))?;
+    let recorder = mailbox.clone();
+    signals::on_termination(move || {
+        // The event loop may be stuck on the terminal.
+        recorder.stop_recording();
+        let _ = on_signal.send(Message::Action(Action::Quit));
+    })?;
     // Leaving the scope waits for files that are still being written. The event loop is dropped
     // before that, which restores the terminal and ends a recording.
     thread::scope(|scope| {
         let terminal = Terminal::open(mouse, sender.clone())?;
-        EventLoop { terminal, app, feed, recording: None, scope, sender: &sender }.run(inbox)
+        EventLoop { terminal, app, feed, mailbox, scope, sender: &sender }.run(inbox)
     })
 }
 
@@ -100,8 +114,7 @@ struct EventLoop<'scope, 'env> {
     terminal: Terminal,
     app: App,
     feed: &'env dyn Feed,
-    /// The queue to the thread that writes a recording. Dropping it ends the recording.
-    recording: Option<Backlog>,
+    mailbox: Mailbox,
     scope: &'scope Scope<'scope, 'env>,
     sender: &'env SyncSender<Message>,
 }
@@ -112,13 +125,22 @@ impl<'scope> EventLoop<'scope, '_> {
             self.terminal.draw(&mut self.app)?;
             // Messages that have piled up share one drawing.
             let first = inbox.recv().unwrap_or(Message::Action(Action::Quit));
-            for message in [first].into_iter().chain(inbox.try_iter().take(MAX_QUEUED_MESSAGES)) {
+            let messages = [first].into_iter().chain(inbox.try_iter().take(MAX_QUEUED_MESSAGES));
+            let mailbox = self.mailbox.clone();
+            let updates = iter::from_fn(|| mailbox.take()).take(mailbox.waiting());
+            for message in messages.chain(updates.map(Message::Update)) {
                 for effect in self.app.handle(message) {
                     if matches!(effect, Effect::Quit) {
                         return Ok(());
                     }
                     self.execute(effect)?;
                 }
+            }
+            if mailbox.waiting() > 0 {
+                let _ = self.sender.try_send(Message::Redraw);
+            }
+            if !mailbox.is_recording() {
+                self.app.recording_ended();
             }
         }
     }
@@ -129,12 +151,12 @@ impl<'scope> EventLoop<'scope, '_> {
             Effect::Suspend => self.suspend()?,
             Effect::Repaint => self.terminal.repaint()?,
             Effect::Send(command) => self.feed.send(command),
-            Effect::StartRecording(history) => self.start_recording(history),
-            Effect::RecordFrame(frame) => self.record(&frame),
-            Effect::StopRecording => self.stop_recording(),
+            Effect::StartRecording { host, history } => self.start_recording(host, history),
+            Effect::StopRecording => self.mailbox.stop_recording(),
             Effect::WriteSnapshot(frame) => self.spawn(move || {
                 let path = unused_path(frame.time, "json");
-                write_whole(&path, [json::frame(&frame)], Overwrite::Never).map(|()| saved(path))
+                let destination = Destination::claim(Some(&path), Overwrite::Never)?;
+                destination.write(&json::frame(&frame)).map(|()| saved(path))
             }),
             Effect::SavePreset(preset, overwrite) => self.spawn(move || {
                 Presets::under(config::directory()).save(&preset, overwrite).map(saved)
@@ -171,35 +193,40 @@ impl<'scope> EventLoop<'scope, '_> {
         Ok(())
     }
 
-    fn start_recording(&mut self, history: impl Iterator<Item = Frame> + Send + 'scope) {
-        let (backlog, queue) = Backlog::new();
-        self.recording = Some(backlog);
-        let sender = self.sender;
+    fn start_recording(
+        &mut self,
+        host: Option<Arc<str>>,
+        history: impl Iterator<Item = Frame> + Send + 'scope,
+    ) {
+        let queue = self.mailbox.start_recording(host);
+        let sender = self.sender.clone();
+        // The writer must not wait for the view.
+        let notify = move |tone, text| drop(sender.try_send(Message::Notice(tone, text)));
         self.spawn(move || {
             let path = unused_path(SystemTime::now(), "rec");
-            let mut writer = Writer::open(&path, Opening::New(Overwrite::Never))?;
-            let notice = format!("Recording to {}", path.display());
-            let _ = sender.send(Message::Notice(Tone::Good, notice));
+            notify(Tone::Good, format!("Recording to {}", path.display()));
+            let warn = move |loss: &str| notify(Tone::Warning, loss.into());
+            let mut writer = Writer::open(&path, Opening::New(Overwrite::Never), warn)?;
             for frame in history {
                 writer.push(&Arc::new(frame))?;
             }
-            writer.drain(&queue).map(|()| saved(path))
+            match writer.drain(&queue)? {
+                0 => Ok(saved(path)),
+                dropped => {
+                    let frames = pluralize(dropped, "frame", "frames");
+                    Err(Error::Other(format!(
+                        "{}, without {frames} that came too fast",
+                        saved(path)
+                    )))
+                }
+            }
         });
     }
+}
 
-    fn record(&mut self, frame: &Frame) {
-        let is_writing = self.recording.as_mut().is_some_and(|backlog| backlog.offer(frame));
-        if !is_writing {
-            self.recording = None;
-            self.app.recording_failed();
-        }
-    }
-
-    fn stop_recording(&mut self) {
-        if let Some(backlog) = self.recording.take().filter(|backlog| backlog.dropped > 0) {
-            let frames = pluralize(backlog.dropped, "frame", "frames");
-            self.app.notify(Tone::Warning, format!("The disk was too slow for {frames}"));
-        }
+impl Drop for EventLoop<'_, '_> {
+    fn drop(&mut self) {
+        self.mailbox.stop_recording();
     }
 }
 

@@ -1,6 +1,6 @@
 //! `--format` and `--output`: which formats each command has, and where they go.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::status_of_check;
@@ -9,7 +9,8 @@ use crate::formats::prometheus::{MetricNames, exposition};
 use crate::formats::trace::Trace;
 use crate::formats::{Checklist, Format, csv, json, text};
 use crate::model::{Check, Error, Frame};
-use crate::os::output::{Destination, Overwrite};
+use crate::os::output::{Appender, Destination, Overwrite};
+use crate::os::stderr::warn;
 
 pub struct Output {
     pub format: Option<Format>,
@@ -53,16 +54,13 @@ impl Output {
         Ok(FrameEncoder::new(self.format(Content::Frames, default)?, self.metric_names))
     }
 
-    pub fn destination(&self) -> Result<Destination, Error> {
-        Destination::new(self.path.as_deref(), self.overwrite)
+    pub fn frame_printer(&self) -> Result<FramePrinter, Error> {
+        let encoder = self.frame_encoder(Format::Json)?;
+        Ok(FramePrinter { encoder, output: self.destination()?.open()? })
     }
 
-    pub fn destination_beside(&self, recording: &Path) -> Result<Destination, Error> {
-        let destination = self.destination()?;
-        if destination.is_at(recording) {
-            return Err(Error::usage("--output would replace the recording itself"));
-        }
-        Ok(destination)
+    pub fn destination(&self) -> Result<Destination, Error> {
+        Destination::claim(self.path.as_deref(), self.overwrite)
     }
 
     /// Fails now on a bad format or file. The function that it returns prints the results.
@@ -80,7 +78,30 @@ impl Output {
     }
 }
 
-/// Prints a sequence of frames. Some formats depend on the frames before.
+/// Prints each frame as it comes.
+pub struct FramePrinter {
+    encoder: FrameEncoder,
+    output: Appender,
+}
+
+impl FramePrinter {
+    pub fn print(&mut self, frame: &Frame) -> Result<(), Error> {
+        if let Some(loss) = self.output.recover()? {
+            warn(&loss);
+            self.encoder = FrameEncoder::new(self.encoder.format, self.encoder.metric_names);
+        }
+        self.output.append(&self.encoder.encode(frame))
+    }
+
+    pub fn finish(mut self) -> Result<(), Error> {
+        match self.output.is_empty() {
+            true => Ok(()),
+            false => self.output.append(&self.encoder.finish()),
+        }
+    }
+}
+
+/// Encodes a sequence of frames. Some formats depend on the frames before.
 pub struct FrameEncoder {
     format: Format,
     metric_names: MetricNames,

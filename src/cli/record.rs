@@ -5,41 +5,32 @@ use std::sync::mpsc::Receiver;
 use std::thread::{self, JoinHandle};
 
 use super::notes::NoteLogger;
-use super::output::FrameEncoder;
+use super::output::FramePrinter;
 use super::settings::Settings;
 use crate::feed::Backlog;
 use crate::feed::stream::{Limits, Stream, warn_of_dropped};
-use crate::formats::Format;
 use crate::formats::recording::{Opening, Recording, Writer};
 use crate::model::{Error, Frame};
-use crate::os::output::{Appender, Destination};
-use crate::os::stderr::warn;
+use crate::os::stderr::{NonBlockingWarnings, warn};
 
 /// With `--format` or `--output`, it streams the same frames too.
 pub fn run(mut settings: Settings, path: &Path, limits: Limits, append: bool) -> Result<(), Error> {
     let overwrite = settings.output.overwrite;
     let opening = if append { Opening::Append } else { Opening::New(overwrite) };
-    if !append {
-        // Refuses an existing file before anything is started.
-        Destination::new(Some(path), overwrite)?;
-    }
-    let earlier = if append { first_frame_in(path) } else { None };
-    let destination = settings.output.destination_beside(path)?;
-    let encoder = settings.output.frame_encoder(Format::Json)?;
     if settings.origin.host_count() != Some(1) {
         return Err(Error::usage("a recording is of one machine; run `record` on each"));
     }
+    let earlier = if append { first_frame_in(path) } else { None };
+    let writer = Writer::open(path, opening, warn)?;
+    let printer = settings.output.is_requested().then(|| settings.output.frame_printer());
+    let printer = printer.transpose()?;
+    let _warnings =
+        NonBlockingWarnings::begin().map_err(|error| Error::io("start a writer", error))?;
     let stream = Stream::start(&settings.origin, &mut settings.plan, limits)?;
 
-    // Files are opened last, so that no other mistake is found after `--force` has emptied one.
-    let output = if settings.output.is_requested() { Some(destination.open()?) } else { None };
-    let writer = Writer::open(path, opening)?;
-    let mut disk = WriterThread::spawn(move |frames| writer.drain(&frames))?;
-    let mut printer = match output {
-        Some(output) => Some(WriterThread::spawn(move |frames| print(frames, encoder, output))?),
-        None => None,
-    };
-
+    let mut disk = WriterThread::spawn(move |frames| writer.drain(&frames).map(drop))?;
+    let printer = printer.map(|printer| WriterThread::spawn(move |frames| print(frames, printer)));
+    let mut printer = printer.transpose()?;
     let mut notes = NoteLogger::default();
     let sampled = stream.for_each(|frame| {
         let frame = settings.mine.apply(frame);
@@ -88,14 +79,10 @@ impl WriterThread {
     }
 }
 
-fn print(
-    frames: Receiver<Frame>,
-    mut encoder: FrameEncoder,
-    mut output: Appender,
-) -> Result<(), Error> {
-    let printed = frames.iter().try_for_each(|frame| output.append(&encoder.encode(&frame)));
+fn print(frames: Receiver<Frame>, mut printer: FramePrinter) -> Result<(), Error> {
+    let printed = frames.iter().try_for_each(|frame| printer.print(&frame));
     let printed = printed.inspect_err(|error| warn(&format!("{error}; the recording goes on")));
-    match printed.and_then(|()| output.append(&encoder.finish())) {
+    match printed.and_then(|()| printer.finish()) {
         Err(Error::OutputClosed) => Ok(()),
         other => other,
     }

@@ -13,6 +13,8 @@ use crate::feed::{LocalSampler, Origin, Plan, prometheus, ssh};
 use crate::model::formula::Defines;
 use crate::model::{AgentId, Error, Frame, InputContext, InputError, Pattern, Selection};
 use crate::os::output::Overwrite;
+use crate::os::process::raise_file_limit;
+use crate::os::signals::survive_file_size_limit;
 use crate::ui::{Keymap, Theme, Themes};
 
 /// Prometheus seldom scrapes more often, and each query costs it something.
@@ -56,7 +58,10 @@ impl MineFilter {
 }
 
 impl Settings {
+    /// Also readies this process for the work, which a wrapped command must not inherit.
     pub fn resolve(options: &Options) -> Result<Self, Error> {
+        survive_file_size_limit();
+        raise_file_limit();
         if let Some(root) =
             options.root.as_ref().filter(|root| !root.is_dir() && !options.is_remote())
         {

@@ -41,15 +41,21 @@ fn measure(settings: &mut Settings, window: Duration) -> Result<(Vec<Frame>, usi
     settings.plan.interval = if is_remote { window.max(MIN_INTERVAL) } else { window };
     let (sender, updates) = mpsc::sync_channel(2);
     let run = Run::Measured { windows: Some(1) };
-    let feed = settings.origin.start(&mut settings.plan, run, sender, |update| update)?;
+    let deliver = settings.origin.deliver_to(sender, |update| update);
+    let feed = settings.origin.start(&mut settings.plan, run, deliver)?;
     let _feed = release_on_suspend(feed, &settings.plan.selection)?;
 
     let mut frames = BTreeMap::new();
+    // Those of the first frame, which has no rates and is left out.
+    let mut earlier_events = BTreeMap::new();
     let mut lost = 0;
     while Some(frames.len()) != settings.origin.host_count() {
         match updates.recv().map_err(|_| Error::ThreadStopped("sampler"))? {
-            Update::Frame(frame) if frame.window.is_zero() && !window.is_zero() => {}
-            Update::Frame(frame) => {
+            Update::Frame(frame) if frame.window.is_zero() && !window.is_zero() => {
+                earlier_events.insert(frame.host, frame.events);
+            }
+            Update::Frame(mut frame) => {
+                frame.events.splice(..0, earlier_events.remove(&frame.host).unwrap_or_default());
                 frames.entry(frame.host.clone()).or_insert(frame);
             }
             Update::Lost(frame, cause) if !frames.contains_key(&frame.host) => {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::args::StatOptions;
+use super::args::{Options, StatOptions};
 use super::notes::NoteLogger;
 use super::output::Content;
 use super::settings::{MineFilter, Settings};
-use super::status_of_check;
+use super::{status_of_check, wrapped};
 use crate::analysis::{Expectations, mean_of};
 use crate::devices::cpu::TaskProvider;
 use crate::feed::Plan;
@@ -18,31 +18,37 @@ use crate::feed::run::{INTERVAL, Session};
 use crate::formats::Format;
 use crate::formats::stat::StatResult;
 use crate::model::{AgentId, Error, Frame, InputError, NoteKind, Pattern};
-use crate::os::output::Destination;
-use crate::os::perf::Task;
 use crate::os::stderr::warn;
 use crate::os::text_file::read_file;
-use crate::os::workload::Workload;
+use crate::os::workload::{Exit, Workload, wrap};
 
 const MAX_EXPECT_FILE_BYTES: u64 = 256 << 10;
 const DEVICE_WIDE: &str = "GPU figures are device-wide: they include every other process on it";
 const USER_ONLY: &str =
     "without CAP_PERFMON, CPU events leave out the command's time in the kernel";
 
-pub fn run(settings: Settings, options: &StatOptions) -> Result<ExitCode, Error> {
-    let destination = settings.output.destination()?;
+pub fn run(global: &Options, options: &StatOptions) -> Result<ExitCode, Error> {
+    let has_expectations = !options.expect.is_empty() || !options.expect_file.is_empty();
+    let job = wrapped::job(&options.command, global, has_expectations);
+    wrap(job, |workload| monitor(Settings::resolve(global)?, options, workload))
+}
+
+fn monitor(
+    settings: Settings,
+    options: &StatOptions,
+    mut workload: Workload,
+) -> Result<ExitCode, Error> {
+    let destination = settings.output.destination().map_err(wrapped::refuse_unwritable)?;
     let format = settings.output.format(Content::Checks, Format::Text)?;
-    let expectations = read_expectations(options)?;
+    let mut expectations = read_expectations(options)?;
     let mut plan = settings.plan;
     plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
-    select_inputs(&mut plan, &expectations)?;
+    select_inputs(&mut plan, &mut expectations)?;
     let analyzer = plan.analyzer();
-    let task = TaskProvider::new(Task::programs_of_this_thread(), options.rerun);
+    let task = TaskProvider::new(workload.task, options.rerun);
     let mine = MineOverRun::new(settings.mine);
     let observer = mine.clone();
     let session = Session::open_observed(plan, task, move |frame| observer.observe(frame))?;
-    let is_stdout_parsed = matches!(destination, Destination::Stdout) && format != Format::Text;
-    let mut workload = Workload::new(&options.command, is_stdout_parsed)?;
 
     let (frames, exit_status) = measure(session, &mut workload, options)?;
     let runs = frames.len();
@@ -59,15 +65,13 @@ pub fn run(settings: Settings, options: &StatOptions) -> Result<ExitCode, Error>
             warn(&line);
         }
     }
-    match destination.write(&result.render(format)) {
+    let rendered = result.render(format);
+    match destination.write(&rendered) {
         // A closed pipe must not turn a failure into success.
         Ok(()) | Err(Error::OutputClosed) => {}
-        Err(error) => return Err(error),
+        Err(error) => return Err(wrapped::print_instead(&rendered, error)),
     }
-    Ok(match exit_status {
-        0 => status_of_check(result.outcomes.iter().all(|outcome| outcome.passed)),
-        _ => exit_status.into(),
-    })
+    Ok(status_of_check(result.outcomes.iter().all(|outcome| outcome.passed)))
 }
 
 /// `--mine` for a run, whose processes have ended by its last frame.
@@ -108,11 +112,10 @@ fn read_expectations(options: &StatOptions) -> Result<Expectations, InputError> 
 }
 
 /// Each side of an expectation becomes a user-defined metric, and is then measured like any other.
-fn select_inputs(plan: &mut Plan, expectations: &Expectations) -> Result<(), InputError> {
-    let sides = expectations.sides();
-    let names = sides.iter().map(|(name, _)| name).chain(&expectations.reported);
+fn select_inputs(plan: &mut Plan, expectations: &mut Expectations) -> Result<(), InputError> {
+    let sides = expectations.define_sides(&mut plan.defines)?;
+    let names = sides.iter().chain(&expectations.reported);
     let patterns: Vec<_> = names.map(|name| Pattern::new(name)).collect();
-    plan.defines = plan.defines.with(sides)?;
     plan.selection = plan.selection.extended_by(patterns.clone());
     plan.selection.dependencies = plan.defines.dependencies()?;
     plan.required.extend(patterns);
@@ -126,16 +129,14 @@ fn measure(
     options: &StatOptions,
 ) -> Result<(Vec<Frame>, u8), Error> {
     let mut frames = Vec::new();
-    let mut status = 0;
-    let mut may_repeat = true;
-    while may_repeat && frames.len() < options.repeat as usize {
+    let mut exit = Exit::default();
+    while exit.allows_another_run() && frames.len() < options.repeat as usize {
         frames.push(session.measure(options.rerun, || {
-            status = workload.run()?;
-            Ok(status == 0 && !workload.is_interrupted())
+            exit = workload.run()?;
+            Ok(exit.allows_another_run())
         })?);
-        may_repeat = status == 0 && !workload.is_interrupted();
     }
-    Ok((frames, status))
+    Ok((frames, exit.status))
 }
 
 fn add_scope_notes(frame: &mut Frame, task: TaskProvider) {

@@ -105,7 +105,7 @@ fn why_not_wake(copy: &TreeCopy, device: &Path) -> Option<&'static str> {
 /// Of the processes that use a GPU: which of its nodes they have open, and what DRM counts for them.
 fn copy_clients(copy: &mut TreeCopy) {
     let procfs = Procfs::under(copy.root());
-    for pid in procfs.pids() {
+    for pid in procfs.pids().unwrap_or_default() {
         let mut nodes = Vec::new();
         let listed = procfs.visit_descriptors(pid, |number, target| {
             nodes.extend(device_node(target).map(|node| (number, node)));

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, SyncSender};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::{History, LocalSampler, Plan, Relay, prometheus, replay, ssh};
 use crate::model::{Error, Frame, Selection};
 use crate::os::signals;
@@ -123,35 +125,45 @@ impl Origin {
         }
     }
 
-    /// Updates go into `queue`, as `wrap` makes them. A local frame is dropped if it is full.
-    /// The plan gains the counters that its alerts need.
-    pub fn start<T: Send + 'static>(
+    /// Sends each update into `queue`, as `wrap` makes it. A local frame is dropped if it is full.
+    pub fn deliver_to<T: Send + 'static>(
+        &self,
+        queue: SyncSender<T>,
+        wrap: fn(Update) -> T,
+    ) -> Deliver {
+        if self.is_remote() {
+            return deliver_to(queue, wrap);
+        }
+        let relay = Mutex::new(Relay::default());
+        Arc::new(move |update| {
+            if let Update::Frame(frame) = update {
+                relay
+                    .lock()
+                    .pass(frame, |frame| queue.try_send(wrap(Update::Frame(frame))).is_ok());
+            }
+            Ok(())
+        })
+    }
+
+    /// For this machine, `deliver` must not block. The plan gains the counters that its alerts need.
+    pub fn start(
         &self,
         plan: &mut Plan,
         run: Run,
-        queue: SyncSender<T>,
-        wrap: fn(Update) -> T,
+        deliver: Deliver,
     ) -> Result<Box<dyn Feed>, Error> {
         Ok(match self {
             Self::Local => {
-                let mut relay = Relay::default();
-                let deliver = move |frame| {
-                    relay.pass(frame, |frame| queue.try_send(wrap(Update::Frame(frame))).is_ok());
-                };
+                let deliver = move |frame| drop(deliver(Update::Frame(frame)));
                 Box::new(LocalSampler::open(plan, None)?.start(run, deliver)?)
             }
             Self::Ssh { hosts, transport } => {
                 plan.select_alert_inputs();
-                Box::new(ssh::start(hosts, transport, plan, &deliver_to(queue, wrap))?)
+                Box::new(ssh::start(hosts, transport, plan, &deliver)?)
             }
             Self::Prometheus { server, history } => {
                 let history = matches!(run, Run::Live).then_some(*history);
-                Box::new(prometheus::start(
-                    server.clone(),
-                    plan.interval,
-                    history,
-                    deliver_to(queue, wrap),
-                )?)
+                Box::new(prometheus::start(server.clone(), plan.interval, history, deliver)?)
             }
         })
     }

@@ -1,7 +1,5 @@
 //! This machine's frames: a sampler, and an analyzer behind it.
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
 use super::Plan;
 use super::log::FrameLog;
 use crate::analysis::{Analyzer, add_run_catalogue};
@@ -24,9 +22,6 @@ impl LocalSampler {
     /// With a `task` it measures a run: the CPU agent counts that task alone, and user-defined
     /// metrics are left to the caller, who computes them from the totals.
     pub fn open(plan: &mut Plan, task: Option<TaskProvider>) -> Result<Self, Error> {
-        if task.is_none() {
-            raise_file_limit();
-        }
         let settings = Settings {
             interval: plan.interval,
             selection: plan.selection.clone(),
@@ -84,10 +79,4 @@ impl LocalSampler {
         self.log.add(&frame);
         frame
     }
-}
-
-/// A machine-wide perf event takes a descriptor on every core, which passes 1024 on a big node.
-fn raise_file_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

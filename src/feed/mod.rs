@@ -8,6 +8,8 @@ mod live;
 mod liveness;
 mod local;
 mod log;
+#[cfg(feature = "cli")]
+mod mailbox;
 mod plan;
 #[cfg(feature = "cli")]
 pub mod prometheus;
@@ -27,5 +29,7 @@ pub use self::live::{
     Command, Deliver, Feed, Origin, Stopped, Update, deliver_to, release_on_suspend,
 };
 pub use self::local::LocalSampler;
+#[cfg(feature = "cli")]
+pub use self::mailbox::Mailbox;
 pub use self::plan::Plan;
 pub use self::relay::{Backlog, Relay};

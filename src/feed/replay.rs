@@ -26,10 +26,10 @@ pub enum Control {
     Seek(SystemTime),
 }
 
-/// It begins paused, at `from`.
+/// It begins paused, at the frame of this number, or else at the last.
 pub fn start(
     recording: Recording,
-    from: SystemTime,
+    from: Option<u64>,
     history: usize,
     deliver: Deliver,
 ) -> Result<Sender<Command>, Error> {
@@ -67,8 +67,8 @@ struct Player {
 }
 
 impl Player {
-    fn run(&mut self, from: SystemTime, inbox: &Receiver<Command>) -> Result<(), Stopped> {
-        self.jump(self.number_at(from))?;
+    fn run(&mut self, from: Option<u64>, inbox: &Receiver<Command>) -> Result<(), Stopped> {
+        self.jump(from.unwrap_or(self.last()))?;
         loop {
             let wait = match self.speed {
                 Some(_) => self.due.saturating_duration_since(Instant::now()),

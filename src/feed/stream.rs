@@ -51,7 +51,8 @@ impl Stream {
         let (sender, updates) = mpsc::sync_channel(QUEUE_LENGTH);
         let stop = sender.clone();
         signals::on_termination(move || drop(stop.send(None)))?;
-        let feed = origin.start(plan, Run::Measured { windows: None }, sender, Some)?;
+        let feed =
+            origin.start(plan, Run::Measured { windows: None }, origin.deliver_to(sender, Some))?;
         Ok(Self {
             updates,
             _feed: release_on_suspend(feed, &plan.selection)?,
@@ -106,7 +107,8 @@ impl HostProgress {
             self.relay.carry(frame.events);
             return None;
         }
-        warn_of_dropped(frame.dropped_before as usize, "the output is not being read fast enough");
+        let cause = format!("the output of {} is not being read fast enough", frame.host);
+        warn_of_dropped(frame.dropped_before as usize, &cause);
         self.frames += 1;
         self.elapsed += frame.window + interval * frame.dropped_before;
         self.is_done = limits.count == Some(self.frames)

@@ -6,6 +6,9 @@ use std::path::PathBuf;
 
 use humansize::{BINARY, format_size};
 
+pub const USAGE_STATUS: u8 = 2;
+pub const FAILURE_STATUS: u8 = 3;
+
 /// The variant decides the exit status.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,8 +41,8 @@ impl Error {
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::OutputClosed => 0,
-            Self::Input(_) => 2,
-            Self::Io { .. } | Self::ThreadStopped(_) | Self::Other(_) => 3,
+            Self::Input(_) => USAGE_STATUS,
+            Self::Io { .. } | Self::ThreadStopped(_) | Self::Other(_) => FAILURE_STATUS,
         }
     }
 }

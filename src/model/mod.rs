@@ -32,7 +32,7 @@ mod verdict;
 pub use self::agent::{Agent, AgentId, AgentKind, Identity, PciAddress, State, Vendor};
 pub use self::catalogue::{Catalogue, Choice, MetricIndex, SlotPool};
 pub use self::check::{Check, Status};
-pub use self::error::{Error, InputContext, InputError};
+pub use self::error::{Error, FAILURE_STATUS, InputContext, InputError, USAGE_STATUS};
 pub use self::event::{DriverScope, Event, EventDetail, EventKind, Severity};
 pub use self::frame::{AgentFrame, Frame};
 pub use self::gap::{Gap, GapKind};

@@ -1,20 +1,17 @@
 //! The file of `--log`.
 
-use std::fs::OpenOptions;
 use std::path::Path;
 use std::sync::Arc;
 
 use tracing::Level;
 
+use super::output::open_shared;
 use crate::model::Error;
 
 /// Appends to `path`, so that no earlier log is lost. Once the file is open, a failure to write is
 /// ignored: it must not end the monitor, nor print into the live view.
 pub fn log_to(path: &Path) -> Result<(), Error> {
-    let file = OpenOptions::new().create(true).append(true).open(path);
-    let file = file.map_err(|error| {
-        Error::usage(format!("--log: cannot write {}: {error}", path.display()))
-    })?;
+    let file = open_shared(path).map_err(|error| Error::usage(format!("--log: {error}")))?;
     tracing_subscriber::fmt()
         .with_writer(Arc::new(file))
         .with_max_level(Level::DEBUG)

@@ -1,5 +1,6 @@
 //! Files, processes, signals, privileges and shared libraries.
 
+pub mod blocked;
 pub mod deadline;
 pub mod framing;
 pub mod library;
@@ -12,6 +13,8 @@ pub mod perf;
 pub mod privilege;
 pub mod process;
 pub mod progress;
+pub mod shortage;
+pub mod signal_queue;
 pub mod signals;
 pub mod stderr;
 pub mod sysfs;
@@ -19,5 +22,6 @@ pub mod tether;
 pub mod text_file;
 pub mod toml_file;
 pub mod tree_copy;
+#[cfg(feature = "cli")]
 pub mod workload;
 pub mod yaml;

@@ -4,10 +4,12 @@
 //! counters needs. No program that it starts inherits them.
 #![allow(unsafe_code)]
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::{env, io};
+use std::{env, fs, io};
 
-use rustix::process::{geteuid, getgid, getuid};
+use rustix::process::{DumpableBehavior, geteuid, getgid, getuid, set_dumpable_behavior};
 use rustix::thread::{
     CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_keep_capabilities,
     set_thread_res_gid, set_thread_res_uid,
@@ -53,6 +55,26 @@ pub fn drop_privileges() -> io::Result<()> {
     set_thread_res_uid(user, user, user)?;
     let inheritable = CapabilitySet::empty();
     Ok(set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?)
+}
+
+/// Gives up the capabilities that were kept, in a process that only starts the user's command.
+/// Returns the variables, such as `LD_LIBRARY_PATH`, that the C library hid because of them.
+pub fn become_ordinary() -> Vec<(OsString, OsString)> {
+    if !is_privileged() {
+        return Vec::new();
+    }
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    // Until it is dumpable, its files in /proc are root's.
+    if set_capabilities(None, sets).is_ok() {
+        let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);
+    }
+    let original = fs::read("/proc/self/environ").unwrap_or_default();
+    let variables = original.split(|&byte| byte == 0).filter_map(|entry| {
+        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+        Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+    });
+    variables.filter(|(name, _)| env::var_os(name).is_none()).collect()
 }
 
 /// Many variables make vendors' libraries load plug-ins, so a privileged worker keeps almost none.

@@ -1,13 +1,17 @@
 //! Signals a process, without the risk of hitting another that has reused its pid.
 
 use std::path::Path;
+use std::str::FromStr;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{
+    Pid, PidfdFlags, Resource, Rlimit, Signal, getrlimit, pidfd_open, pidfd_send_signal, setrlimit,
+};
 
 use super::sysfs::text;
 use crate::model::{Error, ProcessInfo};
 
+const STATE_FIELD: usize = 0;
 const START_TIME_FIELD: usize = 19;
 
 /// The signals that the user can send, with their names and what they usually do.
@@ -26,10 +30,20 @@ pub fn start_time(directory: &Path) -> Option<u64> {
 }
 
 /// A field of `stat`, counted from the one after the command's name, which may hold any character.
-pub fn stat_field(directory: &Path, index: usize) -> Option<u64> {
+pub fn stat_field<T: FromStr>(directory: &Path, index: usize) -> Option<T> {
     let stat = text(directory.join("stat"))?;
     let (_, fields) = stat.rsplit_once(") ")?;
     fields.split(' ').nth(index)?.parse().ok()
+}
+
+pub fn is_stopped(pid: u32) -> bool {
+    stat_field(&Path::new("/proc").join(pid.to_string()), STATE_FIELD) == Some('T')
+}
+
+/// A machine-wide perf event takes a descriptor on every core, which passes 1024 on a big node.
+pub fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 pub fn send_signal(process: &ProcessInfo, signal: Signal) -> Result<(), Error> {

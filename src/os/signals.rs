@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use super::sysfs;
+use super::signal_queue::is_ignored;
 use crate::model::Error;
 
 /// An orderly stop can get stuck, for example on a full pipe.
@@ -21,7 +21,7 @@ pub fn survive_file_size_limit() {
 /// Calls `stop` on the first such signal. If that takes too long, the signal ends the process.
 pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let watch = || {
-        let hangup = (!is_under_nohup()).then_some(SIGHUP);
+        let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup))?;
         thread::Builder::new().name("signals".into()).spawn(move || {
             if let Some(signal) = signals.forever().next() {
@@ -46,11 +46,4 @@ pub fn on_suspend(handle: impl Fn(&dyn Fn()) + Send + 'static) -> Result<(), Err
         })
     };
     watch().map(drop).map_err(|error| Error::io("watch for signals", error))
-}
-
-/// Whether SIGHUP is ignored.
-fn is_under_nohup() -> bool {
-    let status = sysfs::text("/proc/self/status").unwrap_or_default();
-    let ignored = sysfs::value_of(&status, "SigIgn", ':').and_then(sysfs::hex);
-    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }

@@ -1,6 +1,6 @@
 //! Reads the small files of sysfs and procfs, and turns each failure into a gap.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::unix::fs::FileExt;
@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::Errno;
 
+use super::blocked::watched;
+use super::shortage::optional;
 use crate::model::display::printable;
 use crate::model::{Gap, GapKind};
 
@@ -16,9 +18,10 @@ pub const PAGE_BYTES: usize = 4096;
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const SYSFS_MAGIC: u32 = 0x6265_6572;
 
-/// A file that is read again and again, and so stays open.
+/// A file that is read again and again.
 pub struct Attribute {
     path: PathBuf,
+    stays_open: bool,
     open: Option<OpenFile>,
 }
 
@@ -29,9 +32,14 @@ struct OpenFile {
 }
 
 impl Attribute {
-    /// Nothing is touched until the first read.
+    /// It stays open from its first read on.
     pub fn new(path: PathBuf) -> Self {
-        Self { path, open: None }
+        Self { path, stays_open: true, open: None }
+    }
+
+    /// For a file of which there may be any number, such as a process's. It holds no descriptor.
+    pub fn transient(path: PathBuf) -> Self {
+        Self { path, stays_open: false, open: None }
     }
 
     pub fn if_present(path: PathBuf) -> Option<Self> {
@@ -70,7 +78,9 @@ impl Attribute {
             Some(open) if !(open.is_copy && is_removed(&open.file)) => open,
             _ => {
                 let file = File::open(&self.path)?;
-                OpenFile { is_copy: rustix::fs::fstatfs(&file)?.f_type as u32 != SYSFS_MAGIC, file }
+                let is_copy =
+                    self.stays_open && rustix::fs::fstatfs(&file)?.f_type as u32 != SYSFS_MAGIC;
+                OpenFile { file, is_copy }
             }
         };
         match open.file.read_at(buffer, 0) {
@@ -78,7 +88,7 @@ impl Attribute {
             Err(error) if error.kind() == io::ErrorKind::NotSeekable => open.file.read(buffer),
             Err(error) => Err(error),
             Ok(length) => {
-                self.open = Some(open);
+                self.open = self.stays_open.then_some(open);
                 Ok(length)
             }
         }
@@ -111,13 +121,13 @@ fn trim(text: &str) -> &str {
 
 pub fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::with_capacity(PAGE_BYTES);
-    File::open(path)?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
+    watched(path, || File::open(path)?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes))?;
     Ok(trim(&String::from_utf8_lossy(&bytes)).to_owned())
 }
 
 /// The trimmed content of a file that is read once. `None` if it is missing or blank.
 pub fn text(path: impl AsRef<Path>) -> Option<String> {
-    read_text(path.as_ref()).ok().filter(|text| !text.is_empty())
+    optional(read_text(path.as_ref())).filter(|text| !text.is_empty())
 }
 
 /// `None` also for the kernel's -1, which a machine without NUMA gives.
@@ -139,40 +149,62 @@ pub fn value_of<'t>(text: &'t str, key: &str, separator: char) -> Option<&'t str
     text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(separator)?.trim()))
 }
 
-/// The names in a directory, sorted. Empty if it cannot be listed.
+/// Whether the file or its device is not there, as opposed to unreadable.
+pub fn is_absent(error: &io::Error) -> bool {
+    let errno = Errno::from_io_error(error);
+    matches!(errno, Some(Errno::NOENT | Errno::NOTDIR | Errno::NODEV | Errno::SRCH))
+}
+
+/// What `pick` makes of each name in a directory, in no order. A missing directory is empty.
+pub fn list<T>(directory: &Path, mut pick: impl FnMut(&str) -> Option<T>) -> io::Result<Vec<T>> {
+    let mut picked = Vec::new();
+    let mut read = || {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let mut buffer = [MaybeUninit::uninit(); 4 * PAGE_BYTES];
+        let mut entries =
+            RawDir::new(rustix::fs::open(directory, flags, Mode::empty())?, &mut buffer);
+        while let Some(entry) = entries.next() {
+            let entry = entry?;
+            let name = entry.file_name().to_str().ok().filter(|name| !matches!(*name, "." | ".."));
+            picked.extend(name.and_then(&mut pick));
+        }
+        Ok(())
+    };
+    match read() {
+        Err(error) if !is_absent(&error) => Err(error),
+        _ => Ok(picked),
+    }
+}
+
+/// The names in an optional directory, sorted.
 pub fn names(directory: &Path) -> Vec<String> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries.filter_map(|e| e.file_name().into_string().ok()).collect();
+    let mut names = optional(list(directory, |name| Some(name.to_owned()))).unwrap_or_default();
     names.sort_unstable();
     names
 }
 
-/// The names in a directory that are numbers, in no order. It allocates no string for them.
-pub fn numbers(directory: &Path) -> Vec<u32> {
-    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let Ok(directory) = rustix::fs::open(directory, flags, Mode::empty()) else {
-        return Vec::new();
-    };
-    let mut buffer = [MaybeUninit::uninit(); 4 * PAGE_BYTES];
-    let mut numbers = Vec::new();
-    let mut entries = RawDir::new(directory, &mut buffer);
-    while let Some(Ok(entry)) = entries.next() {
-        numbers.extend(entry.file_name().to_str().ok().and_then(|name| name.parse::<u32>().ok()));
-    }
-    numbers
+/// The names in a directory that are numbers, in no order.
+pub fn numbers(directory: &Path) -> io::Result<Vec<u32>> {
+    list(directory, |name| name.parse().ok())
 }
 
 /// The entries named `prefix` and then a number, in numeric order.
-pub fn numbered(directory: &Path, prefix: &str) -> Vec<(u32, PathBuf)> {
-    let entry =
-        |name: String| Some((name.strip_prefix(prefix)?.parse().ok()?, directory.join(name)));
-    let mut entries: Vec<_> = names(directory).into_iter().filter_map(entry).collect();
+pub fn list_numbered(directory: &Path, prefix: &str) -> io::Result<Vec<(u32, PathBuf)>> {
+    let entry = |name: &str| Some((name.strip_prefix(prefix)?.parse().ok()?, directory.join(name)));
+    let mut entries = list(directory, entry)?;
     entries.sort_unstable();
-    entries
+    Ok(entries)
+}
+
+/// The same in an optional directory.
+pub fn numbered(directory: &Path, prefix: &str) -> Vec<(u32, PathBuf)> {
+    optional(list_numbered(directory, prefix)).unwrap_or_default()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

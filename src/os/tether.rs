@@ -1,22 +1,42 @@
 //! What happens to a child process when we die or are stopped.
 #![allow(unsafe_code)]
 
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::io::Errno;
-use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal};
+
+use crate::model::FAILURE_STATUS;
 
 /// The kernel kills the child once the thread that spawns it has ended, however that ends.
 pub fn tether(command: &mut Command) -> &mut Command {
     let parent = getpid();
-    let before_exec = move || {
-        set_parent_process_death_signal(Some(Signal::KILL))?;
-        // The parent may have died before that took effect.
-        if getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
-    };
     // SAFETY: between fork and exec it makes only system calls, and allocates nothing.
-    unsafe { command.pre_exec(before_exec) }
+    unsafe { command.pre_exec(move || die_with(parent)) }
+}
+
+pub enum Fork {
+    Parent(Pid),
+    Child,
+}
+
+/// Forks a child that is killed when we end. This must be the only thread of the process.
+pub fn fork_tethered() -> io::Result<Fork> {
+    let parent = getpid();
+    // SAFETY: there is no other thread that could hold a lock which the child would then need.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 if die_with(parent).is_err() => std::process::exit(FAILURE_STATUS.into()),
+        pid => Ok(Pid::from_raw(pid).map_or(Fork::Child, Fork::Parent)),
+    }
+}
+
+fn die_with(parent: Pid) -> io::Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    // The parent may have died before that took effect.
+    if getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
 }
 
 /// The child runs on when Ctrl-Z stops us, so that it can still pass on our last message.

@@ -85,6 +85,9 @@ impl Engine {
         if self.scheduler.is_scanning_devices() {
             return Err(Error::Other("the kernel did not list its devices within 10s".into()));
         }
+        if let Some(gap) = &self.scheduler.scan_failure {
+            return Err(Error::Other(format!("the devices are not known: {}", gap.reason())));
+        }
         Ok(self.scheduler.check_watched()?)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The [`Scheduler`] decides what is due. The engine gives it a clock and threads.
 
+mod attempt;
 mod cached;
 pub mod counters;
 mod engine;

@@ -1,10 +1,9 @@
 //! Runs process scans off the sampling thread, and caches the latest result of each.
 
-use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::slot::gap_for_panic;
+use super::attempt::attempt_scan;
 use super::{GpuKey, ProcessScanner};
 use crate::model::{AgentFrame, Gap, GapKind, Processes, State, portable};
 
@@ -18,18 +17,19 @@ type Found = Vec<(GpuKey, Processes)>;
 pub struct ScanResult {
     scanner_index: usize,
     at: Duration,
-    /// A scanner that panics is lost.
-    outcome: Result<(Box<dyn ProcessScanner>, Found), Gap>,
+    scanner: Box<dyn ProcessScanner>,
+    outcome: Result<Found, Gap>,
 }
 
 #[derive(Default)]
 pub struct ProcessCache {
-    /// `None` while one is scanning, or once it has panicked.
+    /// `None` while one is scanning.
     scanners: Vec<Option<Box<dyn ProcessScanner>>>,
     scans_under_way: usize,
     last_scan: Option<Duration>,
     entries: HashMap<GpuKey, Entry>,
-    failure: Option<Gap>,
+    /// Why the last scan failed, by scanner.
+    failures: BTreeMap<usize, Gap>,
 }
 
 struct Entry {
@@ -62,31 +62,27 @@ impl ProcessCache {
         let mut jobs = Vec::new();
         for (scanner_index, place) in self.scanners.iter_mut().enumerate() {
             let Some(mut scanner) = place.take() else { continue };
-            let scan = AssertUnwindSafe(move || {
-                let found = scanner.scan(at);
-                (scanner, found)
-            });
-            jobs.push(move || ScanResult {
-                scanner_index,
-                at,
-                outcome: catch_unwind(scan).map_err(gap_for_panic),
+            jobs.push(move || {
+                let outcome = attempt_scan(|| scanner.scan(at)).inspect_err(|_| scanner.reset());
+                ScanResult { scanner_index, at, scanner, outcome }
             });
         }
         self.scans_under_way += jobs.len();
         jobs
     }
 
-    pub fn complete(&mut self, ScanResult { scanner_index, at, outcome }: ScanResult) {
+    pub fn complete(&mut self, ScanResult { scanner_index, at, scanner, outcome }: ScanResult) {
         self.scans_under_way -= 1;
         self.entries.retain(|_, entry| entry.scanner_index != scanner_index);
+        self.scanners[scanner_index] = Some(scanner);
         match outcome {
-            Ok((scanner, found)) => {
-                self.scanners[scanner_index] = Some(scanner);
+            Ok(found) => {
+                self.failures.remove(&scanner_index);
                 for (gpu, processes) in found {
                     self.entries.insert(gpu, Entry { scanner_index, at, processes });
                 }
             }
-            Err(gap) => self.failure = Some(gap),
+            Err(gap) => drop(self.failures.insert(scanner_index, gap)),
         }
     }
 
@@ -101,7 +97,7 @@ impl ProcessCache {
             }
             Some(entry) if now <= entry.at + MAX_AGE => entry.processes.clone(),
             Some(entry) => stale(entry.processes.clone()),
-            None => unknown(self.failure.clone().unwrap_or_else(not_yet)),
+            None => unknown(self.failures.values().next().cloned().unwrap_or_else(not_yet)),
         };
         refuse_impossible_memory(agent);
     }

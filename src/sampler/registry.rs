@@ -12,6 +12,8 @@ use crate::model::{
     Agent, AgentFrame, AgentId, Event, GapKind, InputError, PciAddress, Selection, State, Topology,
 };
 
+const MAX_SCANS_BETWEEN_RETRIES: u32 = 64;
+
 pub struct Registry {
     /// In the order of their ids. A device keeps its place, and so its id, after it has gone.
     entries: Vec<Entry>,
@@ -22,13 +24,19 @@ pub struct Registry {
     bound: HashMap<AgentId, BoundDefines>,
 }
 
+#[derive(Default)]
 struct Entry {
     pci: Option<PciAddress>,
+    /// The index of the provider that found it.
+    provider: usize,
     agents: Vec<Arc<Agent>>,
     /// `None` once the device has gone.
     fingerprint: Option<u64>,
     topology: Option<Arc<Topology>>,
     slots: Vec<Slot>,
+    /// The scans in a row at which one of its sources had failed.
+    failed_scans: u32,
+    is_expired: bool,
 }
 
 impl Registry {
@@ -48,20 +56,35 @@ impl Registry {
         self.entries.iter().any(|entry| entry.pci.is_some())
     }
 
-    /// Applies a device scan, and returns the sources that are no longer needed.
-    pub fn update(&mut self, devices: Vec<Device>) -> Vec<Box<dyn Source>> {
-        let by_address = |device: Device| Some((device.identities.first()?.pci, device));
-        let mut devices: BTreeMap<_, _> = devices.into_iter().filter_map(by_address).collect();
-        for &pci in devices.keys() {
+    /// Has the next update reopen the devices that have lost a source. That restarts their other
+    /// sources too, so each further failure doubles the wait.
+    pub fn expire_failed(&mut self) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.fingerprint.is_some()) {
+            if entry.slots.iter().any(Slot::is_retired) {
+                entry.failed_scans += 1;
+                entry.is_expired = entry.failed_scans.is_power_of_two()
+                    || entry.failed_scans.is_multiple_of(MAX_SCANS_BETWEEN_RETRIES);
+            } else {
+                entry.failed_scans = 0;
+            }
+        }
+    }
+
+    /// Applies what each provider has found, and returns the sources that are no longer needed.
+    /// The devices of a provider whose scan has failed stay as they are.
+    pub fn update(&mut self, found: Vec<Option<Vec<Device>>>) -> Vec<Box<dyn Source>> {
+        let has_failed: Vec<_> = found.iter().map(Option::is_none).collect();
+        let mut devices = BTreeMap::new();
+        for (provider, of_provider) in found.into_iter().enumerate() {
+            for device in of_provider.into_iter().flatten() {
+                if let Some(identity) = device.identities.first() {
+                    devices.insert(identity.pci, (provider, device));
+                }
+            }
+        }
+        for (&pci, &(provider, _)) in &devices {
             if !self.entries.iter().any(|entry| entry.pci == pci) {
-                let entry = Entry {
-                    pci,
-                    agents: Vec::new(),
-                    fingerprint: None,
-                    topology: None,
-                    slots: Vec::new(),
-                };
-                self.entries.push(entry);
+                self.entries.push(Entry { pci, provider, ..Entry::default() });
             }
         }
         self.entries.sort_by_key(|entry| entry.pci.is_none());
@@ -69,7 +92,10 @@ impl Registry {
         let mut retired = Vec::new();
         for index in 0..self.entries.len() {
             let entry = &mut self.entries[index];
-            let mut device = devices.remove(&entry.pci);
+            if has_failed[entry.provider] {
+                continue;
+            }
+            let mut device = devices.remove(&entry.pci).map(|(_, device)| device);
             // It changes when a peer comes or goes, which must not restart this GPU's counters.
             if let Some(topology) = device.as_mut().and_then(|device| device.topology.take()) {
                 entry.topology = Some(Arc::new(topology));
@@ -97,6 +123,7 @@ impl Registry {
             tracing::info!(agent = %agent.id, identity = ?agent.identity, "opening a device");
         }
         entry.fingerprint = Some(device.fingerprint);
+        entry.is_expired = false;
         entry.slots.clear();
         let watched = entry.agents.iter().filter(|agent| is_watched(&self.watched, agent));
         let watched: Vec<_> = watched.cloned().collect();
@@ -150,7 +177,8 @@ impl Registry {
 
 impl Entry {
     fn is_same_as(&self, device: &Device) -> bool {
-        self.fingerprint == Some(device.fingerprint)
+        !self.is_expired
+            && self.fingerprint == Some(device.fingerprint)
             && self.agents.iter().map(|agent| &agent.identity).eq(&device.identities)
     }
 }

@@ -8,12 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
+use super::attempt::attempt_scan;
 use super::process_cache::{ProcessCache, ScanResult};
 use super::registry::Registry;
 use super::slot::{Slot, Step, StepResult};
 use super::{Device, Provider, Request, Settings, Source};
 use crate::model::display::printable;
-use crate::model::{AgentFrame, Frame, GapKind, InputError, Selection};
+use crate::model::{AgentFrame, Frame, Gap, GapKind, InputError, NoteKind, Selection};
 
 /// A tick that is later than this was held up, for example by SIGSTOP or a starved host.
 const MAX_LATENESS: Duration = Duration::from_millis(500);
@@ -21,8 +22,12 @@ const MAX_LATENESS: Duration = Duration::from_millis(500);
 pub type Job = Box<dyn FnOnce() -> JobResult + Send>;
 
 pub enum JobResult {
-    Devices(Vec<Box<dyn Provider>>, Vec<Device>),
-    Step { slot: u64, result: StepResult },
+    /// The providers, and what each has found.
+    Devices(Vec<Box<dyn Provider>>, Vec<Result<Vec<Device>, Gap>>),
+    Step {
+        slot: u64,
+        result: StepResult,
+    },
     Processes(ScanResult),
     SourceClosed,
 }
@@ -38,6 +43,8 @@ pub struct Scheduler {
     processes: ProcessCache,
     /// `None` while a device scan is under way.
     providers: Option<Vec<Box<dyn Provider>>>,
+    /// Why the last device scan failed, if it did.
+    pub scan_failure: Option<Gap>,
     /// Sources that are being dropped, which is when their counters stop.
     closing: usize,
     jobs: Vec<Job>,
@@ -57,6 +64,7 @@ impl Scheduler {
             registry: Registry::new(settings.agents, settings.defines),
             processes: ProcessCache::new(providers.iter_mut().filter_map(|p| p.process_scanner())),
             providers: Some(providers),
+            scan_failure: None,
             closing: 0,
             jobs: Vec::new(),
             host: simulated_host.map_or_else(own_host, Arc::from),
@@ -70,9 +78,15 @@ impl Scheduler {
 
     pub fn accept(&mut self, result: JobResult) {
         match result {
-            JobResult::Devices(providers, devices) => {
+            JobResult::Devices(providers, found) => {
                 self.providers = Some(providers);
-                let retired = self.registry.update(devices);
+                self.scan_failure =
+                    found.iter().find_map(|devices| devices.as_ref().err()).cloned();
+                // Counters that were started again would have lost part of a run's totals.
+                if self.request.totals.is_none() {
+                    self.registry.expire_failed();
+                }
+                let retired = self.registry.update(found.into_iter().map(Result::ok).collect());
                 self.close(retired);
             }
             JobResult::Step { slot: id, result } => {
@@ -91,8 +105,11 @@ impl Scheduler {
     pub fn scan_devices(&mut self) {
         if let Some(mut providers) = self.providers.take() {
             self.jobs.push(Box::new(move || {
-                let devices = providers.iter_mut().flat_map(|provider| provider.scan()).collect();
-                JobResult::Devices(providers, devices)
+                let scan = |provider: &mut Box<dyn Provider>| {
+                    attempt_scan(|| provider.scan()).inspect_err(|_| provider.reset())
+                };
+                let found = providers.iter_mut().map(scan).collect();
+                JobResult::Devices(providers, found)
             }));
         }
     }
@@ -160,6 +177,10 @@ impl Scheduler {
             self.processes.contribute(agent, self.request.at);
             if let Some(share) = self.planned_share {
                 limit_coverage(agent, share);
+            }
+            if let Some(gap) = &self.scan_failure {
+                let text = format!("a change of devices would go unnoticed: {}", gap.reason());
+                agent.notes.push(NoteKind::Other.note(text));
             }
         }
         let mut events = self.registry.take_events();

@@ -1,12 +1,11 @@
 //! Tracks one source, which moves to another thread for each step that it does.
 
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::attempt::attempt;
 use super::{Report, Request, Source};
 use crate::model::{
     AgentFrame, AgentId, Catalogue, Event, Gap, GapKind, Reading, Selection, State,
@@ -105,7 +104,7 @@ impl Slot {
         let source = self.replace(SourceState::Busy { since: Instant::now(), step });
         move || {
             let mut source = source.ok_or(GapKind::Error)?;
-            let work = AssertUnwindSafe(move || {
+            attempt(move || {
                 let reports = match step {
                     Step::Sample => Some(source.sample(&request)),
                     Step::Adjust => {
@@ -114,8 +113,7 @@ impl Slot {
                     }
                 };
                 (source, reports)
-            });
-            catch_unwind(work).map_err(gap_for_panic)
+            })
         }
     }
 
@@ -142,12 +140,16 @@ impl Slot {
         }
     }
 
-    /// Gives up the source for good. Its metrics show `gap` from now on.
+    /// Gives up the source. Its metrics show `gap` from now on.
     pub fn retire(&mut self, gap: Gap) -> Option<Box<dyn Source>> {
         self.pending = None;
         self.reports = None;
         self.is_awaited = false;
         self.replace(SourceState::Retired(gap))
+    }
+
+    pub fn is_retired(&self) -> bool {
+        matches!(self.state, SourceState::Retired(_))
     }
 
     /// Whether a step is under way that can still be expected to end.
@@ -208,11 +210,4 @@ impl Slot {
             }
         }
     }
-}
-
-pub fn gap_for_panic(panic: Box<dyn Any + Send>) -> Gap {
-    let cause = panic.downcast_ref::<String>().map(String::as_str);
-    let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-    tracing::error!(cause, "a source panicked");
-    GapKind::Error.because(format!("a bug in rocount-top stopped this source: {cause}"))
 }

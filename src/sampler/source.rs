@@ -3,6 +3,7 @@
 //! A [`Provider`] finds devices, and each device opens its [`Source`]s. Sensors implement `Source`
 //! themselves; counters implement [`Counters`](crate::sampler::counters::Counters) and are run by a meter.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,10 @@ pub const SLOW_PERIOD: Duration = Duration::from_secs(10);
 
 pub trait Provider: Send {
     /// The devices present now. It runs every few seconds, so it reads only what is harmless.
-    fn scan(&mut self) -> Vec<Device>;
+    fn scan(&mut self) -> io::Result<Vec<Device>>;
+
+    /// Called after a scan that panicked or ran out of descriptors, which may have cached nonsense.
+    fn reset(&mut self) {}
 
     /// Called once, before the first scan.
     fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
@@ -148,5 +152,8 @@ pub type GpuKey = (PciAddress, Option<u8>);
 /// machine, so it runs apart from the sources, and no frame of a stream waits for it.
 pub trait ProcessScanner: Send {
     /// Has an entry for every GPU and partition that it knows, empty or not. `now` is as scheduled.
-    fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)>;
+    fn scan(&mut self, now: Duration) -> io::Result<Vec<(GpuKey, Processes)>>;
+
+    /// Called after a scan that failed, which may have cached nonsense.
+    fn reset(&mut self);
 }

@@ -1,10 +1,12 @@
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 
 use super::{Device, Report, Request, Source, *};
 use crate::model::{
-    AgentId, Catalogue, GapKind, Identity, Metric, Origin, PciAddress, Reading, State, Unit,
+    AgentId, Catalogue, Gap, GapKind, Identity, Metric, Origin, PciAddress, Processes, Reading,
+    State, Unit,
 };
 use crate::testing::gpu;
 
@@ -36,7 +38,7 @@ impl Source for Probe {
 struct Machine(Vec<(u16, Behaviour)>);
 
 impl Provider for Machine {
-    fn scan(&mut self) -> Vec<Device> {
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
         let device = |(bus, behaviour): (u16, Behaviour)| Device {
             identities: vec![Identity {
                 pci: Some(PciAddress { domain: 0, location: bus << 8 }),
@@ -54,7 +56,7 @@ impl Provider for Machine {
                 vec![Box::new(Probe { agent: agents[0].id, catalogue, behaviour })]
             }),
         };
-        self.0.iter().cloned().map(device).collect()
+        Ok(self.0.iter().cloned().map(device).collect())
     }
 }
 
@@ -62,7 +64,7 @@ fn healthy(buses: &[u16]) -> Machine {
     Machine(buses.iter().map(|&bus| (bus, Arc::new(|| ()) as Behaviour)).collect())
 }
 
-fn start(machine: Machine, interval: Duration) -> (SamplerHandle, Receiver<Frame>) {
+fn start(machine: impl Provider + 'static, interval: Duration) -> (SamplerHandle, Receiver<Frame>) {
     let settings = Settings { interval, ..Settings::default() };
     let (sender, frames) = channel();
     let sampler = Sampler::open(vec![Box::new(machine)], settings).unwrap();
@@ -103,14 +105,17 @@ fn a_blocked_source_costs_only_its_own_readings_and_recovers() {
 }
 
 #[test]
-fn a_panicking_source_becomes_a_gap() {
+fn a_panicking_source_becomes_a_gap_and_is_opened_again() {
     let mut machine = healthy(&[1, 2]);
-    machine.0[0].1 = Arc::new(|| panic!("scripted"));
+    let reads = AtomicUsize::new(0);
+    machine.0[0].1 =
+        Arc::new(move || assert!(reads.fetch_add(1, Ordering::SeqCst) > 0, "scripted"));
     let (_sampler, frames) = start(machine, Duration::from_millis(10));
     let frame = first(&frames, |f| gap(f, 0) == Some(GapKind::Error) && gap(f, 1).is_none());
     assert!(
         frame.agents[0].readings[0].value.clone().unwrap_err().to_string().contains("scripted")
     );
+    first(&frames, |frame| gap(frame, 0).is_none());
 }
 
 #[test]
@@ -152,7 +157,7 @@ async fn ticks_stay_on_their_grid_however_long_a_sample_takes() {
 fn ids_follow_pci_order_and_outlast_a_removal() {
     let mut registry = super::registry::Registry::new(Vec::new(), Defines::default());
     let mut after_scan = |buses: &[u16]| {
-        registry.update(healthy(buses).scan());
+        registry.update(vec![healthy(buses).scan().ok()]);
         let frames = registry.frames(&Selection::default(), tokio::time::Instant::now());
         let bus = |agent: &crate::model::Agent| agent.identity.pci.unwrap().location >> 8;
         frames.iter().map(|f| (f.id(), bus(&f.agent), f.state)).collect::<Vec<_>>()
@@ -161,4 +166,45 @@ fn ids_follow_pci_order_and_outlast_a_removal() {
     assert_eq!(after_scan(&[9, 5]), [(gpu(0), 5, Active), (gpu(1), 9, Active)]);
     assert_eq!(after_scan(&[9, 2]), [(gpu(0), 5, Gone), (gpu(1), 9, Active), (gpu(2), 2, Active)]);
     assert_eq!(after_scan(&[9, 5, 2])[0], (gpu(0), 5, Active));
+}
+
+/// Its second scan panics, and its later ones find one more GPU.
+struct Flaky(usize);
+
+impl Provider for Flaky {
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
+        self.0 += 1;
+        match self.0 {
+            1 => healthy(&[1]).scan(),
+            2 => panic!("scripted"),
+            _ => healthy(&[1, 2]).scan(),
+        }
+    }
+
+    fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
+        Some(Box::new(Self(1)))
+    }
+}
+
+impl ProcessScanner for Flaky {
+    fn scan(&mut self, _: Duration) -> io::Result<Vec<(GpuKey, Processes)>> {
+        let gpus = Provider::scan(self)?.into_iter().flat_map(|device| device.identities[0].pci);
+        Ok(gpus.map(|pci| ((pci, None), Processes::default())).collect())
+    }
+
+    fn reset(&mut self) {}
+}
+
+#[test]
+fn a_scan_that_panics_is_reported_and_tried_again() {
+    let (_sampler, frames) = start(Flaky(0), Duration::from_millis(20));
+    let of_processes = |frame: &Frame| frame.agents[0].processes.gap.as_ref().map(Gap::to_string);
+    first(&frames, |frame| of_processes(frame).is_some_and(|gap| gap.contains("scripted")));
+    first(&frames, |frame| of_processes(frame).is_none());
+
+    let frame = first(&frames, |frame| !frame.agents[0].notes.is_empty());
+    assert!(frame.agents[0].notes[0].text.contains("scripted"));
+    assert_eq!(frame.agents[0].state, State::Active);
+    let frame = first(&frames, |frame| frame.agents.len() == 2);
+    assert_eq!(frame.agents[0].notes, []);
 }

@@ -18,7 +18,8 @@ const SECOND: Duration = Duration::from_secs(1);
 /// Frames a second apart, made as fast as they can be.
 pub fn record_demo(path: &Path, scenario: &str, frames: usize) {
     let mut demo = Stepper::demo(scenario.parse().expect("a scenario"), SECOND);
-    let mut writer = Writer::open(path, Opening::New(Overwrite::Allowed)).expect("a writable path");
+    let mut writer =
+        Writer::open(path, Opening::New(Overwrite::Allowed), |_| ()).expect("a writable path");
     for _ in 0..frames {
         writer.push(&Arc::new(demo.step())).expect("room on the disk");
     }
@@ -30,7 +31,8 @@ pub fn record_demo(path: &Path, scenario: &str, frames: usize) {
 pub fn live_view(gpus: usize, frames_per_drawing: u64) -> impl FnMut() -> usize {
     let mut devices = Vec::new();
     for node in 0..gpus as u32 / 8 {
-        for mut device in (DemoProvider { scenario: Scenario::Faults, seed: node.into() }).scan() {
+        let mut demo = DemoProvider { scenario: Scenario::Faults, seed: node.into() };
+        for mut device in demo.scan().expect("it reads nothing") {
             for pci in device.identities.iter_mut().flat_map(|identity| &mut identity.pci) {
                 pci.domain = node;
             }

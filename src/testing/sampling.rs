@@ -21,7 +21,8 @@ fn amd(root: &Path) -> AmdProvider {
 
 /// Each call makes one frame of the GPUs under `root`, a second after the last, and counts its readings.
 pub fn sensor_sample(root: &Path, with_verdicts: bool) -> impl FnMut() -> usize + use<> {
-    let mut stepper = Stepper::new(amd(root).scan(), Duration::from_secs(1));
+    let mut stepper =
+        Stepper::new(amd(root).scan().expect("a readable tree"), Duration::from_secs(1));
     stepper.select(Selection::default());
     let next = if with_verdicts { Stepper::step } else { Stepper::sample };
     move || black_box(next(&mut stepper)).agents.iter().map(|agent| agent.readings.len()).sum()
@@ -45,11 +46,11 @@ pub fn sampler_tick(root: &Path, interval: Duration) -> impl FnMut() -> usize + 
 pub fn process_scan(root: &Path) -> impl FnMut() -> usize + use<> {
     let mut provider = amd(root);
     let mut scanner = provider.process_scanner().expect("AMD has a process scanner");
-    provider.scan();
+    provider.scan().expect("a readable tree");
     let mut seconds = 0..;
     move || {
         let by_gpu = scanner.scan(Duration::from_secs(seconds.next().unwrap_or(0)));
-        by_gpu.iter().map(|(_, processes)| processes.list.len()).sum()
+        by_gpu.iter().flatten().map(|(_, processes)| processes.list.len()).sum()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Drives the sampler's scheduler without threads or a clock.
 
+use std::io;
 use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
@@ -22,8 +23,8 @@ pub struct Stepper {
 struct Found(Vec<Device>);
 
 impl Provider for Found {
-    fn scan(&mut self) -> Vec<Device> {
-        std::mem::take(&mut self.0)
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
+        Ok(std::mem::take(&mut self.0))
     }
 }
 
@@ -39,7 +40,10 @@ impl Stepper {
 
     /// The demo, with the driver's events.
     pub fn demo(scenario: Scenario, interval: Duration) -> Self {
-        let mut stepper = Self::new(DemoProvider { scenario, seed: 0 }.scan(), interval);
+        let mut stepper = Self::new(
+            DemoProvider { scenario, seed: 0 }.scan().expect("it reads nothing"),
+            interval,
+        );
         stepper.select(Selection { wants_driver_events: true, ..Selection::default() });
         Self { is_simulated: true, ..stepper }
     }

@@ -48,7 +48,7 @@ impl App {
             Message::Key(key) => self.handle_key(key),
             Message::Mouse(mouse) => self.handle_mouse(mouse),
             Message::Notice(tone, text) => self.notify(tone, text),
-            Message::Resize => {}
+            Message::Redraw => {}
             Message::Action(action) => self.act(action),
         }
         // Sources load their full catalogues only while the picker lists them.
@@ -69,9 +69,9 @@ impl App {
         self.shared.hosts.list.iter().map(|host| (host.name.clone(), &host.selection))
     }
 
-    /// Tells the app that its recording has ended, although it did not ask for that.
-    pub fn recording_failed(&mut self) {
-        self.shared.recorded_host = None;
+    /// Tells the app that nothing is being recorded, whether or not it has asked for that.
+    pub fn recording_ended(&mut self) {
+        self.shared.is_recording = false;
     }
 
     fn is_view_in_front(&self) -> bool {

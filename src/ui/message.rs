@@ -16,7 +16,8 @@ pub enum Message {
     Mouse(MouseEvent),
     /// Text for the bottom line.
     Notice(Tone, String),
-    Resize,
+    /// The size has changed, or updates are waiting.
+    Redraw,
     /// From a signal rather than a key.
     Action(Action),
 }
@@ -24,9 +25,12 @@ pub enum Message {
 /// What the app asks its caller to do.
 pub enum Effect {
     Send(Command),
-    /// The recording begins with these frames from the history.
-    StartRecording(Box<dyn Iterator<Item = Frame> + Send>),
-    RecordFrame(Arc<Frame>),
+    StartRecording {
+        /// `None` for this machine.
+        host: Option<Arc<str>>,
+        /// The recording begins with these frames.
+        history: Box<dyn Iterator<Item = Frame> + Send>,
+    },
     StopRecording,
     WriteSnapshot(Arc<Frame>),
     SavePreset(Preset, Overwrite),

@@ -170,7 +170,7 @@ fn read_input(sender: &SyncSender<Message>) {
         let message = match event {
             Event::Key(key) => Message::Key(key),
             Event::Mouse(mouse) if mouse.kind != MouseEventKind::Moved => Message::Mouse(mouse),
-            Event::Resize(..) => Message::Resize,
+            Event::Resize(..) => Message::Redraw,
             _ => continue,
         };
         let _ = sender.send(message);

@@ -248,14 +248,13 @@ fn a_choice_for_one_agent_goes_to_its_host_alone() {
 }
 
 #[test]
-fn only_the_frames_of_the_recorded_host_are_recorded() {
+fn a_recording_is_of_the_host_on_screen() {
     let mut rig = fleet();
-    assert!(matches!(rig.key(KeyCode::Char('R'))[..], [Effect::StartRecording(_)]));
-    let frame = rig.press("j").sampler.step();
-    let from = |host: &str| Frame { host: host.into(), ..frame.clone() };
-    assert!(matches!(rig.receive(from("node1"))[..], [Effect::RecordFrame(_)]));
-    assert!(rig.receive(from("node2")).is_empty());
-    assert!(matches!(rig.key(KeyCode::Char('R'))[..], [Effect::StopRecording]));
+    let effects = rig.key(KeyCode::Char('R'));
+    assert!(
+        matches!(&effects[..], [Effect::StartRecording { host: Some(host), .. }] if &**host == "node1")
+    );
+    assert!(matches!(rig.press("j").key(KeyCode::Char('R'))[..], [Effect::StopRecording]));
 }
 
 /// Outside text can come from a recording or another host, which nothing has cleaned.

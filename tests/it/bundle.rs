@@ -201,7 +201,7 @@ fn a_file_is_replaced_only_with_force() {
     let old = scratch.path().join("old");
     let doctor = || machine.run("doctor --bundle").arg(&old);
     assert!(doctor().error(2).contains("--force"));
-    assert!(doctor().arg("--force").arg("--output").arg(&old).error(2).contains("the same file"));
+    assert!(doctor().arg("--force").arg("--output").arg(&old).error(2).contains("--bundle itself"));
     assert!(machine.run("doctor --bundle -").error(2).contains("needs a file"));
     assert_eq!(fs::read(&old).unwrap(), b"precious");
     doctor().arg("--force").output();

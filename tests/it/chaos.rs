@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use serde_json::Value;
 
-use crate::support::{Machine, Pty, agent, table, wait_until};
+use crate::support::{Machine, Pty, Run, agent, build_stand_in, table, wait_until};
 
 const BUSES: [u8; 4] = [5, 6, 7, 8];
 /// Each file, and what it holds when all is well.
@@ -116,6 +117,32 @@ impl Chaos {
         self.machine.set(bus, file, content);
     }
 
+    /// Runs the binary with a wall clock that [`Self::strike_host`] can step.
+    fn run(&self, arguments: &str) -> Run {
+        let library = self.machine.path().join("lib/wall_clock.so");
+        build_stand_in("wall_clock.c", &library, &[]);
+        let run = self.machine.run(arguments).env("LD_PRELOAD", library);
+        run.env("CLOCK_OFFSET", self.machine.path().join("offset"))
+    }
+
+    /// Takes its descriptors away or gives them back, stops it for a moment, or steps its clock.
+    fn strike_host(&mut self, pid: Pid) {
+        match self.below(6) {
+            0 => limit_descriptors(pid, Some(self.below(24) as u64)),
+            1 | 2 => limit_descriptors(pid, None),
+            3 => {
+                kill_process(pid, Signal::STOP).unwrap();
+                thread::sleep(Duration::from_millis(self.below(80) as u64));
+                kill_process(pid, Signal::CONT).unwrap();
+            }
+            _ => {
+                let _ = fs::remove_file(self.machine.path().join("offset"));
+                let seconds = 1000 * (self.below(7) as i64 - 3);
+                self.machine.link("offset", seconds.to_string());
+            }
+        }
+    }
+
     /// Lets a read that is waiting return, with nothing.
     fn unblock(&self, bus: u8, file: &str) {
         let path = self.machine.device(bus).join(file);
@@ -162,6 +189,11 @@ fn assert_true(frame: &Value) -> bool {
     is_whole
 }
 
+fn limit_descriptors(pid: Pid, count: Option<u64>) {
+    let own = getrlimit(Resource::Nofile);
+    prlimit(Some(pid), Resource::Nofile, Rlimit { current: count.or(own.current), ..own }).unwrap();
+}
+
 fn descriptors(pid: u32) -> usize {
     fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
 }
@@ -169,8 +201,7 @@ fn descriptors(pid: u32) -> usize {
 #[test]
 fn no_false_value_comes_out_no_descriptor_leaks_and_all_recovers() {
     let mut chaos = Chaos::new();
-    let mut stream =
-        chaos.machine.run("stream --interval 20ms --agent gpu0,gpu1,gpu2,gpu3").stream();
+    let mut stream = chaos.run("stream --interval 20ms --agent gpu0,gpu1,gpu2,gpu3").stream();
     stream.until(assert_true);
     let pid = stream.child.id();
     // A file that stands in for the table stays open once it has been needed.
@@ -183,11 +214,60 @@ fn no_false_value_comes_out_no_descriptor_leaks_and_all_recovers() {
         }
         assert!(round < 10_000, "only {damaged} frames showed any damage");
         chaos.strike();
+        if round % 10 == 0 {
+            chaos.strike_host(Pid::from_child(&stream.child));
+        }
         damaged += usize::from(!assert_true(&stream.frame()));
     }
     chaos.heal();
+    limit_descriptors(Pid::from_child(&stream.child), None);
     stream.until(|frame| assert_true(frame) && descriptors(pid) <= most);
     assert_eq!(stream.terminate(), Some(0));
+}
+
+#[test]
+fn trouble_on_the_host_makes_no_event_and_loses_no_recorded_frame() {
+    let mut chaos = Chaos::new();
+    chaos.machine.add_kfd_node(5, 0, 90402, 8);
+    chaos.machine.add_kfd_process(21, 1280, 4096);
+    let file = chaos.machine.path().join("recording");
+    let run = chaos.run("record --interval 20ms --format json --agent gpu0,gpu1,gpu2,gpu3");
+    let mut stream = run.arg(&file).stream();
+    let pid = Pid::from_child(&stream.child);
+    let mut times = Vec::new();
+    let mut next_frame = || {
+        let frame = stream.frame();
+        // A stop can make any read late.
+        let is_true =
+            |event: &Value| event["kind"] == "agent_unresponsive" || event["kind"] == "agent_back";
+        assert!(frame["events"].as_array().unwrap().iter().all(is_true), "{}", frame["events"]);
+        let gpu = agent(&frame, "gpu0");
+        assert!(gpu["processes"][0]["pid"] == 21 || gpu["processes_gap"].is_object(), "{gpu}");
+        assert_true(&frame);
+        times.push(frame["time"].as_str().unwrap().to_owned());
+        frame
+    };
+    wait_until("it records", || assert_true(&next_frame()) && file.exists());
+
+    limit_descriptors(pid, Some(0));
+    wait_until("a scan of devices has failed", || {
+        next_frame().to_string().contains("go unnoticed")
+    });
+    for _ in 0..40 {
+        chaos.strike_host(pid);
+        (0..5).for_each(|_| drop(next_frame()));
+    }
+    limit_descriptors(pid, None);
+    wait_until("all has recovered", || {
+        let frame = next_frame();
+        assert_true(&frame) && !frame.to_string().contains("Too many open files")
+    });
+    assert_eq!(stream.terminate(), Some(0));
+
+    for time in times.iter().step_by(25) {
+        let found = Run::new(&format!("export --from {time} --to {time}")).arg(&file).json_lines();
+        assert!(found.iter().all(|frame| frame["time"] == **time) && !found.is_empty(), "{time}");
+    }
 }
 
 #[test]

@@ -237,10 +237,56 @@ fn the_log_names_devices_and_gaps_once_and_is_appended_to() {
     assert!(first.contains("opening a device agent=gpu0") && !text.contains('\x1b'), "{text}");
     assert_eq!(first.matches("no value agent=gpu0 metric=\"xgmi.tx\"").count(), 1, "{text}");
     assert!(second.contains("unknown metric 'gpu.bsuy'"), "{text}");
-    assert!(run("record --force --count 1").arg(&log).error(2).contains("itself uses"));
-    assert!(run("export").arg(&log).error(2).contains("itself uses"));
+    assert!(run("record --force --count 1").arg(&log).error(2).contains("the recording itself"));
+    assert!(run("export").arg(&log).error(2).contains("the recording itself"));
     assert_eq!(std::fs::read_to_string(&log).unwrap(), text);
     assert!(
         machine.run("snapshot --log /nonexistent/log").error(2).contains("--log: cannot write")
     );
+}
+
+#[test]
+fn a_flag_that_has_no_effect_gets_a_warning_and_no_place_in_the_help() {
+    for (arguments, warning) in [
+        ("--demo snapshot --interval 5s", "--interval has no effect on snapshot; see --window"),
+        ("--demo --theme mono list", "--theme has no effect on list"),
+        ("snapshot --agent cpu --seed 3", "--seed has no effect without --demo"),
+        ("--demo snapshot --force", "--force has no effect without --output"),
+        (
+            "--demo stream --count 1 --interval 10ms --metric-names amd",
+            "--metric-names has no effect without --format prometheus",
+        ),
+        ("schema --format csv", "--format has no effect on schema"),
+    ] {
+        let output = Run::new(arguments).output();
+        assert!(output.status.success());
+        assert_eq!(String::from_utf8_lossy(&output.stderr), format!("rocount-top: {warning}\n"));
+    }
+    let help = Run::new("export --help").text();
+    assert!(help.contains("--format") && help.contains("--from") && !help.contains("--pmc"));
+    assert!(Run::new("stream --help").text().contains("--pmc"));
+}
+
+#[test]
+fn messages_name_nothing_internal() {
+    assert!(!Run::new("remote").error(2).contains("__"));
+    for flag in ["--alert", "--expect"] {
+        let said = Run::new(&format!("--demo stat {flag} gpu.bsuy>1 true")).error(2);
+        assert!(said.starts_with("rocount-top: 'gpu.bsuy>1': column 1: unknown name"), "{said}");
+    }
+}
+
+#[test]
+fn the_guides_example_preset_works_on_the_demo() {
+    let guide =
+        std::fs::read_to_string(crate::support::repository().join("docs/guide.md")).unwrap();
+    let (_, after) = guide.split_once("`presets/NAME.toml`").unwrap();
+    let home = Machine::empty();
+    home.write(
+        "rocount-top/presets/mine.toml",
+        after.split("```").nth(1).unwrap().trim_start_matches("toml"),
+    );
+    let output =
+        Run::new("--demo snapshot --preset mine").env("XDG_CONFIG_HOME", home.path()).output();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("l2.hit"), "{output:?}");
 }

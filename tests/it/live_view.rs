@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use serde_json::Value;
 
-use crate::support::{Machine, Pty, Run, value, wait_until};
+use crate::support::{Machine, Pty, Run, is_stopped, value, wait_until};
 
 const DEMO: &str = "--demo --interval 50ms";
 
@@ -186,4 +186,23 @@ fn a_hang_up_without_a_signal_ends_it() {
     drop(master);
     wait_until("it exits", || child.try_wait().unwrap().is_some());
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_key_is_taken_at_once_with_a_resize_or_after_escape() {
+    let mut pty = Pty::open("--demo --interval 60s", |_, _| ());
+    pty.see(&["gpu7"]);
+    for round in 0..10 {
+        let (key, heading) = [("4", "PID"), ("1", "VERDICT")][round % 2];
+        pty.signal(Signal::STOP);
+        wait_until("it is stopped", || is_stopped(pty.pid()));
+        pty.resize(100, 30 - round as u16 % 2);
+        pty.press(key);
+        pty.signal(Signal::CONT);
+        pty.see(&[heading]);
+    }
+    pty.press("/mem");
+    pty.see(&["mem.read"]);
+    pty.press("\x1bq");
+    pty.finish();
 }

@@ -634,3 +634,16 @@ fn a_gpm_sample_that_the_driver_has_not_refreshed_gives_no_false_zero() {
         }
     }
 }
+
+#[test]
+fn a_driver_that_starts_late_is_found() {
+    let nvidia = Nvidia::h100(1);
+    nvidia.set("no_driver 1");
+    let page = nvidia.run("snapshot --format prometheus --metric-names amd").text();
+    assert!(!page.lines().any(|line| line.starts_with("gpu_health") && line.ends_with(" 1")));
+    let mut stream = nvidia.run(STREAM).stream();
+    assert_eq!(agent(&stream.frame(), "gpu0")["state"], "unresponsive");
+    nvidia.set("");
+    let frame = stream.until(|frame| reading(frame, "cu.busy")["value"] == 95);
+    assert_eq!(agent(&frame, "gpu0")["state"], "active");
+}

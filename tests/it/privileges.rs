@@ -61,6 +61,10 @@ fn a_privileged_binary_counts_and_does_nothing_else_that_its_caller_could_not() 
             "{status}"
         );
 
+        let hidden =
+            run("stat --agent cpu -- printenv LD_LIBRARY_PATH").env("LD_LIBRARY_PATH", "/mine");
+        assert!(hidden.text().starts_with("/mine\n"));
+
         let secret = machine.path().join("secret");
         machine.write("secret", "root's own");
         fs::set_permissions(&secret, Permissions::from_mode(0o660)).unwrap();

@@ -247,7 +247,9 @@ fn a_fleet_is_scraped_charted_and_viewed_and_survives_its_servers_being_killed()
     });
 
     let flags = format!("--prometheus {} --interval 500ms", prometheus.address());
-    let frames = Run::new(&format!("snapshot {flags}")).env("NO_PROXY", NO_PROXY).json_lines();
+    let frames = Run::new(&format!("snapshot --prometheus {}", prometheus.address()))
+        .env("NO_PROXY", NO_PROXY)
+        .json_lines();
     let of = |name: &str| {
         frames.iter().find(|frame| frame["host"].as_str().unwrap().ends_with(name)).unwrap()
     };
@@ -286,7 +288,7 @@ fn a_fleet_is_scraped_charted_and_viewed_and_survives_its_servers_being_killed()
     prometheus.kill();
     pty.see(&[&second.address(), "lost", "Prometheus at"]);
     assert!(
-        Run::new(&format!("snapshot {flags}"))
+        Run::new(&format!("snapshot --prometheus {}", prometheus.address()))
             .env("NO_PROXY", NO_PROXY)
             .error(3)
             .contains("refused")

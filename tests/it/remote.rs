@@ -129,3 +129,18 @@ fn a_host_that_falls_silent_shows_no_old_value_and_nothing_outlives_a_killed_cli
         started.len() >= 3 && !started.iter().any(|&pid| is_running(pid))
     });
 }
+
+#[test]
+fn frames_that_a_host_drops_get_a_warning() {
+    let scratch = Machine::empty();
+    let ssh = crate::support::repository().join("tests/stand_ins/ssh");
+    let said = std::fs::File::create(scratch.path().join("said")).unwrap();
+    let mut run = Run::new("--demo stream --host far --interval 10ms --remote-command").arg(BINARY);
+    run.0.arg("--ssh").arg(ssh).stderr(said);
+    let mut stream = run.stream();
+    stream.frame();
+    // Long enough to fill every queue and pipe on the way.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    let said = || std::fs::read_to_string(scratch.path().join("said")).unwrap();
+    stream.until(|_| said().contains("the output of far is not being read fast enough; dropped"));
+}

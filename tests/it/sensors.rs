@@ -392,3 +392,23 @@ fn a_product_name_stays_text() {
     machine.set(3, "product_name", "Evil\x1b]0;title\x07\nCard\n");
     assert!(machine.run("").text().contains("gpu0  Evil?]0;title??Card  0000:03:00.0"));
 }
+
+#[test]
+fn a_gpu_that_blocks_while_it_is_identified_is_the_only_one_to_suffer() {
+    for file in ["uevent", "product_name"] {
+        let machine = Machine::empty();
+        [5, 6].into_iter().for_each(|bus| machine.add_gpu(bus, 0x740f));
+        let content = std::fs::read(machine.device(5).join(file)).unwrap_or("Instinct".into());
+        machine.block(5, file);
+        let mut stream = machine.run("stream --interval 50ms").stream();
+        let frame = stream.until(|frame| gap(frame, "gpu1", "gpu.busy").is_none());
+        let stuck = agent(&frame, "gpu0");
+        assert_eq!([&stuck["state"], &stuck["pci"]], ["unresponsive", "0000:05:00.0"]);
+        assert!(stuck["metrics"]["gpu.busy"]["detail"].as_str().unwrap().contains(file));
+
+        let writer = std::fs::OpenOptions::new().write(true).open(machine.device(5).join(file));
+        machine.set(5, file, content);
+        drop(writer);
+        stream.until(|frame| agent(frame, "gpu0")["metrics"]["gpu.busy"]["value"] == 40);
+    }
+}

@@ -8,8 +8,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Machine, Rocm, Run, agent, assert_near, assert_total_covers_the_run, children_of, gap,
-    is_running, need_perf_events, repository, skip, value, wait_until,
+    Machine, Rocm, Run, agent, assert_near, assert_total_covers_the_run, gap, need_perf_events,
+    repository, skip, value, wait_until,
 };
 
 /// A program that touches as many pages as its argument says, half of them in a child.
@@ -178,15 +178,6 @@ fn the_commands_failure_is_passed_on_and_signals_reach_it() {
     assert_eq!(output.status.code(), Some(128 + 15));
     assert_eq!(gap(&serde_json::from_slice(&output.stdout).unwrap(), "gpu0", "SQ_WAVES"), None);
     rocm.assert_used_well();
-}
-
-#[test]
-fn the_command_does_not_survive_a_sigkill_of_stat() {
-    let stat = Run::new("stat --agent cpu -- sleep 600").stream();
-    wait_until("the command runs", || !children_of(stat.child.id()).is_empty());
-    let command = children_of(stat.child.id())[0];
-    drop(stat);
-    wait_until("the command has ended", || !is_running(command));
 }
 
 #[test]

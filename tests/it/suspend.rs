@@ -1,18 +1,14 @@
 //! A monitor that is stopped, and later continued.
 
-use std::fs;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 
-use crate::support::{Machine, Rocm, agent, is_running, value, wait_until};
-
-fn is_stopped(pid: Pid) -> bool {
-    fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())).unwrap().contains(") T ")
-}
+use crate::support::{Machine, Rocm, agent, is_running, is_stopped, value, wait_until};
 
 #[test]
 fn ctrl_z_releases_the_counters_of_a_stream_until_it_is_continued() {
@@ -24,7 +20,7 @@ fn ctrl_z_releases_the_counters_of_a_stream_until_it_is_continued() {
 
     let pid = Pid::from_child(&stream.child);
     kill_process(pid, Signal::TSTP).unwrap();
-    wait_until("it is stopped", || is_stopped(pid));
+    wait_until("it is stopped", || is_stopped(stream.child.id()));
     let workers = rocm.logged("pid");
     assert!(!workers.iter().any(|worker| is_running(worker.parse().unwrap())));
 
@@ -42,15 +38,16 @@ fn the_power_after_a_stall_does_not_stand_for_the_stall() {
     set_watts(100);
     let script = "sleep 1; touch started; until [ -e ended ]; do sleep 0.01; done";
     let mut run = machine.run("stat --agent gpu0 --format json -- sh -c").arg(script);
-    let stat = run.0.current_dir(machine.path()).stdout(Stdio::piped()).spawn().unwrap();
+    let stat =
+        run.0.current_dir(machine.path()).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
     wait_until("the command runs", || machine.path().join("started").exists());
 
     let pid = Pid::from_child(&stat);
-    kill_process(pid, Signal::STOP).unwrap();
+    kill_process_group(pid, Signal::STOP).unwrap();
     sleep(Duration::from_secs(3));
     set_watts(700);
     machine.write("ended", "");
-    kill_process(pid, Signal::CONT).unwrap();
+    kill_process_group(pid, Signal::CONT).unwrap();
 
     let frame: Value = serde_json::from_slice(&stat.wait_with_output().unwrap().stdout).unwrap();
     // Spread over the stall, the last sample would make it more than 500 W.

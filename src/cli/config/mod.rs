@@ -30,6 +30,10 @@ pub fn directory() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("rocount-top"))
 }
 
+pub fn default_path() -> Option<PathBuf> {
+    Some(directory()?.join("config.toml"))
+}
+
 /// `assets/config.toml` explains each key.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(default)]
@@ -81,8 +85,7 @@ impl Default for Config {
 impl Config {
     /// The usual file need not exist; a `chosen` one must.
     pub fn load(chosen: Option<&Path>) -> Result<Self, InputError> {
-        let usual =
-            directory().map(|directory| directory.join("config.toml")).filter(|p| p.exists());
+        let usual = default_path().filter(|path| path.exists());
         match chosen.or(usual.as_deref()) {
             Some(path) => Ok(Self { name: path.display().to_string(), ..toml_file::read(path)? }),
             None => Ok(Self::default()),

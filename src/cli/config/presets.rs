@@ -9,7 +9,7 @@ use toml::Value;
 use crate::model::display::printable;
 use crate::model::{Error, InputError, Preset};
 use crate::os::named_files::NamedFiles;
-use crate::os::output::{Overwrite, write_whole};
+use crate::os::output::{Destination, Overwrite};
 
 const BUILT_IN: [(&str, &str); 5] = [
     ("overview", include_str!("../../../assets/presets/overview.toml")),
@@ -56,7 +56,8 @@ impl Presets {
         }
         let line = |metric: &String| format!("  {},\n", Value::from(metric.as_str()));
         let lines: String = preset.metrics.iter().map(line).collect();
-        write_whole(&path, [format!("version = 1\nmetrics = [\n{lines}]\n")], overwrite)?;
+        let text = format!("version = 1\nmetrics = [\n{lines}]\n");
+        Destination::claim(Some(&path), overwrite)?.write(text.as_bytes())?;
         Ok(path)
     }
 }

@@ -45,12 +45,9 @@ pub struct Bundle {
 impl Bundle {
     /// Fails now if the file cannot be written.
     pub fn new(path: &Path, output: &Output) -> Result<Self, Error> {
-        let destination = Destination::new(Some(path), output.overwrite)?;
+        let destination = Destination::claim(Some(path), output.overwrite)?;
         if matches!(destination, Destination::Stdout) {
             return Err(Error::usage("--bundle needs a file, since doctor prints its results"));
-        }
-        if output.path.as_deref().is_some_and(|results| destination.is_at(results)) {
-            return Err(Error::usage("--bundle and --output name the same file"));
         }
         let redactor = Redactor::for_this_machine();
         Ok(Self { path: path.into(), destination, redactor, checks: Vec::new() })

@@ -25,7 +25,7 @@ pub fn run(mut settings: Settings, options: SelftestOptions) -> Result<ExitCode,
         kernel.check(&survey).map_err(Error::usage)?;
     }
     let backends = &settings.plan.backends;
-    let gpus = find_gpus(&backends.root);
+    let gpus = find_gpus(&backends.root)?;
     let smi = Smi::new(backends.smi);
 
     let mut checks = Vec::new();

@@ -13,7 +13,7 @@ use super::settings::Settings;
 use crate::feed::release_on_suspend;
 use crate::model::Error;
 use crate::os::signals;
-use crate::os::stderr::warn;
+use crate::os::stderr::{NonBlockingWarnings, warn};
 use crate::sampler::Run;
 
 pub fn run(mut settings: Settings, address: SocketAddr) -> Result<(), Error> {
@@ -24,6 +24,8 @@ pub fn run(mut settings: Settings, address: SocketAddr) -> Result<(), Error> {
     let (stop, stopped) = oneshot::channel();
     signals::on_termination(move || stop.send(()).unwrap_or_default())?;
 
+    // The sampler states its notes, and must not wait for a log that nobody reads.
+    let _warnings = NonBlockingWarnings::begin().map_err(listen_error)?;
     let mut publisher = Publisher::new(settings.plan.interval, settings.output.metric_names);
     let latest = publisher.subscribe();
     let mine = settings.mine.clone();

@@ -1,11 +1,13 @@
 //! Looks up a GPU's name and architecture by its PCI device id.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs;
 
+use parking_lot::Mutex;
 use strum::EnumString;
 use wildmatch::WildMatch;
 
+use crate::os::shortage::{optional, unless_short};
 use crate::os::sysfs::hex;
 
 const CHIPS: &str = include_str!("../../../assets/amd/chips.tsv");
@@ -48,21 +50,25 @@ impl Chip {
     }
 }
 
-/// Names for GPUs whose driver gives none, cached by device id and revision.
-#[derive(Default)]
-pub struct ProductNames(HashMap<(u64, Option<u64>), String>);
-
-impl ProductNames {
-    pub fn get(&mut self, device: u64, revision: Option<u64>) -> &str {
-        let read_all = |paths: [&'static str; 2]| paths.into_iter().flat_map(fs::read_to_string);
-        self.0.entry((device, revision)).or_insert_with(|| {
-            read_all(LIBDRM_LISTS)
-                .find_map(|list| libdrm_name(&list, device, revision?))
-                .or_else(|| Chip::find(device).map(|chip| chip.name.into()))
-                .or_else(|| read_all(PCI_LISTS).find_map(|list| pci_name(&list, device)))
-                .unwrap_or_else(|| format!("AMD GPU 1002:{device:04x}"))
-        })
+/// For a GPU whose driver gives no name. The lists are large, so the name is cached.
+pub fn product_name(device: u64, revision: Option<u64>) -> String {
+    static KNOWN: Mutex<BTreeMap<(u64, Option<u64>), String>> = Mutex::new(BTreeMap::new());
+    if let Some(name) = KNOWN.lock().get(&(device, revision)) {
+        return name.clone();
     }
+    let read_all = |paths: [&'static str; 2]| {
+        paths.into_iter().filter_map(|it| optional(fs::read_to_string(it)))
+    };
+    let look_up = || {
+        read_all(LIBDRM_LISTS)
+            .find_map(|list| libdrm_name(&list, device, revision?))
+            .or_else(|| Chip::find(device).map(|chip| chip.name.into()))
+            .or_else(|| read_all(PCI_LISTS).find_map(|list| pci_name(&list, device)))
+            .unwrap_or_else(|| format!("AMD GPU 1002:{device:04x}"))
+    };
+    let name = optional(unless_short(look_up));
+    KNOWN.lock().extend(name.clone().map(|name| ((device, revision), name)));
+    name.unwrap_or_default()
 }
 
 /// Only libdrm's list tells apart the products that share a chip, by their revision.

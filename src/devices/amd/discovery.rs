@@ -1,12 +1,15 @@
 //! Finds GPUs by joining DRM's cards and KFD's nodes. Nothing here wakes a GPU or queries firmware.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::chips::{Chip, ProductNames};
+use super::chips::{Chip, product_name};
 use super::kfd::{self, Node};
 use crate::model::display::printable;
-use crate::model::{Identity, PciAddress, Vendor};
-use crate::os::sysfs::{hex, numbered, text, value_of};
+use crate::model::{Error, Identity, PciAddress, Vendor};
+use crate::os::blocked::skipping_blocked;
+use crate::os::shortage::optional;
+use crate::os::sysfs::{hex, is_absent, list_numbered, numbered, read_text, text, value_of};
 
 const MAX_NAME_CHARS: usize = 96;
 
@@ -22,6 +25,8 @@ pub struct Gpu {
     pub render_minor: Option<u64>,
     /// Its KFD nodes: none without KFD, one for each partition when it is split, and otherwise one.
     pub parts: Vec<Part>,
+    /// Why it cannot be identified. Only its address is known then.
+    pub fault: Option<String>,
 }
 
 #[derive(Debug, Clone, Hash)]
@@ -32,13 +37,21 @@ pub struct Part {
     pub directory: PathBuf,
 }
 
-pub fn find_gpus(root: &Path) -> Vec<Gpu> {
+pub fn find_gpus(root: &Path) -> Result<Vec<Gpu>, Error> {
+    let root = root.to_owned();
+    skipping_blocked(move || search_gpus(&root))
+        .flatten()
+        .map_err(|e| Error::io("list the GPUs", e))
+}
+
+/// It may block on any GPU.
+pub(super) fn search_gpus(root: &Path) -> io::Result<Vec<Gpu>> {
     let drm = root.join("sys/class/drm");
     let mut gpus = Vec::new();
-    for (card, path) in numbered(&drm, "card") {
+    for (card, path) in list_numbered(&drm, "card")? {
         gpus.extend(Gpu::read(&path.join("device"), Some(card)));
     }
-    for node in kfd::nodes(root) {
+    for node in kfd::nodes(root)? {
         let Some(gpu) = find_or_add_owner(&mut gpus, &node, root) else { continue };
         let index = if gpu.pci == node.address { 0 } else { node.address.function() };
         let directory = drm.join(format!("renderD{}/device", node.render_minor().unwrap_or(0)));
@@ -47,7 +60,7 @@ pub fn find_gpus(root: &Path) -> Vec<Gpu> {
             gpu.parts.sort_by_key(|part| part.index);
         }
     }
-    gpus
+    Ok(gpus)
 }
 
 /// The function in a node's address is either a real PCI function or a partition's number.
@@ -66,22 +79,35 @@ fn find_or_add_owner<'g>(gpus: &'g mut Vec<Gpu>, node: &Node, root: &Path) -> Op
 impl Gpu {
     /// `None` for a device that is not bound to one of AMD's drivers.
     fn read(directory: &Path, card: Option<u32>) -> Option<Self> {
-        let uevent = text(directory.join("uevent"))?;
+        let uevent = read_text(&directory.join("uevent"));
+        let fault = match &uevent {
+            Err(error) if is_absent(error) => return None,
+            Err(error) => Some(format!("cannot identify the GPU: {error}")),
+            Ok(_) => None,
+        };
+        let uevent = optional(uevent).unwrap_or_default();
         let field = |key| value_of(&uevent, key, '=');
         let link = directory.join("driver").read_link().ok();
         let driver = link.as_ref().and_then(|link| link.file_name()?.to_str());
-        if !matches!(driver.or(field("DRIVER")), Some("amdgpu" | "radeon")) {
-            return None;
+        match driver.or(field("DRIVER")) {
+            Some("amdgpu" | "radeon") => {}
+            None if fault.is_some() => {}
+            _ => return None,
         }
+        let pci = match fault {
+            None => field("PCI_SLOT_NAME")?.parse().ok()?,
+            Some(_) => directory.canonicalize().ok()?.file_name()?.to_str()?.parse().ok()?,
+        };
         let device_id = field("PCI_ID").and_then(|ids| hex(ids.split_once(':')?.1));
         Some(Self {
-            pci: field("PCI_SLOT_NAME")?.parse().ok()?,
+            pci,
             directory: directory.into(),
             card,
             hwmon: numbered(&directory.join("hwmon"), "hwmon").pop().map(|(_, path)| path),
             device_id: device_id.or_else(|| hex(&text(directory.join("device"))?)).unwrap_or(0),
             render_minor: numbered(&directory.join("drm"), "renderD").pop().map(|(n, _)| n.into()),
             parts: Vec::new(),
+            fault,
         })
     }
 
@@ -106,10 +132,10 @@ impl Gpu {
     }
 
     /// The GPU's, then each partition's.
-    pub fn identities(&self, names: &mut ProductNames) -> Vec<Identity> {
+    pub fn identities(&self) -> Vec<Identity> {
         let hex_file = |name| hex(&text(self.directory.join(name))?);
         let name = text(self.directory.join("product_name"))
-            .unwrap_or_else(|| names.get(self.device_id, hex_file("revision")).into());
+            .unwrap_or_else(|| product_name(self.device_id, hex_file("revision")));
         let uuid = |id: Option<u64>| id.filter(|&id| id != 0).map(|id| format!("GPU-{id:016x}"));
         let whole = Identity {
             vendor: Some(Vendor::Amd),

@@ -11,7 +11,10 @@ use crate::os::sysfs::{names, text};
 use crate::sampler::worker::{CounterWorker, Target};
 
 pub fn examine(root: &Path, survey: &Frame, smi: &Smi) -> Vec<Check> {
-    let gpus = find_gpus(root);
+    let gpus = match find_gpus(root) {
+        Ok(gpus) => gpus,
+        Err(error) => return vec![Check::new("amdgpu", Status::Fail, error.to_string())],
+    };
     let mut checks = vec![check_driver(root, &gpus, survey.has_gpus)];
     if !gpus.is_empty() {
         checks.push(check_file("/dev/kfd", &root.join("dev/kfd")));

@@ -1,10 +1,13 @@
 //! Caches the list of GPUs. A search takes hundreds of reads, and a check for changes only a few.
 
+use std::io;
 use std::path::Path;
 
-use super::chips::ProductNames;
-use super::{Gpu, find_gpus, kfd, topology};
+use super::clients::{DriverIds, driver_ids};
+use super::discovery::search_gpus;
+use super::{Gpu, kfd, topology};
 use crate::model::{Identity, Topology};
+use crate::os::blocked::skipping_blocked;
 use crate::os::sysfs::names;
 use crate::sampler::fingerprint;
 
@@ -16,37 +19,43 @@ pub struct Entry {
     pub gpu: Gpu,
     pub identities: Vec<Identity>,
     pub topology: Topology,
+    pub driver_ids: Vec<DriverIds>,
 }
 
 #[derive(Default)]
 pub struct Inventory {
     entries: Vec<Entry>,
-    names: ProductNames,
     last_fingerprint: Option<u64>,
     cached_scans_left: u32,
     max_gpu_count: usize,
 }
 
 impl Inventory {
-    pub fn current(&mut self, root: &Path) -> &[Entry] {
+    pub fn current(&mut self, root: &Path) -> io::Result<&[Entry]> {
         // Taken before the search, so that a change during the search is seen the next time.
         let fingerprint = self.fingerprint(root);
         let is_unchanged = self.last_fingerprint.replace(fingerprint) == Some(fingerprint);
         if is_unchanged && self.cached_scans_left > 0 {
             self.cached_scans_left -= 1;
-            return &self.entries;
+            return Ok(&self.entries);
         }
-        let gpus = find_gpus(root);
-        self.max_gpu_count = self.max_gpu_count.max(gpus.len());
+        self.cached_scans_left = 0;
+        let root = root.to_owned();
+        let found = skipping_blocked(move || search(&root))??;
+        self.max_gpu_count = self.max_gpu_count.max(found.len());
         // The driver adds its files one by one: search again after a change or a lost GPU.
-        let is_stable = is_unchanged && gpus.len() == self.max_gpu_count;
-        self.cached_scans_left = if is_stable { MAX_CACHED_SCANS } else { 0 };
-        let topologies = topology::read(root, &gpus);
-        self.entries.clear();
-        for (gpu, topology) in gpus.into_iter().zip(topologies) {
-            self.entries.push(Entry { identities: gpu.identities(&mut self.names), gpu, topology });
+        let is_whole = found.iter().all(|entry| entry.gpu.fault.is_none());
+        if is_unchanged && is_whole && found.len() == self.max_gpu_count {
+            self.cached_scans_left = MAX_CACHED_SCANS;
         }
-        &self.entries
+        self.entries = found.into_iter().map(|entry| self.best_known(entry)).collect();
+        Ok(&self.entries)
+    }
+
+    /// A GPU that cannot be identified now is still the one that it was.
+    fn best_known(&self, found: Entry) -> Entry {
+        let before = self.entries.iter().find(|entry| entry.gpu.pci == found.gpu.pci);
+        before.filter(|_| found.gpu.fault.is_some()).cloned().unwrap_or(found)
     }
 
     fn fingerprint(&self, root: &Path) -> u64 {
@@ -54,4 +63,16 @@ impl Inventory {
         let missing = self.entries.iter().filter(|entry| is_missing(&entry.gpu)).count();
         fingerprint((missing, names(&root.join("sys/class/drm")), kfd::generation(root)))
     }
+}
+
+fn search(root: &Path) -> io::Result<Vec<Entry>> {
+    let gpus = search_gpus(root)?;
+    let topologies = topology::read(root, &gpus);
+    let entry = |(gpu, topology): (Gpu, _)| Entry {
+        identities: gpu.identities(),
+        driver_ids: driver_ids(&gpu).collect(),
+        gpu,
+        topology,
+    };
+    Ok(gpus.into_iter().zip(topologies).map(entry).collect())
 }

@@ -1,12 +1,13 @@
 //! KFD, the compute driver, has a topology node for each GPU or partition that ROCm can use.
 
+use std::io;
 use std::path::Path;
 
 use rustix::fs::Access;
 use rustix::io::Errno;
 
 use crate::model::{Gap, GapKind, PciAddress};
-use crate::os::sysfs::{names, numbered, text, value_of};
+use crate::os::sysfs::{list_numbered, names, numbered, text, value_of};
 
 pub const DEVICE_FILE: &str = "/dev/kfd";
 const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
@@ -83,9 +84,9 @@ impl Node {
 }
 
 /// The GPU nodes, in HIP's order.
-pub fn nodes(root: &Path) -> Vec<Node> {
+pub fn nodes(root: &Path) -> io::Result<Vec<Node>> {
     let mut nodes = Vec::new();
-    for (number, directory) in numbered(&root.join(NODES), "") {
+    for (number, directory) in list_numbered(&root.join(NODES), "")? {
         nodes.extend(Node::read(&directory, number, nodes.len() as u32));
     }
     // A tree that has only a host's /sys says nothing about its render nodes.
@@ -99,7 +100,7 @@ pub fn nodes(root: &Path) -> Vec<Node> {
     for (node, hip_index) in nodes.iter_mut().filter(is_usable).zip(0..) {
         node.hip_index = Some(hip_index);
     }
-    nodes
+    Ok(nodes)
 }
 
 /// Changes when a node, or its render node, comes or goes.

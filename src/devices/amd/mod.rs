@@ -19,11 +19,12 @@ mod sensors;
 mod topology;
 pub mod xgmi;
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::chips::arch_matches;
-use self::clients::{AmdProcessScanner, DriverIds, driver_ids};
+use self::clients::{AmdProcessScanner, DriverIds};
 pub use self::discovery::{Gpu, find_gpus};
 #[cfg(any(test, feature = "internals"))]
 pub use self::events::EventLines;
@@ -57,7 +58,7 @@ impl AmdProvider {
         }
     }
 
-    fn device(&self, Entry { gpu, identities, topology }: Entry) -> Device {
+    fn device(&self, Entry { gpu, identities, topology, .. }: Entry) -> Device {
         let links = self.smi.links_of(&self.root, &gpu);
         let has_gpu_metrics = gpu.directory.join("gpu_metrics").exists();
         let root = self.root.clone();
@@ -68,6 +69,9 @@ impl AmdProvider {
             fingerprint: fingerprint((&gpu, has_gpu_metrics, links.is_some())),
             topology: Some(topology),
             open: Box::new(move |agents, watched| {
+                if gpu.fault.is_some() {
+                    return vec![Box::new(GpuSensors::new(gpu, agents, false))];
+                }
                 let grbm = GrbmSource::new(&root, &gpu, agents[0].id);
                 let counters = counter_worker.sources(&gpu, watched);
                 let events = DriverEvents::new(event_worker, &gpu, watched);
@@ -84,10 +88,10 @@ impl AmdProvider {
 }
 
 impl Provider for AmdProvider {
-    fn scan(&mut self) -> Vec<Device> {
-        let entries = self.inventory.current(&self.root).to_vec();
-        self.driver_ids.set(entries.iter().flat_map(|entry| driver_ids(&entry.gpu)));
-        entries.into_iter().map(|entry| self.device(entry)).collect()
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
+        let entries = self.inventory.current(&self.root)?.to_vec();
+        self.driver_ids.set(entries.iter().flat_map(|entry| entry.driver_ids.clone()));
+        Ok(entries.into_iter().map(|entry| self.device(entry)).collect())
     }
 
     fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {

@@ -5,6 +5,7 @@ mod procfs;
 mod task;
 
 use std::fs::File;
+use std::io;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,7 @@ use self::procfs::ProcSensors;
 pub use self::task::TaskProvider;
 use crate::model::Identity;
 use crate::model::display::printable;
+use crate::os::shortage::optional;
 use crate::os::sysfs::text;
 use crate::sampler::{Device, Provider, fingerprint};
 
@@ -32,7 +34,7 @@ impl CpuProvider {
 }
 
 impl Provider for CpuProvider {
-    fn scan(&mut self) -> Vec<Device> {
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
         // Perf events are always the running kernel's, whichever tree is being read.
         let online = text(Path::new("/").join(ONLINE)).or_else(|| text(self.root.join(ONLINE)));
         let cores = online.as_deref().and_then(parse_cores).unwrap_or_default();
@@ -40,7 +42,7 @@ impl Provider for CpuProvider {
             self.known.get_or_insert_with(|| (identity(&self.root), Access::system_wide(&cores)));
         let access = *access;
         let root = self.root.clone();
-        vec![Device {
+        Ok(vec![Device {
             identities: vec![identity.clone()],
             fingerprint: fingerprint(&cores),
             topology: None,
@@ -48,7 +50,11 @@ impl Provider for CpuProvider {
                 let sensors = ProcSensors::new(&root, cores.len(), !access.software);
                 vec![Box::new(sensors), events::source(cores, access)]
             }),
-        }]
+        }])
+    }
+
+    fn reset(&mut self) {
+        self.known = None;
     }
 }
 
@@ -59,7 +65,8 @@ fn identity(root: &Path) -> Identity {
 
 /// Reads no further than the first core's entry: the kernel is slow to generate the rest.
 fn model_name(root: &Path) -> Option<String> {
-    let lines = BufReader::with_capacity(512, File::open(root.join("proc/cpuinfo")).ok()?).lines();
+    let lines =
+        BufReader::with_capacity(512, optional(File::open(root.join("proc/cpuinfo")))?).lines();
     lines.take(32).map_while(Result::ok).find_map(|line| {
         let name = line.strip_prefix("model name")?.split_once(':')?.1.trim();
         Some(printable(name).into_owned())

@@ -1,5 +1,6 @@
 //! A CPU agent whose perf events follow one command or closure, rather than the machine.
 
+use std::io;
 use std::path::Path;
 use std::time::Instant;
 
@@ -43,14 +44,14 @@ impl TaskProvider {
 }
 
 impl Provider for TaskProvider {
-    fn scan(&mut self) -> Vec<Device> {
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
         let provider = *self;
-        vec![Device {
+        Ok(vec![Device {
             identities: vec![super::identity(Path::new("/"))],
             fingerprint: 0,
             topology: None,
             open: Box::new(move |_, _| vec![provider.source()]),
-        }]
+        }])
     }
 }
 

@@ -9,6 +9,7 @@ mod processes;
 mod scenario;
 mod sensors;
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -36,9 +37,9 @@ impl Provider for DemoProvider {
         Some("demo-node")
     }
 
-    fn scan(&mut self) -> Vec<Device> {
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
         let device = |gpu| device(Workload { scenario: self.scenario, seed: self.seed, gpu });
-        (0..BUSES.len()).map(device).collect()
+        Ok((0..BUSES.len()).map(device).collect())
     }
 }
 

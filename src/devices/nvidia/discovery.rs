@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::{Device, Nvml};
@@ -15,14 +15,16 @@ use crate::model::display::printable;
 use crate::model::{Gap, Identity, PciAddress, Peer, Vendor};
 
 /// Never shut down, since a thread may be stuck in a call.
-static NVML: LazyLock<Result<Nvml, Failure>> = LazyLock::new(|| {
-    let nvml = Nvml::init().inspect_err(|error| tracing::info!(%error, "NVML did not start"))?;
-    tracing::info!(driver = nvml.sys_driver_version().ok(), "started NVML");
-    Ok(nvml)
-});
+static NVML: OnceLock<Nvml> = OnceLock::new();
 
-pub fn nvml() -> Result<&'static Nvml, Gap> {
-    NVML.as_ref().map_err(|failure| failure.clone().into())
+/// Starts NVML, unless that has succeeded before.
+pub fn nvml() -> Result<&'static Nvml, Failure> {
+    if let Some(nvml) = NVML.get() {
+        return Ok(nvml);
+    }
+    let nvml = Nvml::init()?;
+    tracing::info!(driver = nvml.sys_driver_version().ok(), "started NVML");
+    Ok(NVML.get_or_init(|| nvml))
 }
 
 #[derive(Clone)]
@@ -81,16 +83,24 @@ pub fn device_directory(root: &Path, pci: PciAddress) -> PathBuf {
     root.join(format!("sys/bus/pci/devices/{pci}"))
 }
 
+pub fn working(gpus: &[Gpu], pci: PciAddress) -> Option<Gpu> {
+    gpus.iter().find(|gpu| gpu.identity.pci == Some(pci) && gpu.handle.is_ok()).cloned()
+}
+
 /// In order of address. `bound` are the devices that sysfs shows as bound to the driver.
-pub fn list_gpus(root: &Path, bound: &[PciAddress]) -> Result<Vec<Gpu>, Failure> {
-    let nvml = NVML.as_ref().map_err(Failure::clone)?;
+/// Those that are `known` and work are kept, since their sources share state with them.
+pub fn list_gpus(root: &Path, bound: &[PciAddress], known: &[Gpu]) -> Result<Vec<Gpu>, Failure> {
+    let nvml = nvml()?;
     let mut gpus = BTreeMap::new();
     let mut failure = None;
     for index in 0..nvml.device_count()? {
         match nvml.device_by_index(index).and_then(|handle| Ok((handle.pci_info()?, handle))) {
             Ok((info, handle)) => {
                 let Ok(pci) = info.bus_id.parse() else { continue };
-                gpus.insert(pci, Gpu::new(root, pci, Ok(handle)));
+                gpus.insert(
+                    pci,
+                    working(known, pci).unwrap_or_else(|| Gpu::new(root, pci, Ok(handle))),
+                );
             }
             Err(error) => failure = Some(Failure::from(error)),
         }
@@ -98,7 +108,8 @@ pub fn list_gpus(root: &Path, bound: &[PciAddress]) -> Result<Vec<Gpu>, Failure>
     // A GPU that fails is still listed. If none failed, the missing ones are hidden on purpose.
     if let Some(failure) = failure {
         for &pci in bound {
-            gpus.entry(pci).or_insert_with(|| Gpu::new(root, pci, Err(failure.clone())));
+            let failed = || Gpu::new(root, pci, Err(failure.clone()));
+            gpus.entry(pci).or_insert_with(|| working(known, pci).unwrap_or_else(failed));
         }
     }
     Ok(gpus.into_values().collect())

@@ -9,7 +9,7 @@ use crate::sampler::worker::{CounterWorker, Target};
 
 pub fn examine(root: &Path, survey: &Frame) -> Vec<Check> {
     let mut checks = Vec::new();
-    for gpu in NvidiaProvider::new(root.into()).gpus() {
+    for gpu in NvidiaProvider::new(root.into()).gpus().unwrap_or_default() {
         let agent = survey.gpus().find(|agent| agent.agent.identity.pci == gpu.identity.pci);
         let Some(agent) = agent.filter(|agent| agent.state != State::Asleep) else { continue };
         let mut add = |name, on_failure, outcome: Result<String, Gap>| {
@@ -19,7 +19,8 @@ pub fn examine(root: &Path, survey: &Frame) -> Vec<Check> {
             };
             checks.push(check.on(agent.id()));
         };
-        let version = nvml().map(|nvml| nvml.sys_driver_version().unwrap_or_default());
+        let version =
+            nvml().map_err(Gap::from).map(|nvml| nvml.sys_driver_version().unwrap_or_default());
         add("NVML", Status::Fail, version.map(|version| format!("driver {version}")));
         if let Some(worker) = worker_for(&gpu) {
             let gpm = gpu.check_gpm().map(|()| "it gives the shares that verdicts need".into());

@@ -8,6 +8,7 @@ use crate::model::{Gap, GapKind};
 pub enum Failure {
     /// The whole GPU is gone, whichever call found that out.
     GpuLost,
+    DriverNotLoaded,
     Other(Gap),
 }
 
@@ -21,9 +22,7 @@ impl From<NvmlError> for Failure {
             NvmlError::LibloadingError(_) => GapKind::Unsupported
                 .because("libnvidia-ml.so.1 was not found")
                 .with_fix("install the driver's utilities, or run the container with `--gpus all`"),
-            NvmlError::DriverNotLoaded => GapKind::Unsupported
-                .because("NVIDIA's driver is not loaded")
-                .with_fix("run `sudo modprobe nvidia`"),
+            NvmlError::DriverNotLoaded => return Self::DriverNotLoaded,
             NvmlError::NoPermission => GapKind::Denied
                 .because("NVML refuses this user")
                 .with_fix("check the permissions of /dev/nvidia*"),
@@ -42,6 +41,9 @@ impl From<Failure> for Gap {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::GpuLost => GapKind::Error.because("the GPU has fallen off the bus"),
+            Failure::DriverNotLoaded => GapKind::Unsupported
+                .because("NVIDIA's driver is not loaded")
+                .with_fix("run `sudo modprobe nvidia`"),
             Failure::Other(gap) => gap,
         }
     }

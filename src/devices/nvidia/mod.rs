@@ -14,24 +14,32 @@ mod sensors;
 mod spec;
 mod window;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use self::cupti::{CuptiBackend, Listings};
-use self::discovery::{Gpu, device_directory, list_gpus, nvml};
+use self::discovery::{Gpu, device_directory, list_gpus, nvml, working};
 use self::failure::Failure;
 use self::processes::NvmlProcessScanner;
 use self::sensors::NvmlSensors;
 use super::sleep::RuntimeStatus;
 use crate::model::{Gap, PciAddress, Peer, Topology};
-use crate::os::sysfs::{names, numa_node};
+use crate::os::sysfs::{list, numa_node};
 use crate::sampler::counters::OnDemand;
 use crate::sampler::{Device, Latest, ProcessScanner, Provider, Source, fingerprint};
+
+const DRIVER: &str = "sys/bus/pci/drivers/nvidia";
+/// The only sign of the driver in a container without sysfs.
+const CONTROL_DEVICE: &str = "/dev/nvidiactl";
 
 #[derive(Default)]
 pub struct NvidiaProvider {
     root: PathBuf,
-    /// NVML is asked only once.
-    listed: Option<Result<Vec<Gpu>, Failure>>,
+    gpus: Vec<Gpu>,
+    /// The driver's devices when NVML was last asked.
+    bound: Option<Vec<PciAddress>>,
+    /// Whether NVML answered then.
+    is_listed: bool,
     listings: Listings,
     latest: Latest<Gpu>,
 }
@@ -41,24 +49,38 @@ impl NvidiaProvider {
         Self { root, ..Self::default() }
     }
 
-    pub fn gpus(&mut self) -> Vec<Gpu> {
-        let entries = names(&self.root.join("sys/bus/pci/drivers/nvidia"));
-        let bound: Vec<PciAddress> = entries.iter().flat_map(|name| name.parse()).collect();
+    pub fn gpus(&mut self) -> io::Result<Vec<Gpu>> {
+        let mut bound: Vec<PciAddress> = list(&self.root.join(DRIVER), |name| name.parse().ok())?;
+        bound.sort_unstable();
         // NVML knows only the running machine, so under another root it needs a sign of the driver.
         if self.root != Path::new("/") && bound.is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
-        // Starting NVML wakes every GPU, so wait until something else has woken one.
-        let listed = if self.listed.is_none()
-            && let Err(gap) = self.check_any_awake(&bound)
-        {
-            Err(gap.into())
-        } else {
-            self.listed.get_or_insert_with(|| list_gpus(&self.root, &bound)).clone()
-        };
-        listed.unwrap_or_else(|failure| {
-            bound.iter().map(|&pci| Gpu::new(&self.root, pci, Err(failure.clone()))).collect()
-        })
+        if self.is_listing_due(&bound) {
+            // Starting NVML wakes every GPU, so wait until something else has woken one.
+            let awake = self.check_any_awake(&bound).map_err(Failure::from);
+            let listed = awake.and_then(|()| list_gpus(&self.root, &bound, &self.gpus));
+            self.is_listed = listed.is_ok();
+            self.gpus = listed.unwrap_or_else(|failure| self.unlisted(&bound, &failure));
+            self.bound = Some(bound);
+        }
+        Ok(self.gpus.clone())
+    }
+
+    /// NVML is asked at first, when the driver's devices change, and for as long as it fails.
+    fn is_listing_due(&self, bound: &[PciAddress]) -> bool {
+        self.bound.as_deref() != Some(bound)
+            || self.gpus.iter().any(|gpu| gpu.handle.is_err())
+            || (!self.is_listed && Path::new(CONTROL_DEVICE).exists())
+    }
+
+    /// A GPU that has a handle keeps it.
+    fn unlisted(&self, bound: &[PciAddress], failure: &Failure) -> Vec<Gpu> {
+        let without_handle = |pci| Gpu::new(&self.root, pci, Err(failure.clone()));
+        bound
+            .iter()
+            .map(|&pci| working(&self.gpus, pci).unwrap_or_else(|| without_handle(pci)))
+            .collect()
     }
 
     /// Passes if there are none, as in a container that has GPUs and no sysfs.
@@ -74,7 +96,7 @@ impl NvidiaProvider {
         let listings = self.listings.clone();
         Device {
             identities: vec![gpu.identity.clone()],
-            fingerprint: fingerprint(gap.map(|gap| gap.kind.name())),
+            fingerprint: fingerprint(gap.map(|gap| gap.to_string())),
             topology: Some(Topology { hive: None, numa_node: numa_node(&gpu.directory), peers }),
             open: Box::new(move |agents, _| {
                 let id = agents[0].id;
@@ -90,10 +112,10 @@ impl NvidiaProvider {
 }
 
 impl Provider for NvidiaProvider {
-    fn scan(&mut self) -> Vec<Device> {
-        let gpus = self.gpus();
+    fn scan(&mut self) -> io::Result<Vec<Device>> {
+        let gpus = self.gpus()?;
         self.latest.set(gpus.clone());
-        gpus.iter().map(|gpu| self.device(gpu.clone(), &gpus)).collect()
+        Ok(gpus.iter().map(|gpu| self.device(gpu.clone(), &gpus)).collect())
     }
 
     fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {

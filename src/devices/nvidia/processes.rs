@@ -1,6 +1,7 @@
 //! The processes that NVML lists on each GPU.
 
 use std::collections::{BTreeMap, HashMap};
+use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -63,7 +64,7 @@ impl NvmlProcessScanner {
 }
 
 impl ProcessScanner for NvmlProcessScanner {
-    fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)> {
+    fn scan(&mut self, now: Duration) -> io::Result<Vec<(GpuKey, Processes)>> {
         let mut found = Vec::new();
         for gpu in self.gpus.get().iter() {
             let processes = match self.list(gpu, now) {
@@ -73,7 +74,11 @@ impl ProcessScanner for NvmlProcessScanner {
             found.extend(gpu.identity.pci.map(|pci| ((pci, None), processes)));
         }
         self.infos.evict_unused();
-        found
+        Ok(found)
+    }
+
+    fn reset(&mut self) {
+        *self = Self::new(self.root.clone(), self.gpus.clone());
     }
 }
 

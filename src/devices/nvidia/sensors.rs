@@ -140,6 +140,9 @@ impl NvmlSensors {
         let metrics = self.selected.indices().iter().map(|&index| &self.catalogue.metrics[index]);
         let readings = metrics.map(|metric| Reading::new(metric, Err(gap.clone()))).collect();
         let mut report = Report::new(self.agent, readings);
+        if failure == Failure::DriverNotLoaded || gap.kind == GapKind::Error {
+            report.state = State::Unresponsive;
+        }
         match (failure, gap.kind) {
             (Failure::GpuLost, _) => report.state = State::Gone,
             (_, GapKind::Asleep) => report.state = State::Asleep,

@@ -11,6 +11,7 @@ use super::cgroup::Membership;
 use crate::model::ProcessInfo;
 use crate::model::display::printable;
 use crate::os::process::{start_time, stat_field};
+use crate::os::shortage::{note, optional};
 use crate::os::sysfs::{numbers, text, value_of};
 
 const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
@@ -40,7 +41,7 @@ impl Procfs {
         let namespace = proc.join("self/ns/pid").read_link();
         let has_host_pids = namespace
             .map_or(!is_live, |link| link == Path::new(HOST_PID_NAMESPACE))
-            || stat_field(&proc.join("2"), FLAGS_FIELD)
+            || stat_field::<u64>(&proc.join("2"), FLAGS_FIELD)
                 .is_some_and(|f| f & KERNEL_THREAD_FLAG != 0);
         // NSpid lists our pid in each namespace, from that of this procfs down to our own.
         let status = text(proc.join("self/status")).unwrap_or_default();
@@ -54,7 +55,7 @@ impl Procfs {
         self.root.join(format!("proc/{pid}"))
     }
 
-    pub fn pids(&self) -> Vec<u32> {
+    pub fn pids(&self) -> io::Result<Vec<u32>> {
         numbers(&self.root.join("proc"))
     }
 
@@ -70,8 +71,9 @@ impl Procfs {
     /// Calls `visit` with the number and the target of each descriptor of a process.
     pub fn visit_descriptors(&self, pid: u32, mut visit: impl FnMut(u32, &[u8])) -> io::Result<()> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let directory = rustix::fs::open(self.directory(pid).join("fd"), flags, Mode::empty())?;
-        let mut entries = Dir::new(directory)?;
+        let directory = rustix::fs::open(self.directory(pid).join("fd"), flags, Mode::empty());
+        let mut entries =
+            directory.and_then(Dir::new).map_err(io::Error::from).inspect_err(note)?;
         let mut target = [0; 256];
         while let Some(Ok(entry)) = entries.read() {
             let name = entry.file_name();
@@ -118,7 +120,9 @@ impl Procfs {
     }
 
     fn has_mapped(&self, pid: u32, device: &[u8]) -> bool {
-        let Ok(maps) = File::open(self.directory(pid).join("maps")) else { return false };
+        let Some(maps) = optional(File::open(self.directory(pid).join("maps"))) else {
+            return false;
+        };
         let lines = BufReader::new(maps.take(MAX_MAPS_BYTES)).split(b'\n');
         lines.map_while(Result::ok).any(|line| line.ends_with(device))
     }
@@ -149,7 +153,7 @@ fn job_number(process: &Path) -> Option<String> {
 
 fn read_command(process: &Path) -> Option<String> {
     let mut bytes = Vec::new();
-    let file = File::open(process.join("cmdline")).ok()?;
+    let file = optional(File::open(process.join("cmdline")))?;
     file.take(MAX_COMMAND_BYTES).read_to_end(&mut bytes).ok()?;
     let words = String::from_utf8_lossy(&bytes).replace('\0', " ");
     Some(printable(words.trim()).into_owned()).filter(|command| !command.is_empty())

@@ -11,6 +11,7 @@ use crate::feed::{LocalSampler, Plan, Relay};
 use crate::formats::recording::v1::{Encoder, MAX_RECORD_BYTES, unpack};
 use crate::model::display::check_interval;
 use crate::model::{Error, Frame};
+use crate::os::process::raise_file_limit;
 use crate::os::{framing, signals};
 use crate::sampler::Run;
 
@@ -22,6 +23,7 @@ const QUEUE_LENGTH: usize = 16;
 type Inbox = SyncSender<Option<Request>>;
 
 pub fn serve() -> Result<(), Error> {
+    raise_file_limit();
     let io_error = |error| Error::io("serve a remote view", error);
     io::stdout().write_all(protocol::greeting().as_bytes()).map_err(io_error)?;
     let (inbox, requests) = mpsc::sync_channel(QUEUE_LENGTH);

@@ -75,13 +75,14 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
     }
 }
 
-/// `None` while the GPU answers but its count of errors cannot be read.
+/// `None` if its count of errors cannot be read, or nothing of it can.
 fn is_healthy(frame: &Frame, agent: &AgentFrame) -> Option<bool> {
     // Errors are counted for the whole GPU only.
     let gpu = frame.agent(agent.id().parent().unwrap_or(agent.id()))?;
     match (agent.state, gpu.reading(ECC_UNCORRECTED)) {
         (State::Gone | State::Unresponsive, _) => Some(false),
         (_, Some(errors)) => Some(errors.measured()? <= 0.0),
+        (State::Active, None) if gpu.readings.iter().all(|it| it.value.is_err()) => None,
         (_, None) => Some(true),
     }
 }

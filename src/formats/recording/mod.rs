@@ -7,6 +7,7 @@ mod piece;
 mod reader;
 pub mod ring;
 mod scanner;
+mod segment;
 #[cfg(test)]
 mod tests;
 mod time_spec;

@@ -13,6 +13,7 @@ use flate2::{Decompress, FlushDecompress};
 
 use super::piece::{self, FILE_HEADER_BYTES, Header, Kind, MAX_PAYLOAD_BYTES, VERSION};
 use super::scanner::{Piece, Scanner};
+use super::segment::{self, Segment};
 use super::v1::{Damage, Decoder, unpack_events};
 use crate::model::display::{clock_time, pluralize};
 use crate::model::{Error, Frame, Timeline, from_epoch_nanos};
@@ -26,7 +27,7 @@ pub struct Recording {
     pub timeline: Arc<Timeline>,
     /// What was skipped as damaged.
     pub warnings: Vec<String>,
-    pub start: SystemTime,
+    pub(super) segments: Vec<Segment>,
 }
 
 /// The part of a block that can be decoded.
@@ -35,6 +36,8 @@ struct Block {
     /// The numbers of its frames within the recording.
     frames: Range<u64>,
     end: SystemTime,
+    /// The clock stepped back within it, or just before it.
+    has_step: bool,
 }
 
 impl Recording {
@@ -60,13 +63,23 @@ impl Recording {
 
         let mut frames = index.blocks.iter().flat_map(|block| BlockReader::new(&file, block));
         let first = frames.find_map(Result::ok);
-        let (_, first) = first.ok_or_else(|| io::Error::other("it holds no whole frame"))?;
+        let (number, first) = first.ok_or_else(|| io::Error::other("it holds no whole frame"))?;
+        let mut segments = vec![Segment { frames: 0..number, start: first.time, end: first.time }];
+        for block in index.blocks.iter_mut().filter(|block| block.frames.end > number) {
+            block.has_step |= segments.last().is_some_and(|last| block.end < last.end);
+            if block.has_step {
+                for (number, frame) in BlockReader::new(&file, block).flatten() {
+                    segment::extend(&mut segments, number..number + 1, frame.time);
+                }
+            }
+            segment::extend(&mut segments, block.frames.clone(), block.end);
+        }
         Ok(Self {
             file,
+            segments,
             blocks: index.blocks.into(),
             timeline: Arc::new(index.timeline),
             warnings: index.warnings,
-            start: first.time,
         })
     }
 
@@ -74,15 +87,14 @@ impl Recording {
         self.blocks.last().map_or(0, |block| block.frames.end)
     }
 
-    pub fn end(&self) -> SystemTime {
-        self.blocks.last().map_or(self.start, |block| block.end)
-    }
-
-    /// The number of the first frame at or after `time`.
-    pub fn frame_at(&self, time: SystemTime) -> Option<u64> {
-        let block = self.blocks.iter().find(|block| block.end >= time)?;
-        let mut frames = self.frames_from(block.frames.start).flatten();
-        frames.find(|(_, frame)| frame.time >= time).map(|(number, _)| number)
+    /// The first of `frames` at or after `time`. Their times must not fall.
+    pub(super) fn search(&self, frames: Range<u64>, time: SystemTime) -> Option<u64> {
+        let first = self.blocks.partition_point(|block| block.frames.end <= frames.start);
+        let may_hold = |block: &&Block| block.has_step || block.end >= time;
+        let block = self.blocks[first..].iter().find(may_hold)?;
+        let found = self.frames_from(block.frames.start.max(frames.start)).flatten();
+        let mut found = found.take_while(|(number, _)| frames.contains(number));
+        found.find(|(_, frame)| frame.time >= time).map(|(number, _)| number)
     }
 
     /// Each frame with its number. After an error, the rest of that block is skipped.
@@ -154,8 +166,11 @@ impl Index {
         self.report_loss();
         let first = self.blocks.last().map_or(0, |block| block.frames.end);
         let frames = first..first + u64::from(header.frames);
-        let mut block = Block { bytes: bytes.clone(), frames, end: from_epoch_nanos(header.time) };
+        let end = from_epoch_nanos(header.time);
+        let has_step = self.blocks.last().is_some_and(|last| end < last.end);
+        let mut block = Block { bytes: bytes.clone(), frames, end, has_step };
         if let Some(continued) = self.blocks.pop_if(|_| header.kind == Kind::Continuation) {
+            block.has_step |= continued.has_step;
             block.bytes.start = continued.bytes.start;
             block.frames.start = continued.frames.start;
         }

@@ -20,7 +20,7 @@ type Sample = (Vec<u8>, Vec<Vec<u8>>, Vec<usize>);
 static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
     let tree = Tree::new();
     let path = tree.path().join("file");
-    let mut writer = Writer::open(&path, Opening::New(Overwrite::Never)).unwrap();
+    let mut writer = Writer::open(&path, Opening::New(Overwrite::Never), |_| ()).unwrap();
     let written = demo_frames(Scenario::Faults, 131).split_off(1).into_iter().map(|frame| {
         let frame = Arc::new(Frame { agents: frame.agents[2..3].to_vec(), ..Frame::clone(&frame) });
         writer.push(&frame).unwrap();
@@ -101,4 +101,28 @@ proptest! {
         prop_assert!(kept.starts_with(&frames[..frame_at(at)]) && kept.ends_with(&frames[after.min(frames.len())..]));
         prop_assert!(kept.iter().all(|frame| frames.contains(frame)) && !recording.warnings.is_empty());
     }
+}
+
+#[test]
+fn both_sides_of_a_step_of_the_clock_are_found() {
+    let tree = Tree::new();
+    let path = tree.path().join("file");
+    let mut writer = Writer::open(&path, Opening::New(Overwrite::Never), |_| ()).unwrap();
+    let at = |second| std::time::UNIX_EPOCH + std::time::Duration::from_secs(second);
+    let window = std::time::Duration::from_secs(1);
+    for second in (1000..1100).chain(950..1050) {
+        writer.push(&Arc::new(Frame::new(at(second), window, "host".into(), Vec::new()))).unwrap();
+    }
+    let recording = Recording::open(&path).unwrap();
+    let between = |from: &str, to: &str| {
+        let [from, to] = [from, to].map(|text| TimeSpec::parse(text).ok());
+        let ranges = recording.ranges_between(from, to);
+        Vec::from_iter(ranges.into_iter().map(|range| (range.start, range.end)))
+    };
+    assert_eq!(between("00:16:50", "00:16:59"), [(10, 20), (160, 170)]);
+    assert_eq!(between("00:16:00", "00:16:09"), [(110, 120)]);
+    assert_eq!(between("00:18:00", ""), [(80, 100)]);
+    assert_eq!(between("-10s", ""), [(189, 200)]);
+    assert_eq!(between("90s", "110s"), [(90, 100), (100, 112)]);
+    assert_eq!([960, 1010, 1100].map(|it| recording.frame_at(at(it))), [Some(110), Some(10), None]);
 }

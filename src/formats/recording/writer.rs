@@ -13,7 +13,7 @@ use flate2::write::DeflateEncoder;
 
 use super::piece::{self, FILE_HEADER_BYTES, Header, Kind, VERSION};
 use super::v1::{Encoder, MAX_RECORD_BYTES, nanoseconds, pack_events};
-use crate::model::{Error, Event, Frame, since_epoch};
+use crate::model::{Error, Frame, since_epoch};
 use crate::os::output::{Appender, Destination, Overwrite};
 
 const MAX_FLUSH_DELAY: Duration = Duration::from_millis(500);
@@ -31,6 +31,7 @@ pub enum Opening {
 
 pub struct Writer {
     file: Appender,
+    warn: Box<dyn Fn(&str) + Send>,
     block: Block,
     pending: Pending,
     synced_at: Instant,
@@ -49,10 +50,8 @@ struct Block {
 #[derive(Default)]
 struct Pending {
     records: Vec<u8>,
-    frames: u32,
+    frames: Vec<Arc<Frame>>,
     duration: Duration,
-    last_time: u64,
-    events: Vec<Event>,
 }
 
 impl Block {
@@ -75,37 +74,49 @@ impl Block {
 }
 
 impl Writer {
-    pub fn open(path: &Path, opening: Opening) -> Result<Self, Error> {
-        let destination = |overwrite| Destination::new(Some(path), overwrite);
-        let mut file = match opening {
-            Opening::New(overwrite) => destination(overwrite)?.open()?,
-            Opening::Append => destination(Overwrite::Allowed)?.open_for_append()?,
+    /// A new file appears with its first frame. `warn` is told if the file is deleted or truncated.
+    pub fn open(
+        path: &Path,
+        opening: Opening,
+        warn: impl Fn(&str) + Send + 'static,
+    ) -> Result<Self, Error> {
+        let file = match opening {
+            Opening::New(overwrite) => Destination::claim(Some(path), overwrite)?.open()?,
+            Opening::Append => Appender::continuing(path)?,
         };
-        if file.is_empty() {
-            file.append(&piece::file_header())?;
-        } else {
+        if !file.is_empty() {
             check_appendable(path)?;
         }
         Ok(Self {
             file,
+            warn: Box::new(warn),
             block: Block::new(),
             pending: Pending::default(),
             synced_at: Instant::now(),
         })
     }
 
-    /// Writes the frames from `queue` until its sender is dropped.
-    pub fn drain(mut self, queue: &Receiver<Frame>) -> Result<(), Error> {
+    /// Writes the frames from `queue` until its sender is dropped. Returns how many frames were
+    /// dropped on their way to it.
+    pub fn drain(mut self, queue: &Receiver<Frame>) -> Result<usize, Error> {
+        let mut dropped = 0;
         loop {
             match queue.recv_timeout(MAX_FLUSH_DELAY) {
-                Ok(frame) => self.push(&Arc::new(frame))?,
+                Ok(frame) => {
+                    dropped += frame.dropped_before as usize;
+                    self.push(&Arc::new(frame))?;
+                }
                 Err(RecvTimeoutError::Timeout) => self.flush()?,
-                Err(RecvTimeoutError::Disconnected) => return self.finish(),
+                Err(RecvTimeoutError::Disconnected) => return self.finish().map(|()| dropped),
             }
         }
     }
 
     pub fn push(&mut self, frame: &Arc<Frame>) -> Result<(), Error> {
+        // The index sees only the last time of each piece, so a step of the clock begins a new one.
+        if self.pending.frames.last().is_some_and(|last| frame.time < last.time) {
+            self.flush()?;
+        }
         let Self { block, pending, .. } = self;
         let before = pending.records.len();
         block.encoder.encode(frame, &mut pending.records);
@@ -118,10 +129,8 @@ impl Writer {
         }
         block.frames += 1;
         block.duration += frame.window;
-        pending.frames += 1;
+        pending.frames.push(frame.clone());
         pending.duration += frame.window;
-        pending.last_time = nanoseconds(since_epoch(frame.time));
-        pending.events.extend_from_slice(&frame.events);
 
         let is_block_full =
             block.frames >= MAX_BLOCK_FRAMES || block.duration >= MAX_BLOCK_DURATION;
@@ -137,11 +146,19 @@ impl Writer {
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        let Pending { records, frames, last_time: time, events, .. } = mem::take(&mut self.pending);
-        if frames == 0 {
-            return Ok(());
+        let Pending { mut records, frames, .. } = mem::take(&mut self.pending);
+        if let Some(loss) = self.file.recover()? {
+            (self.warn)(&loss);
+            // The records build on frames that are gone.
+            self.block = Block::new();
+            records.clear();
+            frames.iter().for_each(|frame| self.block.encoder.encode(frame, &mut records));
         }
-        let mut bytes = Vec::new();
+        let Some(last) = frames.last() else { return Ok(()) };
+        let time = nanoseconds(since_epoch(last.time));
+        let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
+        let frames = frames.len() as u32;
+        let mut bytes = if self.file.is_empty() { piece::file_header().into() } else { Vec::new() };
         let mut add_piece = |kind, frames, previous, payload: &[u8]| {
             let length = payload.len() as u32;
             let checksum = crc32fast::hash(payload);

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::compile::Symbols;
-use super::{Compiler, Expression, Symbol, parse};
+use super::{Comparison, Compiler, Expression, Symbol, parse};
 use crate::model::{Dependency, InputError};
 
 const MAX_DEFINES: usize = 256;
 /// The name for the length of the window. It is 1 wherever counters are rates.
 const ELAPSED: &str = "SECONDS";
+pub(super) const SIDE_PREFIX: char = '#';
 
 /// A name, and the text of its expression.
 type Source = (String, String);
@@ -19,6 +20,8 @@ pub struct Defines(pub(super) Vec<Define>);
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Define {
     pub name: String,
+    /// What messages call it.
+    pub title: String,
     pub text: String,
     expression: Expression,
 }
@@ -26,29 +29,43 @@ pub(super) struct Define {
 impl Defines {
     /// Checks all that does not depend on the agents. Of two with the same name, the last wins.
     pub fn new(definitions: impl IntoIterator<Item = Source>) -> Result<Self, InputError> {
-        let mut defines = Self::default();
-        for (name, text) in definitions {
-            let name = name.trim().to_owned();
-            let text = text.trim().to_owned();
-            if !parse(&name).is_ok_and(|parsed| parsed.names() == [&name]) {
+        Self::default().with(definitions)
+    }
+
+    /// These definitions, followed by `more`.
+    pub fn with(&self, more: impl IntoIterator<Item = Source>) -> Result<Self, InputError> {
+        let mut defines = self.clone();
+        for (name, text) in more {
+            let name = name.trim();
+            if !parse(name).is_ok_and(|parsed| parsed.names() == [name]) {
                 let rule = "use letters, digits, _ and ., with a letter first";
                 return Err(format!("'{name}' is not a valid name: {rule}").into());
             }
-            let expression = parse(&text).map_err(|error| error.shown_in(&name, &text))?;
-            defines.0.retain(|define| define.name != name);
-            defines.0.push(Define { name, text, expression });
-            if defines.0.len() > MAX_DEFINES {
-                return Err(format!("at most {MAX_DEFINES} metrics can be defined").into());
-            }
+            defines.add(name.into(), name.into(), text.trim())?;
         }
         // This finds cycles, and definitions that expand too far.
         defines.dependencies()?;
         Ok(defines)
     }
 
-    /// These definitions, followed by `more`.
-    pub fn with(&self, more: impl IntoIterator<Item = Source>) -> Result<Self, InputError> {
-        Self::new(self.definitions().chain(more))
+    /// Defines both sides of `comparison` as metrics, and returns their names, which no user can type.
+    pub fn add_sides(&mut self, comparison: &Comparison) -> Result<[String; 2], InputError> {
+        let names = [0, 1].map(|side| format!("{SIDE_PREFIX}{}", self.0.len() + side));
+        for (name, text) in names.iter().zip(&comparison.sides) {
+            self.add(name.clone(), format!("'{}'", comparison.text), text)?;
+        }
+        self.dependencies()?;
+        Ok(names)
+    }
+
+    fn add(&mut self, name: String, title: String, text: &str) -> Result<(), InputError> {
+        let expression = parse(text).map_err(|error| error.shown_in(&title, text))?;
+        self.0.retain(|define| define.name != name);
+        self.0.push(Define { name, title, text: text.into(), expression });
+        if self.0.len() > MAX_DEFINES {
+            return Err(format!("at most {MAX_DEFINES} metrics can be defined").into());
+        }
+        Ok(())
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = Source> {
@@ -68,8 +85,8 @@ impl Defines {
             (name.into(), Symbol::Counter { index, dimensions, is_amount: true, fold: None })
         }));
         let mut compiler = Compiler::new(&symbols);
-        let dependency = |Define { name, text, .. }: &Define| {
-            let formula = compiler.compile(name).map_err(|error| error.shown_in(name, text))?;
+        let dependency = |Define { name, title, text, .. }: &Define| {
+            let formula = compiler.compile(name).map_err(|error| error.shown_in(title, text))?;
             let inputs = formula.inputs.iter().map(|&index| names[index].to_owned()).collect();
             Ok(Dependency { metric: name.clone(), inputs, is_coupled: formula.is_coupled })
         };

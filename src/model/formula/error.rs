@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::defines::SIDE_PREFIX;
 use crate::model::InputError;
 
 /// How much of the expression is shown on each side of the mistake.
@@ -22,7 +23,7 @@ enum Problem {
     #[error("{0}")]
     Invalid(String),
     /// Finding the nearest name is slow, so it is done only if the error is shown.
-    #[error("{}", InputError::unknown("name", .name, .known.iter()))]
+    #[error("{}", InputError::unknown("name", .name, .known.iter().filter(|it| !it.starts_with(SIDE_PREFIX))))]
     UnknownName { name: String, known: Arc<[String]> },
 }
 

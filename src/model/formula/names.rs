@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::defines::SIDE_PREFIX;
 use super::{BoundDefines, Defines, FormulaError};
 use crate::model::{Catalogue, Frame, InputError, Pattern};
 
@@ -20,9 +21,10 @@ pub fn check_names(
         if let Some(define) = defines.0.iter().find(|define| define.name == text)
             && let Some(error) = error_on_all(&bound, &text)
         {
-            return Err(error.shown_in(&text, &define.text));
+            return Err(error.shown_in(&define.title, &define.text));
         }
         if !known.clone().any(|name| pattern.matches(name)) {
+            let known = known.filter(|name| !name.starts_with(SIDE_PREFIX));
             return Err(InputError::unknown("metric", &text, known));
         }
     }

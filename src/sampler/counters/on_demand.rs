@@ -7,6 +7,8 @@ use super::{CounterSet, Guarded, Meter};
 use crate::model::{AgentId, Catalogue, Gap, NoteKind};
 use crate::sampler::{Report, Request, Source};
 
+const RETRY_PERIOD: Duration = Duration::from_secs(30);
+
 pub trait CounterBackend: Send {
     /// The counters that the portable metrics need, which are known without the library.
     fn built_in_set(&self) -> Arc<CounterSet>;
@@ -25,23 +27,33 @@ pub struct OnDemand<B> {
     backend: B,
     /// The outcome of fetching the full list, once that has been tried.
     listing: Option<Result<(), Gap>>,
+    listed_at: Duration,
 }
 
 impl<B: CounterBackend> OnDemand<B> {
     pub fn new(agent: AgentId, backend: B) -> Self {
         let set = backend.built_in_set();
         let meter = Meter::new(agent, set.clone(), backend.counters(set.catalogue.clone()));
-        Self { agent, meter, backend, listing: None }
+        Self { agent, meter, backend, listing: None, listed_at: Duration::ZERO }
     }
 
     fn prepare(&mut self, request: &Request) {
-        if self.listing.is_none() && request.selection.needs_full_catalogue() {
+        let is_due = match self.listing {
+            None => true,
+            // A new meter would have lost part of a run's totals.
+            Some(Err(_)) => request.totals.is_none() && request.at >= self.listed_at + RETRY_PERIOD,
+            Some(Ok(())) => false,
+        };
+        if is_due && request.selection.needs_full_catalogue() {
+            self.listed_at = request.at;
             let full_set = self.backend.full_set();
             let counters = full_set.as_ref().map(|set| set.catalogue.metrics.len());
             tracing::info!(agent = %self.agent, ?counters, "listed the counters");
-            let set = full_set.clone().unwrap_or_else(|_| self.backend.built_in_set());
-            let counters = self.backend.counters(set.catalogue.clone());
-            self.meter = Meter::new(self.agent, set, counters);
+            if full_set.is_ok() || self.listing.is_none() {
+                let set = full_set.clone().unwrap_or_else(|_| self.backend.built_in_set());
+                let counters = self.backend.counters(set.catalogue.clone());
+                self.meter = Meter::new(self.agent, set, counters);
+            }
             self.listing = Some(full_set.map(drop));
         }
         if self.listing.is_some() && request.next_tick.is_some() {

@@ -1,8 +1,8 @@
 //! Keeps vendor libraries in a child process, where they may abort, hang or print.
 //!
 //! The child is this same program. It runs one [`Service`] over a socket, and ends when the socket
-//! closes. The parent's [`Worker`] gives every call a deadline, and restarts the child a bounded
-//! number of times.
+//! closes. The parent's [`Worker`] gives every call a deadline, and restarts the child after
+//! growing pauses.
 
 mod child;
 mod counters;

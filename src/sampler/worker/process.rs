@@ -118,6 +118,10 @@ impl Process {
         Ok(self.library.insert(library).clone())
     }
 
+    pub fn has_no_library(&self) -> bool {
+        matches!(self.library, Some(Err(_)))
+    }
+
     pub fn call<T: DeserializeOwned>(&mut self, call: impl Serialize, by: Instant) -> Exchange<T> {
         if let Err(gap) = self.library(by)? {
             return Ok(Err(gap));

@@ -14,9 +14,12 @@ use super::protocol::{Protocol, ReplyTo, Target};
 use crate::model::display::printable;
 use crate::model::{Gap, GapKind};
 
-const MAX_RESTARTS: u32 = 4;
+const MAX_QUICK_RESTARTS: u32 = 4;
 /// Doubles with each further failure.
 const FIRST_RESTART_DELAY: Duration = Duration::from_millis(500);
+const LONG_RESTART_DELAY: Duration = Duration::from_secs(600);
+/// A child that could not load its library is asked to try again this often.
+const RELOAD_PERIOD: Duration = Duration::from_secs(30);
 /// Once a child has run for this long, earlier failures are forgotten.
 const MIN_HEALTHY_UPTIME: Duration = Duration::from_secs(600);
 /// How much a child may grow after its first call.
@@ -103,6 +106,7 @@ impl Supervisor {
         talk: impl FnOnce(&mut Process, Instant) -> Exchange<T>,
     ) -> Result<T, Gap> {
         self.users.insert(user);
+        self.process.take_if(|it| it.has_no_library() && it.started.elapsed() >= RELOAD_PERIOD);
         let mut process = match self.process.take() {
             Some(process) => process,
             None => self.spawn()?,
@@ -125,8 +129,11 @@ impl Supervisor {
 
     fn spawn(&mut self) -> Result<Process, Gap> {
         if let Some((gap, failed_at)) = &self.last_failure {
-            let delay = FIRST_RESTART_DELAY * 2_u32.pow(self.failures.saturating_sub(1));
-            if self.failures > MAX_RESTARTS || failed_at.elapsed() < delay {
+            let delay = match self.failures {
+                ..=MAX_QUICK_RESTARTS => FIRST_RESTART_DELAY * 2_u32.pow(self.failures) / 2,
+                _ => LONG_RESTART_DELAY,
+            };
+            if failed_at.elapsed() < delay {
                 return Err(gap.clone());
             }
         }
@@ -137,7 +144,8 @@ impl Supervisor {
 
     fn fail(&mut self, how: &str, printed: &str) -> Gap {
         self.failures += 1;
-        let outcome = if self.failures > MAX_RESTARTS { "; given up" } else { "" };
+        let outcome =
+            if self.failures > MAX_QUICK_RESTARTS { "; given up for 10 minutes" } else { "" };
         let cause = format!("{} {how}{outcome}", self.launch.title);
         tracing::warn!(cause, failures = self.failures, printed, "a worker failed");
         let gap = GapKind::Error.because(cause);

@@ -80,9 +80,6 @@ impl Shared {
         if self.mode.is_replay() {
             self.interval = frame.window.max(MIN_INTERVAL);
         }
-        if self.recorded_host == Some(index) {
-            self.effects.push(Effect::RecordFrame(frame.clone()));
-        }
         let host = &mut self.hosts.list[index];
         host.lost = lost;
         if self.mode == Mode::Prometheus && self.hosts.fetched != Some(index) {
@@ -131,17 +128,18 @@ impl Shared {
     pub fn toggle_recording(&mut self) {
         if self.mode == Mode::Prometheus && self.view == ViewId::Hosts {
             self.notify(Tone::Warning, "Open a host to record it");
-        } else if self.recorded_host.is_some() {
+        } else if self.is_recording {
             self.stop_recording();
         } else {
-            self.recorded_host = Some(self.hosts.index);
-            let frames = self.hosts.current().history.frames();
-            self.effects.push(Effect::StartRecording(Box::new(frames)));
+            self.is_recording = true;
+            let host = self.mode.is_remote().then(|| self.hosts.current().name.clone());
+            let history = Box::new(self.hosts.current().history.frames());
+            self.effects.push(Effect::StartRecording { host, history });
         }
     }
 
     fn stop_recording(&mut self) {
-        if self.recorded_host.take().is_some() {
+        if std::mem::take(&mut self.is_recording) {
             self.effects.push(Effect::StopRecording);
         }
     }

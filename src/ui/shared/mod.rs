@@ -44,7 +44,7 @@ pub struct Shared {
     pub mode: Mode,
     pub interval: Duration,
     pub hosts: Hosts,
-    pub recorded_host: Option<usize>,
+    pub is_recording: bool,
     pub view: ViewId,
     /// Only charts are shown.
     pub is_maximised: bool,
@@ -72,7 +72,7 @@ impl Shared {
             interval,
             span: hosts.capacity.min(DEFAULT_SPAN),
             hosts,
-            recorded_host: None,
+            is_recording: false,
             view: if lists_hosts { ViewId::Hosts } else { ViewId::Overview },
             is_maximised: false,
             chosen_agent: None,

@@ -48,7 +48,7 @@ fn hints(shared: &Shared, view_hints: &[Hint]) -> Vec<Hint> {
     if shared.mode.is_replay() || shared.hosts.is_paused() {
         hints.push((Snapshot, "snapshot"));
     } else {
-        let record = if shared.recorded_host.is_some() { "stop recording" } else { "record" };
+        let record = if shared.is_recording { "stop recording" } else { "record" };
         hints.extend([(Pause, "pause"), (Snapshot, "snapshot"), (Record, record)]);
         hints.extend([(Increase, "slower"), (Decrease, "faster")]);
     }

@@ -74,7 +74,7 @@ fn parts<'a>(canvas: &Canvas<'a>) -> Vec<(Priority, Span<'a>)> {
         parts.extend(hardware.map(|span| (Priority::Hardware, span)));
     }
     parts.push((Priority::Always, liveness(canvas)));
-    if shared.recorded_host.is_some() {
+    if shared.is_recording {
         parts.push((Priority::Always, canvas.bold("● REC", Tone::Danger)));
     }
     if shared.options.mine.is_some() {

@@ -122,6 +122,10 @@ pub fn is_running(pid: u32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
+pub fn is_stopped(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") T "))
+}
+
 #[track_caller]
 pub fn assert_near(measured: f64, expected: f64, tolerance: f64) {
     let is_near = (measured - expected).abs() <= expected.abs() * tolerance;

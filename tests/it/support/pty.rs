@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -21,6 +21,7 @@ pub struct Pty {
     keyboard: Box<dyn Write + Send>,
     emulator: Arc<Mutex<vt100::Parser>>,
     written: Arc<AtomicUsize>,
+    is_stalled: Arc<AtomicBool>,
     home: TempDir,
 }
 
@@ -44,9 +45,13 @@ impl Pty {
         let (mut output, screen) = (pty.master.try_clone_reader().unwrap(), emulator.clone());
         let written = Arc::new(AtomicUsize::new(0));
         let count = written.clone();
+        let is_stalled = Arc::new(AtomicBool::new(false));
+        let stall = is_stalled.clone();
         thread::spawn(move || {
             let mut chunk = [0; 4096];
-            while let Ok(length @ 1..) = output.read(&mut chunk) {
+            while !stall.load(Ordering::Relaxed)
+                && let Ok(length @ 1..) = output.read(&mut chunk)
+            {
                 count.fetch_add(length, Ordering::Relaxed);
                 screen.lock().unwrap().process(&chunk[..length]);
             }
@@ -57,6 +62,7 @@ impl Pty {
             child,
             emulator,
             written,
+            is_stalled,
             home,
         }
     }
@@ -68,7 +74,17 @@ impl Pty {
     pub fn press(&mut self, keys: &str) {
         // Until then the line discipline would change the keys.
         wait_until("it has the terminal", || self.screen().alternate_screen());
+        self.type_unseen(keys);
+    }
+
+    /// For a program that leaves the terminal's modes as they are.
+    pub fn type_unseen(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// From now on nothing that it writes is read, as on a connection that has stalled.
+    pub fn stall(&self) {
+        self.is_stalled.store(true, Ordering::Relaxed);
     }
 
     pub fn bytes_written(&self) -> usize {

@@ -8,6 +8,7 @@ use super::DriverIds;
 use super::memory::Placement;
 use crate::devices::limits::MAX_MEMORY_BYTES;
 use crate::model::{Gap, GapKind};
+use crate::os::shortage::optional;
 use crate::os::sysfs::{Attribute, numbers, text, unsigned};
 use crate::sampler::GpuKey;
 
@@ -51,7 +52,7 @@ impl ComputeProcess {
         }
         self.next_search = now + AGENT_SEARCH_PERIOD;
         let number = |name: String| text(directory.join(name))?.parse::<u64>().ok();
-        let queues = numbers(&directory.join("queues")).into_iter();
+        let queues = optional(numbers(&directory.join("queues"))).into_iter().flatten();
         let queued: Vec<_> = queues.filter_map(|n| number(format!("queues/{n}/gpuid"))).collect();
         let mut known = std::mem::take(&mut self.agents);
         let known_ids: Vec<_> = known.keys().copied().collect();
@@ -74,7 +75,7 @@ impl ComputeProcess {
 
 impl AgentFiles {
     fn new(directory: &Path, id: u64, agent: DriverIds) -> Self {
-        let file = |name: String| Attribute::new(directory.join(name));
+        let file = |name: String| Attribute::transient(directory.join(name));
         Self {
             agent,
             has_queue: false,

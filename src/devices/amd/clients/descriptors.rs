@@ -5,7 +5,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use super::KFD_DEVICE;
@@ -64,9 +64,9 @@ struct NewProcess {
 }
 
 impl DescriptorScanner {
-    pub fn scan(&mut self, procfs: &Procfs, now: Duration) {
+    pub fn scan(&mut self, procfs: &Procfs, now: Duration) -> io::Result<()> {
         if self.next_listing.is_none_or(|due| due <= now) {
-            let pids = procfs.pids();
+            let pids = procfs.pids()?;
             let delay = MIN_DELAY + Duration::from_secs((pids.len() / PIDS_PER_SECOND) as u64);
             match self.next_listing.replace(now + delay) {
                 None => self.inspect_all(procfs, &pids, now),
@@ -75,6 +75,7 @@ impl DescriptorScanner {
         }
         self.revisit_new(procfs, now);
         self.revisit_old(procfs, now);
+        Ok(())
     }
 
     pub fn is_denied(&self) -> bool {
@@ -200,13 +201,13 @@ mod tests {
         }
         let procfs = Procfs::under(tree.path());
         let mut scanner = DescriptorScanner::default();
-        scanner.scan(&procfs, Duration::ZERO);
+        scanner.scan(&procfs, Duration::ZERO).unwrap();
         // Set here, because the tests may run as root.
         scanner.denied.extend([1, 2]);
         scanner.inspect(&procfs, 1);
         assert!(scanner.is_denied());
         fs::remove_dir_all(tree.path().join("proc/2")).unwrap();
-        scanner.scan(&procfs, Duration::from_secs(1));
+        scanner.scan(&procfs, Duration::from_secs(1)).unwrap();
         assert!(!scanner.is_denied());
     }
 
@@ -220,7 +221,7 @@ mod tests {
         let mut scanner = DescriptorScanner::default();
         let mut holders_after = |seconds: std::ops::Range<u64>| {
             for second in seconds {
-                scanner.scan(&procfs, Duration::from_secs(second));
+                scanner.scan(&procfs, Duration::from_secs(second)).unwrap();
             }
             Vec::from_iter(scanner.holders.keys().copied())
         };

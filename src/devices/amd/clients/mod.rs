@@ -7,6 +7,7 @@ mod graphics;
 mod memory;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -89,9 +90,9 @@ impl AmdProcessScanner {
         Self { root, agents, ..Self::default() }
     }
 
-    fn add_compute(&mut self, scan: &mut Scan) {
+    fn add_compute(&mut self, scan: &mut Scan) -> io::Result<()> {
         let directory = self.root.join("sys/class/kfd/kfd/proc");
-        let pids: HashSet<_> = numbers(&directory).into_iter().collect();
+        let pids: HashSet<_> = numbers(&directory)?.into_iter().collect();
         self.compute_processes.retain(|pid, _| pids.contains(pid));
         for pid in pids.into_iter().filter(|&pid| !is_own_process(pid)) {
             let process = self.compute_processes.entry(pid).or_default();
@@ -112,6 +113,7 @@ impl AmdProcessScanner {
                 scan.found.insert((key, pid, is_local), found);
             }
         }
+        Ok(())
     }
 
     fn add_drm(&mut self, scan: &mut Scan) {
@@ -161,10 +163,10 @@ impl Scan<'_> {
 }
 
 impl ProcessScanner for AmdProcessScanner {
-    fn scan(&mut self, now: Duration) -> Vec<(GpuKey, Processes)> {
+    fn scan(&mut self, now: Duration) -> io::Result<Vec<(GpuKey, Processes)>> {
         let agents = self.agents.get();
         if agents.is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let mut scan = Scan {
             now,
@@ -173,8 +175,8 @@ impl ProcessScanner for AmdProcessScanner {
             found: BTreeMap::new(),
             local_compute_pids: HashSet::new(),
         };
-        self.descriptors.scan(&scan.procfs, now);
-        self.add_compute(&mut scan);
+        self.descriptors.scan(&scan.procfs, now)?;
+        self.add_compute(&mut scan)?;
         self.add_drm(&mut scan);
         self.kfd_infos.evict_unused();
         self.local_infos.evict_unused();
@@ -191,7 +193,11 @@ impl ProcessScanner for AmdProcessScanner {
             let readings = readings(compute, drm, is_hip);
             lists.entry(key).or_default().list.push(Process { info, readings });
         }
-        lists.into_iter().collect()
+        Ok(lists.into_iter().collect())
+    }
+
+    fn reset(&mut self) {
+        *self = Self::new(self.root.clone(), self.agents.clone());
     }
 }
 

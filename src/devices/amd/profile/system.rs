@@ -8,6 +8,8 @@ use super::gpu::ProfiledGpu;
 use super::sheet::{Row, Sheet, same_name};
 use crate::model::{InputContext, InputError};
 
+const SYSINFO: &str = "sysinfo.csv";
+
 #[derive(Default)]
 pub struct SystemInfo {
     pub file_name: String,
@@ -25,15 +27,17 @@ struct Agent {
 impl SystemInfo {
     /// Empty if there is no such file.
     pub fn beside(counter_file: &Path) -> Result<Self, InputError> {
-        let sysinfo = counter_file.with_file_name("sysinfo.csv");
-        let (system, path) = match agent_info_path(counter_file) {
-            Some(path) if path.exists() => {
-                (Self { agents: read_agent_info(&path)?, ..Self::default() }, path)
-            }
-            _ if sysinfo.exists() => (read_sysinfo(&sysinfo)?, sysinfo),
-            _ => return Ok(Self::default()),
+        let Some(path) = Self::path_beside(counter_file) else { return Ok(Self::default()) };
+        let system = match path.ends_with(SYSINFO) {
+            true => read_sysinfo(&path)?,
+            false => Self { agents: read_agent_info(&path)?, ..Self::default() },
         };
         Ok(Self { file_name: path.file_name().unwrap_or_default().display().to_string(), ..system })
+    }
+
+    pub fn path_beside(counter_file: &Path) -> Option<PathBuf> {
+        let sysinfo = counter_file.with_file_name(SYSINFO);
+        agent_info_path(counter_file).into_iter().chain([sysinfo]).find(|path| path.exists())
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &ProfiledGpu> {

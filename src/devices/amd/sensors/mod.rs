@@ -8,6 +8,7 @@ mod agent;
 mod cause;
 mod ecc;
 mod hwmon;
+mod known_files;
 mod pcie;
 mod plausible;
 mod probe;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use self::agent::AgentSensors;
 use self::ecc::Ecc;
 use self::hwmon::Hwmon;
+use self::known_files::KnownFiles;
 use self::probe::{Hardware, Tick};
 use self::sensor::Sensor;
 use self::spec::{Method, Show, Spec};
@@ -40,7 +42,8 @@ pub struct GpuSensors {
     agents: Vec<AgentSensors>,
     /// Opened by the first sample, since `new` must not block.
     tables: Option<Tables>,
-    has_been_awake: bool,
+    /// `None` until the GPU has been awake.
+    files: Option<KnownFiles>,
 }
 
 impl GpuSensors {
@@ -53,7 +56,7 @@ impl GpuSensors {
             ecc: Ecc::default(),
             agents: Vec::new(),
             tables: None,
-            has_been_awake: false,
+            files: None,
             gpu,
         };
         // Until the hardware has been read, offer only the sensors that every chip shows.
@@ -124,16 +127,21 @@ impl Source for GpuSensors {
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {
+        if let Some(fault) = &self.gpu.fault {
+            let report = |agent| unresponsive(agent, fault, request);
+            return self.agents.iter().map(report).collect();
+        }
         let is_first = self.tables.is_none();
         let mut tables = self.tables.take().unwrap_or_else(|| Tables::open(&self.gpu));
         let pause = self.guard.check_readable(request.at).err();
         if pause.is_none() {
             let has_new_layout = tables.refresh(request.at);
-            if has_new_layout || !self.has_been_awake {
+            let has_grown = |files: &mut KnownFiles| files.has_grown(&self.gpu, request.at);
+            if has_new_layout || self.files.as_mut().is_none_or(has_grown) {
                 tables.log_version(self.gpu.pci);
+                self.files = Some(KnownFiles::of(&self.gpu, request.at));
                 self.find_sensors(&tables, true);
             }
-            self.has_been_awake = true;
         } else {
             tables.drop_baselines();
             if is_first {
@@ -172,6 +180,13 @@ impl Source for GpuSensors {
         self.tables = Some(tables);
         reports
     }
+}
+
+fn unresponsive(agent: &AgentSensors, fault: &str, request: &Request) -> Report {
+    let gap = GapKind::Stale.because(fault.to_owned());
+    let selected = agent.catalogue.choice(agent.id, &request.selection).metrics.into_iter();
+    let readings = selected.map(|at| Reading::new(&agent.catalogue.metrics[at], Err(gap.clone())));
+    Report { state: State::Unresponsive, ..Report::new(agent.id, readings.collect()) }
 }
 
 /// Each die of an MI200 is a GPU of its own. The first reports the power of both, and the second 0.

@@ -31,7 +31,7 @@ impl Decoder {
             return Err(Damage::new("it has too many metrics"));
         }
         self.head = head.or(self.head.take());
-        let wire::Head { host, simulated, has_gpus } =
+        let wire::Head { host, simulated, has_gpus, dropped_before } =
             self.head.clone().ok_or_else(missing_base)?;
 
         let mut reader = numbers::Reader::new(&numbers);
@@ -44,7 +44,8 @@ impl Decoder {
         let agents = self.agents.iter().map(|agent| agent.frame.clone()).collect();
         let frame = Frame::new(from_epoch_nanos(time), Duration::from_nanos(window), host, agents);
         let events = events.into_iter().map(Into::into).collect();
-        Ok(Frame { simulated, has_gpus, monitor_cpu, events, ..frame })
+        let dropped_before = dropped_before.map_or(0, u32::from);
+        Ok(Frame { simulated, has_gpus, monitor_cpu, dropped_before, events, ..frame })
     }
 
     fn apply(

@@ -74,7 +74,12 @@ impl Encoder {
 }
 
 fn head(frame: &Frame) -> wire::Head {
-    wire::Head { host: frame.host.clone(), simulated: frame.simulated, has_gpus: frame.has_gpus }
+    wire::Head {
+        host: frame.host.clone(),
+        simulated: frame.simulated,
+        has_gpus: frame.has_gpus,
+        dropped_before: frame.dropped_before.try_into().ok(),
+    }
 }
 
 /// Numbers the metrics in the order in which they first appear.

@@ -4,6 +4,7 @@
 //! Fields with a default were added after the first release, unless their whole structure has one.
 
 use std::borrow::Cow;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -39,6 +40,8 @@ pub struct Head {
     pub host: Arc<str>,
     pub simulated: bool,
     pub has_gpus: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dropped_before: Option<NonZeroU32>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! The targets of `tests/fuzz`. Each takes any bytes, and must neither panic nor hang.
 
+mod files;
+
 use std::fs;
 use std::io::{Seek, Write};
 use std::time::Duration;
@@ -7,6 +9,7 @@ use std::time::Duration;
 use crossterm::event::KeyCode;
 use strum::VariantArray;
 
+pub use self::files::{code_object, kernel_text, profile, user_text};
 use super::Stepper;
 use crate::analysis::{AlertSource, Alerts};
 use crate::cli::output::FrameEncoder;
@@ -15,8 +18,10 @@ use crate::devices::amd::{AmdProvider, EventLines};
 use crate::devices::demo::Scenario;
 use crate::feed::Update;
 use crate::feed::ssh::read_frames;
-use crate::formats::prometheus::MetricNames;
-use crate::formats::recording::{Recording, reseal};
+use crate::formats::prometheus::rebuild::Families;
+use crate::formats::prometheus::scrapes::Scrapes;
+use crate::formats::prometheus::{MetricNames, Series};
+use crate::formats::recording::{Recording, TimeSpec, reseal};
 use crate::formats::{Format, json};
 use crate::model::display::printable;
 use crate::model::formula::Defines;
@@ -37,7 +42,7 @@ pub fn gpu_metrics(bytes: &[u8]) {
     write("uevent", b"DRIVER=amdgpu\nPCI_SLOT_NAME=0000:05:00.0\n");
     write("gpu_metrics", b"");
     let mut provider = AmdProvider::new(root.path().into(), Smi::new(SmiRoute::Kernel));
-    let mut gpu = Stepper::new(provider.scan(), SECOND);
+    let mut gpu = Stepper::new(provider.scan().expect("a readable tree"), SECOND);
     gpu.select(Selection::new(true, None));
     let (first, second) = bytes.split_at(bytes.len() / 2);
     for table in [first, second] {
@@ -91,7 +96,9 @@ pub fn recording(bytes: &[u8]) {
         let mut file = tempfile::tempfile().expect("a scratch file");
         file.write_all(&bytes).and_then(|()| file.rewind()).expect("room for a file");
         let Ok(recording) = Recording::read(file) else { continue };
-        recording.frame_at(recording.end());
+        recording.frame_at(recording.span().1);
+        let [from, to] = [TimeSpec::AfterStart(SECOND), TimeSpec::BeforeEnd(SECOND)].map(Some);
+        recording.ranges_between(from, to);
         consume(recording.frames_from(0).flatten().map(|(_, frame)| frame).take(MAX_FRAMES), "5");
     }
 }
@@ -105,6 +112,16 @@ pub fn remote(bytes: &[u8]) {
         }
     });
     consume(frames.into_iter(), "12345c");
+}
+
+/// The series of a Prometheus server's answer.
+pub fn prometheus(bytes: &[u8]) {
+    let Ok(series) = serde_json::from_slice::<Vec<Series>>(bytes) else { return };
+    let mut families = Families::default();
+    families.learn(&series);
+    let scrapes = Scrapes::by_instance(&series);
+    let frames = scrapes.values().filter_map(|it| families.frame(it.latest()?, SECOND));
+    consume(frames.take(MAX_FRAMES), "124");
 }
 
 /// `keys` are pressed once all frames are in, and the screen is drawn after each.
@@ -142,6 +159,11 @@ mod tests {
             ("events", events),
             ("recording", recording),
             ("remote", remote),
+            ("prometheus", prometheus),
+            ("user_text", user_text),
+            ("profile", profile),
+            ("code_object", code_object),
+            ("kernel_text", kernel_text),
         ];
         for (name, target) in targets {
             let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/inputs");

@@ -1,0 +1,98 @@
+//! Keeps the files that a command writes apart from each other, and from those that it reads.
+
+use std::path::{Path, PathBuf};
+
+use super::args::{Cli, Command};
+use super::config;
+use crate::devices::amd::profile::SystemInfo;
+use crate::model::Error;
+use crate::os::output::{is_device, is_same_file, is_stdout};
+
+/// A file, with what it is to the command.
+type Role = (&'static str, PathBuf);
+
+pub fn check(cli: &Cli) -> Result<(), Error> {
+    if let Some(Command::Record { file, .. }) = &cli.command {
+        check_stdout_has_one_use(file, cli)?;
+    }
+    check_apart(cli)
+}
+
+fn check_apart(cli: &Cli) -> Result<(), Error> {
+    let outputs = outputs(cli);
+    if outputs.is_empty() {
+        return Ok(());
+    }
+    let inputs = inputs(cli);
+    for (index, (role, path)) in outputs.iter().enumerate() {
+        // A log is only appended to, so it can share a file with the standard streams.
+        let streams = if *role == "--log" { Vec::new() } else { standard_streams() };
+        let mut others = outputs[index + 1..].iter().chain(&inputs).chain(&streams);
+        if let Some((other, _)) = others.find(|(_, other)| is_same_file(path, other)) {
+            let other =
+                if other.starts_with("--") { &format!("the file of {other}") } else { *other };
+            return Err(Error::usage(format!(
+                "{role} would overwrite {other} itself: {}",
+                path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// `record -` writes its recording where frames would be printed.
+fn check_stdout_has_one_use(recording: &Path, cli: &Cli) -> Result<(), Error> {
+    let prints_to_stdout = match &cli.options.output {
+        Some(path) => is_stdout(path),
+        None => cli.options.format.is_some(),
+    };
+    if is_stdout(recording) && prints_to_stdout {
+        return Err(Error::usage(
+            "the recording takes standard output, so frames need --output FILE",
+        ));
+    }
+    Ok(())
+}
+
+fn outputs(Cli { command, options }: &Cli) -> Vec<Role> {
+    let mut files = vec![("--log", options.log.clone()), ("--output", options.output.clone())];
+    match command {
+        Some(Command::Record { file, .. }) => files.push(("the recording", Some(file.clone()))),
+        Some(Command::Doctor(doctor)) => files.push(("--bundle", doctor.bundle.clone())),
+        _ => {}
+    }
+    present(files).filter(|(_, path)| !is_device(path)).collect()
+}
+
+fn inputs(Cli { command, options }: &Cli) -> Vec<Role> {
+    let config = options.config.clone().or_else(config::default_path);
+    let mut files = vec![("the config", config), ("--pmc-file", options.pmc_file.clone())];
+    match command {
+        Some(Command::Replay { file, .. } | Command::Export { file, .. }) => {
+            files.push(("the recording", Some(file.clone())));
+        }
+        Some(Command::Eval(eval)) => files.extend([
+            ("the profiler's file", Some(eval.file.clone())),
+            ("the description of its GPUs", SystemInfo::path_beside(&eval.file)),
+            ("--defs", eval.defs.clone()),
+        ]),
+        Some(Command::List(list)) => files.push(("--defs", list.defs.clone())),
+        Some(Command::Selftest(test)) => files.push(("--code-object", test.code_object.clone())),
+        Some(Command::Stat(stat)) => {
+            files.extend(stat.expect_file.iter().map(|it| ("--expect-file", Some(it.clone()))));
+            let words = stat.command.iter().map(PathBuf::from).filter(|word| word.is_file());
+            files.extend(words.map(|word| ("the command", Some(word))));
+        }
+        _ => {}
+    }
+    present(files).collect()
+}
+
+fn standard_streams() -> Vec<Role> {
+    let streams = [("standard input", 0), ("standard output", 1), ("standard error", 2)];
+    streams.map(|(name, number)| (name, format!("/dev/fd/{number}").into())).into()
+}
+
+fn present(files: Vec<(&'static str, Option<PathBuf>)>) -> impl Iterator<Item = Role> {
+    files.into_iter().filter_map(|(role, path)| Some((role, path?)))
+}

@@ -1,0 +1,1 @@
+../../../release/inputs/counter_defs.yaml

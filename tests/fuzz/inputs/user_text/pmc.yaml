@@ -1,0 +1,1 @@
+../../../release/inputs/pmc.yaml
