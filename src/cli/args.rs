@@ -252,7 +252,7 @@ pub struct Options {
           conflicts_with_all = ["host", "root", "demo", "agent", "pmc", "preset", "pmc_file", "define", "all", "events", "alert"])]
     pub prometheus: Option<String>,
 
-    /// The time between frames, from 10ms [default: 1s]
+    /// The time between frames, from 10ms [default: 1s; for stat and why, 100ms]
     #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]
     pub interval: Option<Duration>,
     /// Collect these metrics, by name or glob, in place of the default counters; sensors stay

@@ -1,10 +1,12 @@
 //! Keeps the files that a command writes apart from each other, and from those that it reads.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::args::{Cli, Command};
+use super::args::{Cli, Command, EvalOptions};
 use super::config;
 use crate::devices::amd::profile::SystemInfo;
+use crate::formats::recording::is_recording;
 use crate::model::Error;
 use crate::os::output::{is_device, is_same_file, is_stdout};
 
@@ -15,11 +17,25 @@ pub fn check(cli: &Cli) -> Result<(), Error> {
     if let Some(Command::Record { file, .. }) = &cli.command {
         check_stdout_has_one_use(file, cli)?;
     }
-    check_apart(cli)
+    check_apart(cli)?;
+    match cli.options.log.as_deref().filter(|log| log.is_file() && is_recording(log)) {
+        Some(log) => Err(Error::usage(format!("--log: {} is a recording", log.display()))),
+        None => Ok(()),
+    }
 }
 
 fn check_apart(cli: &Cli) -> Result<(), Error> {
     let outputs = outputs(cli);
+    if let Some(Command::Export { file, .. } | Command::Eval(EvalOptions { file, .. })) =
+        &cli.command
+        && file.is_file()
+        && is_same_file(file, Path::new("/dev/stdout"))
+    {
+        return Err(Error::usage(format!(
+            "standard output goes to the input itself: {}",
+            file.display()
+        )));
+    }
     if outputs.is_empty() {
         return Ok(());
     }
@@ -80,12 +96,19 @@ fn inputs(Cli { command, options }: &Cli) -> Vec<Role> {
         Some(Command::Selftest(test)) => files.push(("--code-object", test.code_object.clone())),
         Some(Command::Stat(stat)) => {
             files.extend(stat.expect_file.iter().map(|it| ("--expect-file", Some(it.clone()))));
-            let words = stat.command.iter().map(PathBuf::from).filter(|word| word.is_file());
-            files.extend(words.map(|word| ("the command", Some(word))));
+            files.extend(
+                files_named_in(&stat.command).map(|it| ("a file of the command", Some(it))),
+            );
         }
         _ => {}
     }
     present(files).collect()
+}
+
+/// As a word, or after the `=` in one.
+fn files_named_in(words: &[OsString]) -> impl Iterator<Item = PathBuf> {
+    let values = words.iter().filter_map(|word| Some(word.to_str()?.split_once('=')?.1.into()));
+    words.iter().map(PathBuf::from).chain(values).filter(|path| path.is_file())
 }
 
 fn standard_streams() -> Vec<Role> {

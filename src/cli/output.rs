@@ -56,7 +56,7 @@ impl Output {
 
     pub fn frame_printer(&self) -> Result<FramePrinter, Error> {
         let encoder = self.frame_encoder(Format::Json)?;
-        Ok(FramePrinter { encoder, output: self.destination()?.open()? })
+        Ok(FramePrinter { encoder, output: self.destination()?.open() })
     }
 
     pub fn destination(&self) -> Result<Destination, Error> {

@@ -45,6 +45,11 @@ impl Delivery {
         self.code > 0
     }
 
+    pub fn forward_to_group(&self, leader: Pid) {
+        // SAFETY: it takes only numbers.
+        unsafe { libc::killpg(leader.as_raw_pid(), self.signal) };
+    }
+
     /// With the value that `sigqueue` gave it, if any. A failure means that `pid` has ended.
     pub fn forward_to(&self, pid: Pid) {
         let value = libc::sigval { sival_ptr: ptr::without_provenance_mut(self.value as usize) };

@@ -52,6 +52,7 @@ fn no_output_replaces_an_input_under_any_name() {
         "snapshot --log in",
         "stat --expect-file in true",
         "stat sh in",
+        "stat dd if=in",
     ] {
         for name in ["in", "./hard", "soft"] {
             let said = run_in(&scratch, &format!("--force --output {name} {command}")).error(2);
@@ -61,6 +62,10 @@ fn no_output_replaces_an_input_under_any_name() {
     let mut run = run_in(&scratch, "--demo snapshot --force --output in");
     run.0.stdin(File::open(scratch.path().join("in")).unwrap());
     assert!(run.error(2).contains("standard input"));
+    assert!(run_in(&scratch, "--demo snapshot --log in").error(2).contains("is a recording"));
+    let mut run = run_in(&scratch, "export in");
+    run.0.stdout(File::options().append(true).open(scratch.path().join("in")).unwrap());
+    assert!(run.error(2).contains("the input itself"));
     assert_eq!(read(&scratch, "in"), original);
 }
 
@@ -88,7 +93,7 @@ fn no_output_replaces_a_file_that_is_being_written() {
             assert!(said.contains("is being written by another process"), "{said}");
         }
     }
-    assert!(run_in(&scratch, "--demo snapshot --log rec").error(2).contains("being written"));
+    assert!(run_in(&scratch, "--demo snapshot --log frames").error(2).contains("being written"));
     redirected.kill().unwrap();
     redirected.wait().unwrap();
 }
@@ -126,7 +131,7 @@ fn a_killed_export_leaves_nothing_behind() {
     run_in(&scratch, "--demo record one --count 50 --interval 10ms").text();
     let recording = read(&scratch, "one");
     scratch.write("long", recording.repeat(200));
-    for signal in [Signal::INT, Signal::KILL] {
+    for signal in [Signal::TERM, Signal::KILL] {
         let mut export = run_in(&scratch, "export long --output out");
         let mut export = export.0.stderr(Stdio::null()).spawn().unwrap();
         wait_until("it has written some", || {
@@ -198,4 +203,14 @@ fn a_recording_goes_on_while_the_terminal_has_stalled() {
 #[test]
 fn a_recording_does_not_share_standard_output_with_frames() {
     assert!(Run::new("--demo record - --format json").error(2).contains("--output FILE"));
+}
+
+#[test]
+fn a_pipe_without_a_reader_holds_up_no_recording() {
+    let scratch = Machine::empty();
+    rustix::fs::mkfifoat(rustix::fs::CWD, scratch.path().join("pipe"), rustix::fs::Mode::RWXU)
+        .unwrap();
+    let _recorder = run_in(&scratch, "--demo record rec --interval 20ms --output pipe").stream();
+    wait_until("it records", || frames_in(&scratch.path().join("rec")) > 0);
+    assert!(run_in(&scratch, "--demo stat --log pipe true").error(2).contains("--log"));
 }

@@ -40,8 +40,9 @@ impl Probe {
     /// `setup` is the start of a line for bash, which the command completes.
     fn command(&self, setup: &str, wrapper: &str, action: &str) -> Command {
         let program = if wrapper == BARE { "".into() } else { self.binary.display().to_string() };
-        let mut bash = Command::new("bash");
-        bash.arg("-c").arg(format!("{setup} {program} {wrapper} ./probe {action}"));
+        let mut bash = Command::new("env");
+        // A shell ignores SIGINT for the tests if it runs them in the background.
+        bash.args(["--default-signal", "bash", "-c"]).arg(format!("{setup} {program} {wrapper} ./probe {action}"));
         bash.current_dir(self.scratch.path()).env("XDG_CONFIG_HOME", "/nonexistent");
         bash.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
         bash
@@ -312,4 +313,27 @@ fn it_starts_on_a_node_with_more_gpu_processes_than_descriptors() {
     let processes = frame["agents"][0]["processes"].as_array().unwrap();
     assert_eq!(processes.len(), 100);
     assert!(processes.iter().all(|process| process["metrics"]["vram.used"]["value"] == 4096));
+}
+
+#[test]
+fn it_keeps_the_terminal_if_it_makes_a_group_of_its_own() {
+    let mut pty = Pty::open("stat --agent cpu -- timeout 100 sh -c", |_, command| {
+        command.arg("echo ready; read word; echo got $word");
+    });
+    pty.see(&["ready"]);
+    pty.type_unseen("hello\n");
+    pty.see(&["got hello"]);
+    pty.finish();
+}
+
+#[test]
+fn a_signal_to_its_parent_goes_to_ours_and_its_crash_is_named() {
+    let job = "kill -USR1 $PPID; until [ -e told ]; do sleep 0.01; done; kill -SEGV $$";
+    let line =
+        format!("trap 'touch told' USR1; {BINARY} {} sh -c '{job}' & wait; wait $!", WRAPPERS[0]);
+    let scratch = Machine::empty();
+    let output =
+        Command::new("bash").args(["-c", &line]).current_dir(scratch.path()).output().unwrap();
+    assert_eq!(output.status.code(), Some(128 + libc::SIGSEGV));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("the command died of SIGSEGV"));
 }

@@ -18,4 +18,4 @@ mod writer;
 pub use self::piece::reseal;
 pub use self::reader::Recording;
 pub use self::time_spec::TimeSpec;
-pub use self::writer::{Opening, Writer};
+pub use self::writer::{Opening, Writer, is_recording};

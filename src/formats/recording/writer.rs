@@ -81,7 +81,7 @@ impl Writer {
         warn: impl Fn(&str) + Send + 'static,
     ) -> Result<Self, Error> {
         let file = match opening {
-            Opening::New(overwrite) => Destination::claim(Some(path), overwrite)?.open()?,
+            Opening::New(overwrite) => Destination::claim(Some(path), overwrite)?.open(),
             Opening::Append => Appender::continuing(path)?,
         };
         if !file.is_empty() {
@@ -148,6 +148,13 @@ impl Writer {
     fn flush(&mut self) -> Result<(), Error> {
         let Pending { mut records, frames, .. } = mem::take(&mut self.pending);
         if let Some(loss) = self.file.recover()? {
+            let path = self.file.path();
+            if !self.file.is_empty() && !is_recording(path) {
+                return Err(Error::Other(format!(
+                    "{} was overwritten while it was written",
+                    path.display()
+                )));
+            }
             (self.warn)(&loss);
             // The records build on frames that are gone.
             self.block = Block::new();
@@ -188,10 +195,15 @@ impl Writer {
     }
 }
 
-fn check_appendable(path: &Path) -> Result<(), Error> {
+/// Of the version that we write.
+pub fn is_recording(path: &Path) -> bool {
     let mut header = [0; FILE_HEADER_BYTES];
     let read = File::open(path).and_then(|mut file| file.read_exact(&mut header));
-    if read.is_ok() && piece::version_in(&header) == Some(VERSION) {
+    read.is_ok() && piece::version_in(&header) == Some(VERSION)
+}
+
+fn check_appendable(path: &Path) -> Result<(), Error> {
+    if is_recording(path) {
         return Ok(());
     }
     let problem = format!("is not a recording of version {VERSION}, so nothing is appended");

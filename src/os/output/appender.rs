@@ -21,7 +21,8 @@ pub struct Appender {
 
 enum Sink {
     Stdout,
-    Device(File),
+    /// Opened by the first record, since opening a pipe waits for its reader.
+    Device(Option<File>),
     /// The first record publishes it.
     Draft(Draft),
     File(File),
@@ -29,26 +30,27 @@ enum Sink {
 }
 
 impl Appender {
-    pub(super) fn new(destination: Destination) -> Result<Self, Error> {
+    pub(super) fn new(destination: Destination) -> Self {
         let (path, sink) = match destination {
             Destination::Stdout => (PathBuf::new(), Sink::Stdout),
             Destination::File(draft) => (draft.path.clone(), Sink::Draft(draft)),
-            Destination::Device(path) => match OpenOptions::new().append(true).open(&path) {
-                Ok(file) => (path, Sink::Device(file)),
-                Err(error) => return Err(write_error(&path, error)),
-            },
+            Destination::Device(path) => (path, Sink::Device(None)),
         };
-        Ok(Self { sink, path, length: 0 })
+        Self { sink, path, length: 0 }
     }
 
     /// Goes on at the end of the file, if there is one.
     pub fn continuing(path: &Path) -> Result<Self, Error> {
         if is_device(path) || !path.exists() {
-            return Destination::claim(Some(path), Overwrite::Never)?.open();
+            return Destination::claim(Some(path), Overwrite::Never).map(Destination::open);
         }
         let file = open_locked(path)?;
         let length = file.metadata().map_err(|error| write_error(path, error))?.len();
         Ok(Self { sink: Sink::File(file), path: path.into(), length })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,6 +68,7 @@ impl Appender {
             }
             _ => None,
         };
+        let lost = |error| Error::Other(format!("the output was deleted, and is lost: {error}"));
         let what = match length {
             Some(length) if length >= self.length => return Ok(None),
             Some(_) => "truncated",
@@ -74,7 +77,7 @@ impl Appender {
                 return Err(Error::Other(format!("{path} was replaced while it was written")));
             }
             None => {
-                self.sink = Sink::Draft(Draft::new(&self.path, Overwrite::Never)?);
+                self.sink = Sink::Draft(Draft::new(&self.path, Overwrite::Never).map_err(lost)?);
                 "deleted"
             }
         };
@@ -91,7 +94,11 @@ impl Appender {
         match &mut self.sink {
             _ if record.is_empty() => {}
             Sink::Stdout => write_stdout(record)?,
-            Sink::Device(device) => device.write_all(record).map_err(failure)?,
+            Sink::Device(place) => {
+                let open = || OpenOptions::new().append(true).open(&self.path);
+                let device = place.take().map_or_else(open, Ok).map_err(failure)?;
+                place.insert(device).write_all(record).map_err(failure)?;
+            }
             Sink::File(file) => {
                 file.write_all(record)
                     .inspect_err(|_| drop(file.set_len(self.length)))

@@ -8,7 +8,8 @@ mod draft;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::iter;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, FlockOperation, access, flock};
@@ -16,6 +17,8 @@ use rustix::fs::{Access, FlockOperation, access, flock};
 pub use self::appender::Appender;
 use self::draft::Draft;
 use crate::model::Error;
+
+const MAX_LINKS: usize = 40;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Overwrite {
@@ -54,12 +57,12 @@ impl Destination {
             records.try_for_each(|record| draft.write(record.as_ref()))?;
             return draft.publish().map(drop);
         }
-        let mut appender = Appender::new(self)?;
+        let mut appender = Appender::new(self);
         records.try_for_each(|record| appender.append(record.as_ref()))
     }
 
     /// For output that is read as it grows.
-    pub fn open(self) -> Result<Appender, Error> {
+    pub fn open(self) -> Appender {
         if matches!(self, Self::Stdout) {
             // If the shell has sent it to a file, that file is in use too.
             let _ = flock(io::stdout(), FlockOperation::NonBlockingLockShared);
@@ -68,9 +71,10 @@ impl Destination {
     }
 }
 
-/// Opens a log, which several processes may append to at once.
+/// Opens a log, which several processes may append to at once. It never waits for a pipe.
 pub fn open_shared(path: &Path) -> Result<File, Error> {
-    let file = OpenOptions::new().create(true).append(true).open(path);
+    let file =
+        OpenOptions::new().create(true).append(true).custom_flags(libc::O_NONBLOCK).open(path);
     let file = file.map_err(|error| write_error(path, error))?;
     check_lock(path, file.try_lock_shared())?;
     Ok(file)
@@ -82,7 +86,11 @@ pub fn is_stdout(path: &Path) -> bool {
 
 /// Whether writing to `path` can replace nothing.
 pub fn is_device(path: &Path) -> bool {
-    let is_descriptor = path == Path::new("/dev/stderr") || path.starts_with("/dev/fd");
+    // The link of a descriptor has the permissions that it was opened with.
+    let is_writable =
+        || fs::symlink_metadata(path).is_ok_and(|link| !link.permissions().readonly());
+    let is_descriptor =
+        path == Path::new("/dev/stderr") || (path.starts_with("/dev/fd") && is_writable());
     is_stdout(path) || is_descriptor || fs::metadata(path).is_ok_and(|status| !status.is_file())
 }
 
@@ -97,7 +105,9 @@ pub fn is_same_file(one: &Path, other: &Path) -> bool {
 /// Where a write to `path` would go, after any symbolic links.
 fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| {
-        let target = path.read_link().map_or(path.into(), |link| directory_of(path).join(link));
+        let follow = |link: &PathBuf| Some(directory_of(link).join(link.read_link().ok()?));
+        let chain = iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS);
+        let target = chain.last().unwrap_or_default();
         let directory = directory_of(&target).canonicalize().ok();
         let parts = directory.zip(target.file_name());
         parts.map_or(target.clone(), |(directory, name)| directory.join(name))

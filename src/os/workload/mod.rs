@@ -9,6 +9,7 @@
 //! The runner is the process that the user started. It loads no library, starts no thread and
 //! changes no limit, so the command inherits what it would have without us.
 
+mod foreground;
 mod inherited;
 mod job;
 mod runner;

@@ -4,13 +4,18 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
+use libc::{
+    SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU,
+};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpgid, getpgrp, kill_process, wait};
+use rustix::process::{
+    Pid, Signal, WaitOptions, WaitStatus, getpgid, getpgrp, getppid, kill_process, wait,
+};
+use signal_hook::low_level::signal_name;
 
-use super::Job;
 use super::inherited::Inherited;
 use super::witness::Witness;
+use super::{Job, foreground};
 use crate::model::{Error, FAILURE_STATUS, USAGE_STATUS};
 use crate::os::privilege::become_ordinary;
 use crate::os::shortage::is_shortage;
@@ -35,8 +40,12 @@ pub struct Runner {
     /// That of the last run.
     status: Option<u8>,
     /// The last signal that asked us to end.
-    ending: Option<Delivery>,
+    ending: Option<i32>,
     start_error: Option<Error>,
+    /// The wait before the next look for a new process group. `None` if there is no terminal to lend.
+    look_period: Option<Duration>,
+    /// The user has pressed Ctrl-C.
+    is_ctrl_c: bool,
 }
 
 enum Monitor {
@@ -65,6 +74,8 @@ impl Runner {
             status: None,
             ending: None,
             start_error: None,
+            look_period: None,
+            is_ctrl_c: false,
         }
     }
 
@@ -93,8 +104,7 @@ impl Runner {
 
     /// After Ctrl-C, a shell ends its loop or script only if its child died of that signal.
     fn pass_on(mut self, status: u8) -> u8 {
-        let is_ctrl_c = self.ending.is_some_and(|it| it.signal == SIGINT && it.is_from_kernel());
-        if is_ctrl_c && status == status_for(SIGINT) {
+        if self.is_ctrl_c && status == status_for(SIGINT) {
             self.witness = None;
             raise_unblocked(SIGINT);
         }
@@ -108,12 +118,16 @@ impl Runner {
         if let Monitor::Alive(_, Some(socket)) = &self.monitor {
             watched.push(PollFd::new(socket, PollFlags::IN));
         }
-        let timeout = time_left.and_then(|time_left| Timespec::try_from(time_left).ok());
-        let is_late = poll(&mut watched, timeout.as_ref()) == Ok(0);
+        let timeout = time_left.or(self.look_period).and_then(|it| Timespec::try_from(it).ok());
+        let is_late = poll(&mut watched, timeout.as_ref()) == Ok(0) && deadline.is_some();
         let has_request = watched.get(1).is_some_and(|socket| !socket.revents().is_empty());
 
         while let Some(delivery) = self.signals.take() {
             self.handle_signal(delivery);
+        }
+        if let Some((command, period)) = self.running.zip(self.look_period) {
+            foreground::lend_to(command);
+            self.look_period = Some((2 * period).min(foreground::MAX_TIME_BETWEEN_LOOKS));
         }
         if has_request {
             self.handle_request();
@@ -133,11 +147,14 @@ impl Runner {
 
     fn start(&mut self) {
         if let Some(ending) = self.ending {
-            return self.finish_run(status_for(ending.signal));
+            return self.finish_run(status_for(ending));
         }
         self.deadline = None;
         match self.job.spawn(self.inherited) {
-            Ok(pid) => self.running = Some(pid),
+            Ok(pid) => {
+                self.running = Some(pid);
+                self.look_period = foreground::may_lend().then_some(foreground::FIRST_LOOK);
+            }
             Err(error) if is_shortage(&error) && self.status.is_none() => self.make_way(&error),
             Err(error) => {
                 self.start_error = Some(self.job.start_error(&error));
@@ -160,6 +177,7 @@ impl Runner {
 
     fn finish_run(&mut self, status: u8) {
         self.running = None;
+        self.look_period = None;
         self.status = Some(status);
         self.deadline = self.ending.map(|_| Instant::now() + STOP_TIMEOUT);
         if let Monitor::Alive(_, Some(socket)) = &mut self.monitor {
@@ -190,12 +208,21 @@ impl Runner {
             return;
         }
         let is_ending = ENDING_SIGNALS.contains(&signal) && !self.inherited.is_immune_to(signal);
-        if is_ending {
-            self.ending = Some(delivery);
+        let is_from_command = self.running.is_some_and(|pid| sender == pid.as_raw_pid() as u32);
+        if is_ending && !is_from_command {
+            self.ending = Some(signal);
+            self.is_ctrl_c |= signal == SIGINT && delivery.is_from_kernel();
         }
         let was_for_group = self.was_for_group(delivery);
         match self.running {
             Some(pid) if was_for_group && getpgid(Some(pid)) == Ok(getpgrp()) => {}
+            Some(pid) if was_for_group && foreground::leads_a_group(pid) => {
+                delivery.forward_to_group(pid);
+            }
+            // It is meant for whoever started the command, as a sign that it is ready.
+            Some(_) if is_from_command => {
+                getppid().into_iter().for_each(|parent| delivery.forward_to(parent));
+            }
             Some(pid) => delivery.forward_to(pid),
             None if is_ending && self.status.is_none() => {
                 self.kill_monitor();
@@ -229,13 +256,26 @@ impl Runner {
             match status.stopping_signal() {
                 Some(signal) if self.running == Some(pid) => self.stop_with(pid, signal),
                 Some(_) => {}
-                None if self.running == Some(pid) => self.finish_run(shell_status(status)),
+                None if self.running == Some(pid) => self.command_ended(pid, status),
                 None if matches!(self.monitor, Monitor::Alive(monitor, _) if monitor == pid) => {
                     self.monitor = Monitor::Ended(monitor_status(status));
                 }
                 None => {}
             }
         }
+    }
+
+    fn command_ended(&mut self, command: Pid, status: WaitStatus) {
+        let had_terminal = self.look_period.is_some() && foreground::take_back_from(command);
+        match status.terminating_signal() {
+            Some(SIGINT) => self.is_ctrl_c |= had_terminal,
+            // A shell would say so, and it sees only our exit status.
+            Some(signal) if signal != SIGPIPE && self.ending != Some(signal) => {
+                warn(&format!("the command died of {}", signal_name(signal).unwrap_or("a signal")));
+            }
+            _ => {}
+        }
+        self.finish_run(shell_status(status));
     }
 
     /// The shell sees only us, so we stop when the command does.
