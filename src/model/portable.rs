@@ -1,4 +1,4 @@
-//! The portable GPU metrics, which `assets/metrics.toml` declares once for all vendors.
+//! The portable metrics, which `assets/metrics.toml` declares once for all vendors.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -28,6 +28,9 @@ names! {
     FLOPS = "flops",
     FLOPS_MATRIX = "flops.matrix",
     FLOPS_VECTOR = "flops.vector",
+    KERNEL_LAUNCHES = "kernel.launches",
+    L1_BUSY = "l1.busy",
+    L2_BUSY = "l2.busy",
     MEM_BUSY = "mem.busy",
     MEM_ACTIVE = "mem.active",
     MEM_READ = "mem.read",
@@ -40,6 +43,7 @@ names! {
     GTT_TOTAL = "gtt.total",
     POWER_DRAW = "power.draw",
     POWER_CAP = "power.cap",
+    POWER_CAP_DEFAULT = "power.cap.default",
     ENERGY = "energy",
     TEMP_EDGE = "temp.edge",
     TEMP_JUNCTION = "temp.junction",
@@ -69,6 +73,15 @@ names! {
     THROTTLED_THERMAL = "throttled.thermal",
     ECC_CORRECTED = "ecc.corrected",
     ECC_UNCORRECTED = "ecc.uncorrected",
+    DISK_READ = "disk.read",
+    DISK_WRITE = "disk.write",
+    NET_RX = "net.rx",
+    NET_TX = "net.tx",
+    RDMA_RX = "rdma.rx",
+    RDMA_TX = "rdma.tx",
+    PRESSURE_CPU = "pressure.cpu",
+    PRESSURE_IO = "pressure.io",
+    PRESSURE_MEMORY = "pressure.memory",
 }
 
 #[derive(Deserialize)]

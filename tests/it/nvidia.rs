@@ -172,8 +172,10 @@ fn processes_are_listed_with_their_names_and_memory() {
     let frame = nvidia.run("snapshot").json();
     let used = json!({"vram.used": {"value": 1_048_576, "unit": "bytes"}, "engine.compute": {"value": 64, "unit": "percent"}});
     let known = &agent(&frame, "gpu0")["processes"][0];
+    let mut of_gpu = known["metrics"].clone();
+    assert_eq!(of_gpu.as_object_mut().unwrap().remove("cpu.used").unwrap()["gap"], "not_visible");
     assert_eq!(
-        json!([known["pid"], known["name"], known["metrics"]]),
+        json!([known["pid"], known["name"], of_gpu]),
         json!([4242, "train?[2J", used])
     );
     let unknown = &agent(&frame, "gpu1")["processes"][0];

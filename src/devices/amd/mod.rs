@@ -24,7 +24,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::chips::arch_matches;
-use self::clients::{AmdProcessScanner, DriverIds};
+use self::clients::{AmdProcessScanner, DriverIds, KFD_DEVICE};
 pub use self::discovery::{Gpu, find_gpus};
 #[cfg(any(test, feature = "internals"))]
 pub use self::events::EventLines;
@@ -35,6 +35,7 @@ pub use self::kfd::{check_device_file, runtime_failure};
 use self::rocprofiler::SharedWorker;
 use self::sensors::GpuSensors;
 use self::xgmi::Smi;
+use super::processes::WithHostSide;
 use crate::sampler::{Device, Latest, ProcessScanner, Provider, Source, fingerprint};
 
 pub struct AmdProvider {
@@ -95,6 +96,7 @@ impl Provider for AmdProvider {
     }
 
     fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
-        Some(Box::new(AmdProcessScanner::new(self.root.clone(), self.driver_ids.clone())))
+        let scanner = AmdProcessScanner::new(self.root.clone(), self.driver_ids.clone());
+        Some(Box::new(WithHostSide::new(scanner, self.root.clone(), KFD_DEVICE)))
     }
 }

@@ -3,6 +3,7 @@
 mod events;
 mod procfs;
 mod task;
+mod traffic;
 
 use std::fs::File;
 use std::io;
@@ -12,11 +13,12 @@ use std::path::{Path, PathBuf};
 use self::events::Access;
 use self::procfs::ProcSensors;
 pub use self::task::TaskProvider;
+use self::traffic::{TrafficSensors, has_rdma};
 use crate::model::Identity;
 use crate::model::display::printable;
 use crate::os::shortage::optional;
 use crate::os::sysfs::text;
-use crate::sampler::{Device, Provider, fingerprint};
+use crate::sampler::{Device, Provider, Source, fingerprint};
 
 const ONLINE: &str = "sys/devices/system/cpu/online";
 const MAX_CORES: usize = 16_384;
@@ -42,13 +44,22 @@ impl Provider for CpuProvider {
             self.known.get_or_insert_with(|| (identity(&self.root), Access::system_wide(&cores)));
         let access = *access;
         let root = self.root.clone();
+        let has_rdma = has_rdma(&root);
         Ok(vec![Device {
             identities: vec![identity.clone()],
-            fingerprint: fingerprint(&cores),
+            fingerprint: fingerprint((&cores, has_rdma)),
             topology: None,
             open: Box::new(move |_, _| {
                 let sensors = ProcSensors::new(&root, cores.len(), !access.software);
-                vec![Box::new(sensors), events::source(cores, access)]
+                let mut sources: Vec<Box<dyn Source>> = vec![
+                    Box::new(sensors),
+                    events::source(cores, access),
+                    Box::new(TrafficSensors::of_procfs(&root)),
+                ];
+                if has_rdma {
+                    sources.push(Box::new(TrafficSensors::of_rdma(&root)));
+                }
+                sources
             }),
         }])
     }

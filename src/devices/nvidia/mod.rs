@@ -22,6 +22,7 @@ use self::discovery::{Gpu, device_directory, list_gpus, nvml, working};
 use self::failure::Failure;
 use self::processes::NvmlProcessScanner;
 use self::sensors::NvmlSensors;
+use super::processes::WithHostSide;
 use super::sleep::RuntimeStatus;
 use crate::model::{Gap, PciAddress, Peer, Topology};
 use crate::os::sysfs::{list, numa_node};
@@ -31,6 +32,8 @@ use crate::sampler::{Device, Latest, ProcessScanner, Provider, Source, fingerpri
 const DRIVER: &str = "sys/bus/pci/drivers/nvidia";
 /// The only sign of the driver in a container without sysfs.
 const CONTROL_DEVICE: &str = "/dev/nvidiactl";
+/// CUDA opens it, and a mere monitor does not.
+const CUDA_DEVICE: &str = "dev/nvidia-uvm";
 
 #[derive(Default)]
 pub struct NvidiaProvider {
@@ -119,6 +122,7 @@ impl Provider for NvidiaProvider {
     }
 
     fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
-        Some(Box::new(NvmlProcessScanner::new(self.root.clone(), self.latest.clone())))
+        let scanner = NvmlProcessScanner::new(self.root.clone(), self.latest.clone());
+        Some(Box::new(WithHostSide::new(scanner, self.root.clone(), CUDA_DEVICE)))
     }
 }

@@ -113,6 +113,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new(POWER_DRAW, Method::Power).limit(power_cap)
         .describe("Board power: the mean over the window, or over the last second if the window is under 2 s."),
     Spec::nvml(POWER_CAP, power_cap).slow(),
+    Spec::nvml(POWER_CAP_DEFAULT, |gpu| Ok(f64::from(gpu.power_management_limit_default()?) / 1e3)).slow(),
     Spec::nvml(TEMP_EDGE, |gpu| Ok(gpu.temperature(TemperatureSensor::Gpu)?.into()))
         .limit(|gpu| Ok(gpu.temperature_threshold(TemperatureThreshold::Slowdown)?.into()))
         .describe("Temperature of the die, as nvidia-smi shows it."),

@@ -1,10 +1,12 @@
-//! What every vendor's process scanner needs: finding out who a pid is.
+//! What every vendor's process scanner needs: who a pid is, and what it does on the host.
 
 mod cache;
 mod cgroup;
+mod host;
 mod procfs;
 
 pub use self::cache::ProcessInfoCache;
+pub use self::host::WithHostSide;
 pub use self::procfs::Procfs;
 use crate::model::{Gap, GapKind};
 

@@ -27,7 +27,7 @@ pub struct Procfs {
     /// It is a mounted procfs, rather than a copy of one.
     is_live: bool,
     /// Its pids are the host's, which are the ones that drivers report.
-    has_host_pids: bool,
+    pub(super) has_host_pids: bool,
     /// Its pids are the ones that our own system calls use.
     has_our_pids: bool,
     user_names: HashMap<u32, Option<String>>,
@@ -49,6 +49,10 @@ impl Procfs {
             value_of(&status, "NSpid", ':').map_or(1, |pids| pids.split_whitespace().count());
         let has_our_pids = is_live && proc.join("self").exists() && depth == 1;
         Self { root: root.into(), is_live, has_host_pids, has_our_pids, user_names: HashMap::new() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     pub fn directory(&self, pid: u32) -> PathBuf {
@@ -113,7 +117,7 @@ impl Procfs {
         ProcessInfo { started: info.started.filter(|_| self.has_host_pids), ..info }
     }
 
-    fn uses_device(&self, pid: u32, device: &[u8]) -> io::Result<bool> {
+    pub(super) fn uses_device(&self, pid: u32, device: &[u8]) -> io::Result<bool> {
         let mut is_open = false;
         self.visit_descriptors(pid, |_, target| is_open |= target.ends_with(device))?;
         Ok(is_open || self.has_mapped(pid, device))

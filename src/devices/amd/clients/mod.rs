@@ -25,7 +25,7 @@ use crate::os::sysfs::{numbers, text};
 use crate::sampler::worker::is_own_process;
 use crate::sampler::{GpuKey, Latest, ProcessScanner, SLOW_PERIOD};
 
-const KFD_DEVICE: &str = "dev/kfd";
+pub const KFD_DEVICE: &str = "dev/kfd";
 const NO_DESCRIPTORS: &str = "its DRM descriptors are not in view";
 const OTHER_USERS: &str = "other users' graphics clients need root or CAP_SYS_PTRACE to be seen";
 
