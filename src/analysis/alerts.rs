@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::debouncer::{Debouncer, Hold};
+use super::judge::{Judge, Ruling};
 use crate::model::display::{parse_duration, quantity};
-use crate::model::formula::{BoundDefines, Comparison, Defines, check_in_frame, check_names};
-use crate::model::{AgentFrame, AgentId, Event, EventKind, Frame, InputError, Pattern, Unit};
+use crate::model::formula::{BoundDefines, Condition, Defines, Term, check_in_frame, check_names};
+use crate::model::{
+    AgentFrame, AgentId, Event, EventKind, Frame, InputError, Pattern, Reading, Unit,
+};
 
 const MAX_ALERTS: usize = 64;
 
@@ -29,10 +32,8 @@ pub enum AlertSource {
 struct Alert {
     text: String,
     source: AlertSource,
-    comparison: Comparison,
+    judge: Judge,
     hold: Duration,
-    /// The names of its sides among the defines.
-    sides: [String; 2],
 }
 
 impl Alerts {
@@ -48,7 +49,7 @@ impl Alerts {
         }
         let words: Vec<_> = text.split_whitespace().collect();
         let for_at = words.iter().rposition(|word| word.eq_ignore_ascii_case("for"));
-        let comparison = Comparison::parse(&words[..for_at.unwrap_or(words.len())].join(" "))?;
+        let condition = Condition::parse(&words[..for_at.unwrap_or(words.len())].join(" "))?;
         let hold = match for_at {
             Some(at) => parse_duration(&words[at + 1..].join(" "))
                 .map_err(|error| format!("'{text}': after 'for', {error}"))?,
@@ -57,8 +58,8 @@ impl Alerts {
         if self.list.is_empty() {
             self.defines = defines.clone();
         }
-        let sides = self.defines.add_sides(&comparison)?;
-        self.list.push(Alert { text: words.join(" "), source, comparison, hold, sides });
+        let judge = Judge::new(condition, &mut self.defines)?;
+        self.list.push(Alert { text: words.join(" "), source, judge, hold });
         Ok(())
     }
 
@@ -68,8 +69,9 @@ impl Alerts {
 
     /// The names of the metrics that the alerts from `source` read.
     pub fn inputs(&self, source: AlertSource) -> Vec<String> {
-        let is_side =
-            |name: &String| self.of_source(source).any(|alert| alert.sides.contains(name));
+        let is_side = |name: &String| {
+            self.of_source(source).any(|alert| alert.judge.side_names().any(|it| it == name))
+        };
         let dependencies = self.defines.dependencies().unwrap_or_default().into_iter();
         dependencies.filter(|d| is_side(&d.metric)).flat_map(|d| d.inputs).collect()
     }
@@ -81,13 +83,7 @@ impl Alerts {
     /// The counters that alerts from flags need. Fails on one that no agent could ever raise.
     pub fn counters_needed(&self, survey: &Frame) -> Result<Vec<Pattern>, InputError> {
         for alert in self.of_source(AlertSource::Flag) {
-            let mut own = survey.clone();
-            own.agents.retain(|agent| alert.comparison.applies_to(&agent.agent));
-            if own.agents.is_empty() {
-                return Err(format!("'{}' names no agent that is watched", alert.text).into());
-            }
-            let sides = alert.sides.each_ref().map(|side| Pattern::new(side));
-            check_in_frame(&own, |agents| check_names(agents, &sides, &self.defines))?;
+            self.check(alert, survey)?;
         }
         let is_counter = |name: &&String| {
             let offered = survey.agents.iter().flat_map(AgentFrame::offered);
@@ -102,6 +98,34 @@ impl Alerts {
             .collect())
     }
 
+    fn check(&self, alert: &Alert, survey: &Frame) -> Result<(), InputError> {
+        let agents_of = |term: &Term| {
+            let mut own = survey.clone();
+            own.agents.retain(|agent| term.comparison.applies_to(&agent.agent));
+            own
+        };
+        if alert.judge.condition.terms.iter().any(|term| agents_of(term).agents.is_empty()) {
+            return Err(format!("'{}' names no agent that is watched", alert.text).into());
+        }
+        for (term, sides) in alert.judge.comparisons() {
+            let own = agents_of(term);
+            let sides = sides.each_ref().map(|side| Pattern::new(side));
+            check_in_frame(&own, |agents| check_names(agents, &sides, &self.defines))?;
+            if let Some((side, unit)) = term.comparison.literal.filter(|it| it.1 != Unit::Percent) {
+                let name = &term.comparison.sides[1 - side];
+                let metric =
+                    own.agents.iter().flat_map(AgentFrame::offered).find(|it| it.name == *name);
+                if let Some(metric) = metric.filter(|metric| metric.unit != unit) {
+                    let (own, written) = (metric.unit.name(), unit.name());
+                    return Err(
+                        format!("'{}': {name} is in {own}, not {written}", alert.text).into()
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn of_source(&self, source: AlertSource) -> impl Iterator<Item = &Alert> {
         self.list.iter().filter(move |alert| alert.source == source)
     }
@@ -110,65 +134,74 @@ impl Alerts {
 /// Raises and ends alerts as frames come.
 pub struct AlertMonitor {
     alerts: Alerts,
-    agents: HashMap<AgentId, AgentAlerts>,
-}
-
-#[derive(Default)]
-struct AgentAlerts {
-    defines: BoundDefines,
+    defines: HashMap<AgentId, BoundDefines>,
     /// For each alert, whether it is raised.
-    raised: Vec<Debouncer<bool>>,
+    raised: HashMap<AgentId, Vec<Debouncer<bool>>>,
 }
 
 impl AlertMonitor {
     pub fn new(alerts: Alerts) -> Self {
-        Self { alerts, agents: HashMap::new() }
+        Self { alerts, defines: HashMap::new(), raised: HashMap::new() }
     }
 
-    pub fn check(&mut self, agent: &AgentFrame, window: Duration, events: &mut Vec<Event>) {
+    pub fn check(&mut self, frame: &Frame, events: &mut Vec<Event>) {
         if self.alerts.list.is_empty() {
             return;
         }
-        let state = self.agents.entry(agent.id()).or_default();
-        let catalogues: Vec<_> =
-            agent.catalogues.iter().filter(|c| !c.is_user_defined).cloned().collect();
-        state.defines.rebind_if_changed(&catalogues, &self.alerts.defines);
-        state.raised.resize(self.alerts.list.len(), Debouncer::default());
-
-        for (alert, raised) in self.alerts.list.iter().zip(&mut state.raised) {
-            if !alert.comparison.applies_to(&agent.agent) {
-                continue;
-            }
-            let sides = alert.sides.each_ref().map(|side| evaluate(side, &state.defines, agent));
-            let [Some((value, unit)), Some((threshold, _))] = sides else {
-                // A gap neither raises an alert nor ends one.
-                raised.interrupt();
-                continue;
-            };
-            let holds = alert.comparison.holds(value, threshold);
-            // The condition may have become true only at the very end of its first frame.
-            let elapsed = if raised.is_disputed() { window } else { Duration::ZERO };
-            let hold = if holds { Hold::of(alert.hold) } else { Hold::NONE };
-            if raised.observe(holds, elapsed, hold).is_some() {
-                let plain = agent.reading(&alert.comparison.sides[0]);
-                let value = quantity(value, plain.map_or(unit, |reading| reading.metric.unit));
-                let (kind, prefix) = if holds {
-                    (EventKind::Alert, "")
-                } else {
-                    (EventKind::AlertEnd, "no longer ")
-                };
-                events.push(Event::new(
-                    agent.id(),
-                    kind,
-                    format!("{prefix}{}: now {value}", alert.text),
-                ));
+        for agent in &frame.agents {
+            let catalogues =
+                Vec::from_iter(agent.catalogues.iter().filter(|c| !c.is_user_defined).cloned());
+            self.defines
+                .entry(agent.id())
+                .or_default()
+                .rebind_if_changed(&catalogues, &self.alerts.defines);
+        }
+        let read =
+            |agent: &AgentFrame, side: &str| evaluate(side, self.defines.get(&agent.id())?, agent);
+        for agent in &frame.agents {
+            let raised = self.raised.entry(agent.id()).or_default();
+            raised.resize(self.alerts.list.len(), Debouncer::default());
+            for (alert, raised) in self.alerts.list.iter().zip(raised) {
+                let ruling = alert.judge.rule(frame, agent, &read);
+                events.extend(
+                    alert
+                        .update(raised, ruling, frame.window)
+                        .map(|(kind, text)| Event::new(agent.id(), kind, text)),
+                );
             }
         }
     }
 }
 
-fn evaluate(name: &str, defines: &BoundDefines, agent: &AgentFrame) -> Option<(f64, Unit)> {
+impl Alert {
+    /// Returns an event if it has now been raised, or has ended.
+    fn update(
+        &self,
+        raised: &mut Debouncer<bool>,
+        ruling: Option<Ruling>,
+        window: Duration,
+    ) -> Option<(EventKind, String)> {
+        let Some(Ruling { holds: Some(holds), measured: Ok(value), unit, .. }) = ruling else {
+            // A gap neither raises an alert nor ends one.
+            raised.interrupt();
+            return None;
+        };
+        // The condition may have become true only at the very end of its first frame.
+        let elapsed = if raised.is_disputed() { window } else { Duration::ZERO };
+        raised.observe(holds, elapsed, if holds { Hold::of(self.hold) } else { Hold::NONE })?;
+        // A figure would not say which of several terms it is of.
+        let now = match &self.judge.condition.terms[..] {
+            [Term { finding: None, .. }] => format!(": now {}", quantity(value, unit)),
+            _ => String::new(),
+        };
+        Some(match holds {
+            true => (EventKind::Alert, format!("{}{now}", self.text)),
+            false => (EventKind::AlertEnd, format!("no longer {}{now}", self.text)),
+        })
+    }
+}
+
+fn evaluate(name: &str, defines: &BoundDefines, agent: &AgentFrame) -> Option<Reading> {
     let index = defines.catalogue.metrics.iter().position(|metric| metric.name == name)?;
-    let reading = defines.reading(index, &agent.readings, 1.0);
-    Some((reading.measured()?, reading.metric.unit))
+    Some(defines.reading(index, &agent.readings, 1.0))
 }

@@ -1,15 +1,18 @@
-//! Comparisons that the totals of a run must satisfy.
+//! Conditions that the totals of a run must satisfy.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
-use crate::model::formula::{Comparison, Defines, parse};
-use crate::model::{AgentId, Frame, Gap, GapKind, InputContext, InputError, Outcome};
+use super::judge::{Judge, Ruling};
+use crate::model::formula::{Condition, Defines, parse};
+use crate::model::{
+    AgentFrame, FindingKind, Frame, GapKind, InputContext, InputError, Outcome, Unit,
+};
 
 #[derive(Debug, Default)]
 pub struct Expectations {
-    list: Vec<Comparison>,
-    /// For each, the names of its sides among the metrics.
-    sides: Vec<[String; 2]>,
+    list: Vec<Condition>,
+    judges: Vec<Judge>,
     /// Metrics that are only to be reported.
     pub reported: Vec<String>,
 }
@@ -17,10 +20,11 @@ pub struct Expectations {
 impl Expectations {
     pub fn add(&mut self, text: &str) -> Result<(), InputError> {
         let text = text.trim();
-        if parse(text).is_ok_and(|expression| expression.names() == [text]) {
+        let is_name = parse(text).is_ok_and(|expression| expression.names() == [text]);
+        if is_name && text.parse::<FindingKind>().is_err() {
             self.reported.push(text.into());
         } else {
-            self.list.push(Comparison::parse(text)?);
+            self.list.push(Condition::parse(text)?);
         }
         Ok(())
     }
@@ -44,67 +48,38 @@ impl Expectations {
 
     /// Makes each side a metric of its own, to be measured like any. Returns their names.
     pub fn define_sides(&mut self, defines: &mut Defines) -> Result<Vec<String>, InputError> {
-        self.sides = self.list.iter().map(|it| defines.add_sides(it)).collect::<Result<_, _>>()?;
-        Ok(self.sides.concat())
+        let judges = self.list.iter().map(|condition| Judge::new(condition.clone(), defines));
+        self.judges = judges.collect::<Result<_, _>>()?;
+        Ok(self.judges.iter().flat_map(Judge::side_names).cloned().collect())
     }
 
     /// Checks each on every agent that has its metrics, and removes the sides from `frame`.
     pub fn evaluate(&self, frame: &mut Frame) -> Vec<Outcome> {
+        let read = |agent: &AgentFrame, side: &str| agent.reading(side).cloned();
         let mut outcomes = Vec::new();
-        for (expectation, names) in self.list.iter().zip(&self.sides) {
+        for judge in &self.judges {
+            let outcome = |agent, Ruling { holds, measured, expected, .. }| {
+                let expectation = judge.condition.text.clone();
+                Outcome { expectation, agent, measured, expected, passed: holds == Some(true) }
+            };
             let before = outcomes.len();
-            for agent in &mut frame.agents {
-                if expectation.applies_to(&agent.agent)
-                    && let [Some(measured), Some(expected)] =
-                        names.each_ref().map(|name| agent.reading(name))
-                {
-                    outcomes.push(outcome(
-                        expectation,
-                        Some(agent.id()),
-                        measured.value.clone(),
-                        expected.value.clone(),
-                    ));
-                }
-                agent.readings.retain(|reading| !names.contains(&reading.metric.name));
+            for agent in &frame.agents {
+                outcomes.extend(
+                    judge.rule(frame, agent, &read).map(|it| outcome(Some(agent.id()), it)),
+                );
             }
             if outcomes.len() == before {
-                let gap = GapKind::Unsupported.because("no such agent has these metrics");
-                outcomes.push(outcome(expectation, None, Err(gap.clone()), Err(gap)));
+                let gap = Err(GapKind::Unsupported.because("no such agent has these metrics"));
+                outcomes.push(outcome(
+                    None,
+                    Ruling { holds: None, measured: gap.clone(), expected: gap, unit: Unit::Count },
+                ));
             }
         }
-        outcomes
-    }
-}
-
-fn outcome(
-    expectation: &Comparison,
-    agent: Option<AgentId>,
-    measured: Result<f64, Gap>,
-    expected: Result<f64, Gap>,
-) -> Outcome {
-    let passed = match (&measured, &expected) {
-        (&Ok(measured), &Ok(expected)) => expectation.holds(measured, expected),
-        _ => false,
-    };
-    Outcome { expectation: expectation.text.clone(), agent, measured, expected, passed }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_gap_never_passes() {
-        for text in ["A != 1", "A < 1", "A >= 0 +- 100"] {
-            assert!(
-                !outcome(
-                    &Comparison::parse(text).unwrap(),
-                    None,
-                    Err(GapKind::Stale.into()),
-                    Ok(1.0)
-                )
-                .passed
-            );
+        let sides: HashSet<_> = self.judges.iter().flat_map(Judge::side_names).collect();
+        for agent in &mut frame.agents {
+            agent.readings.retain(|reading| !sides.contains(&reading.metric.name));
         }
+        outcomes
     }
 }

@@ -1,10 +1,12 @@
-//! Frames in; verdicts, events and run summaries out. It does no I/O and reads no clock.
+//! Frames in; verdicts, findings, events and run summaries out. It does no I/O and reads no clock.
 
 mod accumulator;
 mod alerts;
 mod changes;
 mod debouncer;
 mod expectation;
+mod findings;
+mod judge;
 mod owner;
 mod repeats;
 mod series;
@@ -20,9 +22,12 @@ use self::alerts::AlertMonitor;
 pub use self::alerts::{AlertSource, Alerts};
 use self::changes::ChangeDetector;
 pub use self::expectation::Expectations;
+use self::findings::LiveFindings;
+pub use self::findings::{FindingThresholds, RunFindings};
 pub use self::owner::{OwnedBy, Owner};
 pub use self::repeats::mean_of;
 pub use self::series::{Point, SeriesOwner, SeriesStore, SeriesView};
+use self::signals::Signals;
 pub use self::summary::{RunSummary, add_run_catalogue};
 pub use self::totals::RunningTotals;
 use self::verdict::Classifier;
@@ -34,6 +39,7 @@ use crate::model::Frame;
 pub struct Analyzer {
     window: Window,
     classifier: Classifier,
+    findings: LiveFindings,
     changes: ChangeDetector,
     alerts: AlertMonitor,
 }
@@ -48,13 +54,14 @@ impl Analyzer {
     pub fn new(thresholds: Thresholds, alerts: Alerts) -> Self {
         Self {
             window: Window::new(thresholds.hold),
+            findings: LiveFindings::new(thresholds.findings.clone()),
             classifier: Classifier::new(thresholds),
             changes: ChangeDetector::default(),
             alerts: AlertMonitor::new(alerts),
         }
     }
 
-    /// Adds verdicts and events to the next frame.
+    /// Adds verdicts, findings and events to the next frame.
     pub fn analyze(&mut self, frame: &mut Frame) {
         self.window.push(frame);
         self.classifier.classify(&self.window, frame);
@@ -62,6 +69,7 @@ impl Analyzer {
             // A first frame has no rates, so its verdicts must not delay the first real ones.
             self.classifier.reset();
         }
+        self.findings.add_to(frame);
         self.add_events(frame);
     }
 
@@ -76,7 +84,7 @@ impl Analyzer {
         verdict::add_evidence(frame);
     }
 
-    /// Adds verdicts to a frame that has no past, such as a survey or the summary of a run.
+    /// Adds verdicts to a frame that has no past, such as a survey.
     pub fn classify_alone(&self, frame: &mut Frame) {
         let mut window = Window::new(frame.window);
         window.push(frame);
@@ -85,12 +93,24 @@ impl Analyzer {
         classifier.classify(&window, frame);
     }
 
+    /// Adds findings to a frame that stands for a run, and verdicts on the steady phases.
+    pub fn classify_run(&self, frame: &mut Frame, findings: &RunFindings) {
+        self.classify_alone(frame);
+        let steady_means = findings.apply_to(frame);
+        for agent in &mut frame.agents {
+            if let Some(steady) = steady_means.get(&agent.id()) {
+                let signals = steady.completed_by(Signals::of(agent));
+                agent.verdict = self.classifier.verdict_on(&signals);
+            }
+        }
+    }
+
     fn add_events(&mut self, frame: &mut Frame) {
         let mut events = std::mem::take(&mut frame.events);
         for agent in &frame.agents {
             self.changes.compare(agent, frame, &mut events);
-            self.alerts.check(agent, frame.window, &mut events);
         }
+        self.alerts.check(frame, &mut events);
         self.changes.end_frame(frame);
         for event in &mut events {
             event.date_if_undated(frame.time);

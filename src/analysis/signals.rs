@@ -12,6 +12,7 @@ const LINKS: [&str; 6] = [
 ];
 
 /// One agent in one frame, in percent. `None` is a gap, which no rule may read as zero.
+#[derive(Clone)]
 pub struct Signals {
     pub busy: f64,
     /// Of the compute units, those at work.
@@ -54,6 +55,22 @@ impl Signals {
             thermal_throttle: agent.thermal_throttle_percent(),
             power_throttle: agent.power_throttle_percent(),
         })
+    }
+
+    /// Fills gaps from the signals of a `whole` run, of which these cover the steady phase.
+    /// Counters give only totals, and nearly all that they count falls into that phase.
+    pub fn completed_by(&self, whole: Option<Self>) -> Self {
+        let Some(whole) = whole.filter(|whole| whole.busy > 0.0) else { return self.clone() };
+        let condensed =
+            |share: Option<f64>| share.map(|it| (it * self.busy / whole.busy).min(100.0));
+        Self {
+            units: self.units.or(condensed(whole.units)),
+            matrix: self.matrix.or(whole.matrix),
+            vector: self.vector.or(whole.vector),
+            memory: self.memory.or(condensed(whole.memory)),
+            link: self.link.or(condensed(whole.link)),
+            ..self.clone()
+        }
     }
 
     /// The busier of the matrix and the vector units.

@@ -24,6 +24,7 @@ const EXAMPLES: &str = "\
 Examples:
   rocount-top                                  The live view
   rocount-top --demo                           The live view of a simulated node
+  rocount-top why                              Why the jobs on this machine are slow
   rocount-top snapshot --format text           One frame, for reading
   rocount-top stream --interval 250ms --pmc 'XGMI_*' --format csv --output links.csv
   rocount-top --preset roofline                Hardware counters of a job that is running
@@ -52,6 +53,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Say why a job is slow: the cause, the time lost and the fix
+    Why(WhyOptions),
     /// Print one frame: every metric at one moment
     Snapshot {
         /// The time that rates are measured over; 0 answers at once, without rates
@@ -154,8 +157,8 @@ pub struct ListOptions {
 
 #[derive(Debug, Args)]
 pub struct StatOptions {
-    /// Fail unless this holds, such as 'SQ_WAVES == 16384' or 'gpu0: mem.read > 8e6 +- 2%'
-    #[arg(long, value_name = "COMPARISON")]
+    /// Fail unless this holds, such as 'SQ_WAVES == 16384' or 'vram.peak < 70GiB and not input_starved'
+    #[arg(long, value_name = "CONDITION")]
     pub expect: Vec<String>,
     /// A file with one expectation or metric on each line
     #[arg(long, value_name = "FILE")]
@@ -169,6 +172,25 @@ pub struct StatOptions {
     pub repeat: u32,
     /// The command and its arguments, after --
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct WhyOptions {
+    /// Only this job and its GPUs: the pid of its launcher, or of any of its processes
+    #[arg(long, value_name = "PID", conflicts_with = "command")]
+    pub pid: Option<u32>,
+    /// How long to watch; a hang takes 40s to show [default: 10s]
+    #[arg(long, value_name = "T", value_parser = parse_duration, conflicts_with = "command")]
+    pub duration: Option<Duration>,
+    /// Also run the hardware counters that settle more, at some cost to the job
+    #[arg(long)]
+    pub deep: bool,
+    /// Judge a recording in place of this machine
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "deep", "pid"])]
+    pub recording: Option<PathBuf>,
+    /// Run this command, after --, and judge its steady phase
+    #[arg(value_name = "COMMAND", last = true)]
     pub command: Vec<OsString>,
 }
 
@@ -290,7 +312,7 @@ pub struct Options {
     /// Report the driver's faults, resets and evictions. While we listen, the driver refuses to change a GPU's partition mode
     #[arg(long, global = true, help_heading = "Events")]
     pub events: bool,
-    /// Raise an event when this holds, such as 'temp.junction > 95 for 10s'
+    /// Raise an event when this holds, such as 'temp.junction > 95 for 10s' or 'hung or vram.used > 95%'
     #[arg(long, global = true, value_name = "CONDITION", help_heading = "Events")]
     pub alert: Vec<String>,
 

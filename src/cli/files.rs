@@ -92,6 +92,11 @@ fn inputs(Cli { command, options }: &Cli) -> Vec<Role> {
             ("the description of its GPUs", SystemInfo::path_beside(&eval.file)),
             ("--defs", eval.defs.clone()),
         ]),
+        Some(Command::Why(why)) => {
+            files.push(("the recording", why.recording.clone()));
+            files
+                .extend(files_named_in(&why.command).map(|it| ("a file of the command", Some(it))));
+        }
         Some(Command::List(list)) => files.push(("--defs", list.defs.clone())),
         Some(Command::Selftest(test)) => files.push(("--code-object", test.code_object.clone())),
         Some(Command::Stat(stat)) => {

@@ -30,6 +30,7 @@ fn is_used(command: &str, flag: &str) -> bool {
         "stream" | "record" => &[MACHINE, DEMO, METRICS, EVENTS, REMOTE, INTERVAL, OUTPUT, NAMES],
         "serve" => &[MACHINE, DEMO, METRICS, EVENTS, INTERVAL, NAMES],
         "stat" => &[MACHINE, DEMO, METRICS, EVENTS, INTERVAL, OUTPUT],
+        "why" => &[MACHINE, DEMO, INTERVAL, &["events"], OUTPUT],
         "replay" => &[&["mine"], APPEARANCE],
         "export" => &[&["agent", "mine"], OUTPUT, NAMES],
         "list" => &[MACHINE, DEMO, &["define"], OUTPUT],

@@ -19,6 +19,7 @@ mod settings;
 mod snapshot;
 mod stat;
 mod stream;
+mod why;
 mod worker;
 mod wrapped;
 
@@ -82,6 +83,7 @@ fn run() -> Result<ExitCode, Error> {
         Some(Command::List(list)) => list::run(settings()?, &list)?,
         Some(Command::Eval(eval)) => eval::run(&settings()?, &eval)?,
         Some(Command::Stat(stat)) => return stat::run(&options, &stat),
+        Some(Command::Why(why)) => return why::run(&options, &why),
         Some(Command::Selftest(selftest)) => return selftest::run(settings()?, selftest),
         Some(Command::Doctor(doctor)) => return doctor::run(settings()?, &doctor),
         Some(Command::Completions { shell }) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::args::Options;
 use super::config::{self, Config, Presets, read_pmc_file};
 use super::output::Output;
-use crate::analysis::{AlertSource, Alerts, OwnedBy, Owner};
+use crate::analysis::{AlertSource, Alerts, OwnedBy, Owner, Thresholds};
 use crate::devices::Backends;
 use crate::devices::demo::DemoProvider;
 use crate::feed::{LocalSampler, Origin, Plan, prometheus, ssh};
@@ -159,7 +159,7 @@ fn plan(options: &Options, config: &Config) -> Result<Plan, InputError> {
         optional,
         defines,
         alerts,
-        thresholds: config.thresholds.clone(),
+        thresholds: Thresholds { findings: config.findings.clone(), ..config.thresholds.clone() },
     })
 }
 

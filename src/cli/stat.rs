@@ -11,7 +11,7 @@ use super::notes::NoteLogger;
 use super::output::Content;
 use super::settings::{MineFilter, Settings};
 use super::{status_of_check, wrapped};
-use crate::analysis::{Expectations, mean_of};
+use crate::analysis::{Expectations, RunFindings, mean_of};
 use crate::devices::cpu::TaskProvider;
 use crate::feed::Plan;
 use crate::feed::run::{INTERVAL, Session};
@@ -48,14 +48,19 @@ fn monitor(
     let task = TaskProvider::new(workload.task, options.rerun);
     let mine = MineOverRun::new(settings.mine);
     let observer = mine.clone();
-    let session = Session::open_observed(plan, task, move |frame| observer.observe(frame))?;
+    let findings = Arc::new(Mutex::new(RunFindings::new(plan.thresholds.findings.clone())));
+    let shared = findings.clone();
+    let session = Session::open_observed(plan, task, move |frame| {
+        observer.observe(frame);
+        shared.lock().push(frame, None);
+    })?;
 
     let (frames, exit_status) = measure(session, &mut workload, options)?;
     let runs = frames.len();
     let mut frame = mean_of(frames).ok_or_else(|| Error::Other("nothing was measured".into()))?;
     mine.apply(&mut frame);
     add_scope_notes(&mut frame, task);
-    analyzer.classify_alone(&mut frame);
+    analyzer.classify_run(&mut frame, &findings.lock());
     NoteLogger::default().state_cost(&frame);
     let outcomes = expectations.evaluate(&mut frame);
 

@@ -69,6 +69,19 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
         for reading in &agent.readings {
             add_reading(&mut sheet, frame, Row { metric: &reading.metric.name, ..row }, reading);
         }
+        for finding in agent.findings() {
+            let process = finding.pid.map(ProcessInfo::unknown);
+            let row = Row {
+                process: process.as_ref(),
+                metric: &format!("finding.{}", finding.kind.name()),
+                value: finding.lost.map(|share| (1e3 * share).round() / 10.0),
+                gap: finding.lost.is_none().then_some(GapKind::Unsupported),
+                unit: Unit::Percent.name(),
+                detail: &format!("{}. {}", finding.evidence, finding.advice),
+                ..row
+            };
+            add_row(&mut sheet, frame, row);
+        }
         for Process { info, readings } in &agent.processes.list {
             for reading in readings {
                 // Without the prefix, a sum over the rows of `vram.used` would count it twice.

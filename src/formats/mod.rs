@@ -10,6 +10,7 @@ pub mod recording;
 pub mod stat;
 pub mod text;
 pub mod trace;
+pub mod why;
 
 use std::sync::Arc;
 

@@ -6,9 +6,10 @@ use crate::model::display::{
 };
 use crate::model::{AgentFrame, Frame, Link, Metric, Process, Reading, State, Unit};
 
-const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
+pub const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
 /// A counter that ran for less of the window than this is marked as an estimate.
 const MIN_EXACT_COVERAGE: f64 = 0.995;
+const VALUES_PER_LINE: usize = 4;
 
 pub fn frame(frame: &Frame, is_first: bool) -> String {
     let mut lines = if is_first { Vec::new() } else { vec![String::new()] };
@@ -26,6 +27,10 @@ pub fn frame(frame: &Frame, is_first: bool) -> String {
             lines.push(format!("  verdict: {}: {}", verdict.kind.words(), verdict.evidence));
         }
         lines.extend(agent.outlier.as_ref().map(|found| format!("  {}", outlier(found))));
+        for finding in agent.findings() {
+            lines.push(format!("  finding: {}: {}", finding.headline(), finding.evidence));
+            lines.push(format!("    {}", finding.advice));
+        }
         lines.extend(readings(&agent.readings));
         lines.extend(agent.links().iter().map(|link| link_line(link, agent, frame)));
         lines.extend(agent.processes.list.iter().flat_map(process_lines));
@@ -53,14 +58,17 @@ fn link_line(link: &Link, agent: &AgentFrame, frame: &Frame) -> String {
     format!("  {} port {}{details}", agent.fabric().title, link.port)
 }
 
-fn process_lines(Process { info, readings }: &Process) -> [String; 2] {
+fn process_lines(Process { info, readings }: &Process) -> Vec<String> {
     let command = info.command.as_ref().or(info.name.as_ref()).cloned();
     let labels: Vec<_> = command.into_iter().chain(process_labels(info)).collect();
     let values = readings.iter().filter_map(|Reading { metric, value, .. }| {
         Some(format!("{} {}", metric.name, quantity(*value.as_ref().ok()?, metric.unit)))
     });
-    let values = Vec::from_iter(values).join("  ");
-    [format!("  process {}  {}", info.pid, labels.join("  ")), format!("    {values}")]
+    let mut lines = vec![format!("  process {}  {}", info.pid, labels.join("  "))];
+    lines.extend(
+        Vec::from_iter(values).chunks(VALUES_PER_LINE).map(|it| format!("    {}", it.join("  "))),
+    );
+    lines
 }
 
 fn heading(agent: &AgentFrame) -> String {

@@ -105,6 +105,8 @@ pub enum EventKind {
     AlertEnd,
     HostLost,
     HostBack,
+    Finding,
+    FindingEnd,
 }
 
 impl EventKind {
@@ -129,7 +131,7 @@ impl EventKind {
             VmFault | ResetBegin | EccUncorrected | LinkDown | AgentGone | AgentUnresponsive
             | HostLost => Severity::Error,
             ThermalThrottle | QueueEviction | ThrottleBegin | EccCorrected | Repartition
-            | Alert => Severity::Warning,
+            | Alert | Finding => Severity::Warning,
             _ => Severity::Info,
         }
     }

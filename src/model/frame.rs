@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Agent, AgentId, AgentKind, Catalogue, Event, GapKind, Metric, Note, Outlier, PciAddress,
-    Processes, Reading, State, Topology, Verdict, portable,
+    Agent, AgentId, AgentKind, Catalogue, Diagnosis, Event, Finding, GapKind, Metric, Note,
+    Outlier, PciAddress, Processes, Reading, State, Topology, Verdict, portable,
 };
 
 /// Everything measured at one tick.
@@ -132,6 +132,7 @@ pub struct AgentFrame {
     pub passes: usize,
     pub verdict: Option<Verdict>,
     pub outlier: Option<Outlier>,
+    pub diagnosis: Option<Arc<Diagnosis>>,
     pub processes: Processes,
     /// Only a whole GPU has one.
     pub topology: Option<Arc<Topology>>,
@@ -149,6 +150,7 @@ impl AgentFrame {
             passes: 0,
             verdict: None,
             outlier: None,
+            diagnosis: None,
             processes: Processes::default(),
             topology: None,
         }
@@ -160,6 +162,11 @@ impl AgentFrame {
 
     pub fn reading(&self, name: &str) -> Option<&Reading> {
         self.readings.iter().find(|reading| reading.metric.name == name)
+    }
+
+    /// Worst first.
+    pub fn findings(&self) -> &[Finding] {
+        self.diagnosis.as_ref().map_or(&[], |diagnosis| &diagnosis.findings)
     }
 
     /// The agent's own readings, and then those of its processes.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Gap, Reading};
+use super::{Gap, Reading, Usage};
 
 /// One process's use of one agent.
 #[derive(Debug, Clone, PartialEq)]
@@ -12,6 +12,10 @@ pub struct Process {
 impl Process {
     pub fn reading(&self, name: &str) -> Option<&Reading> {
         self.readings.iter().find(|reading| reading.metric.name == name)
+    }
+
+    pub fn value(&self, usage: Usage) -> Option<f64> {
+        self.reading(usage.name())?.measured()
     }
 }
 

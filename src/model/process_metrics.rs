@@ -35,6 +35,7 @@ usages! {
     DiskWrite: "disk.write", BytesPerSecond, "What it and its workers write to storage.";
     DiskBlocked: "disk.blocked", Count, "Of it and its workers, those that wait for storage at this moment.";
     Serves: "net.serves", Count, "1 if it is a server that takes requests on a TCP port, else 0.";
+    Interactive: "interactive", Count, "1 for a notebook's kernel, which waits for its user.";
     Workers: "workers.count", Count, "Its descendant processes.";
     WorkersCpu: "workers.cpu", Percent, "The CPU time of its workers, as a share of one core.";
     BusiestWorker: "workers.busiest", Percent, "The CPU time of its busiest worker.";

@@ -12,6 +12,8 @@ use super::sysfs::text;
 use crate::model::{Error, ProcessInfo};
 
 const STATE_FIELD: usize = 0;
+const PARENT_FIELD: usize = 1;
+const MAX_ANCESTORS: usize = 64;
 const START_TIME_FIELD: usize = 19;
 
 /// The signals that the user can send, with their names and what they usually do.
@@ -34,6 +36,12 @@ pub fn stat_field<T: FromStr>(directory: &Path, index: usize) -> Option<T> {
     let stat = text(directory.join("stat"))?;
     let (_, fields) = stat.rsplit_once(") ")?;
     fields.split(' ').nth(index)?.parse().ok()
+}
+
+/// Its parent, that one's parent, and so on.
+pub fn ancestors(proc: &Path, pid: u32) -> impl Iterator<Item = u32> {
+    let parent = |pid: &u32| stat_field(&proc.join(pid.to_string()), PARENT_FIELD);
+    std::iter::successors(Some(pid), parent).skip(1).take(MAX_ANCESTORS)
 }
 
 pub fn is_stopped(pid: u32) -> bool {

@@ -7,8 +7,9 @@ const TERMINAL_PERIOD: Duration = Duration::from_millis(250);
 const LOG_PERIOD: Duration = Duration::from_secs(5);
 
 pub struct Progress {
-    /// What is done to the frames, such as "exported".
+    /// What is done, such as "exported", and to what.
     verb: &'static str,
+    noun: &'static str,
     total: u64,
     /// Whether each report overwrites the last.
     is_in_place: bool,
@@ -19,15 +20,30 @@ pub struct Progress {
 impl Progress {
     pub fn new(verb: &'static str, total: u64) -> Self {
         let is_in_place = io::stderr().is_terminal() && !io::stdout().is_terminal();
-        Self { verb, total, is_in_place, reported_at: Instant::now(), needs_erasing: false }
+        Self {
+            verb,
+            noun: "frames",
+            total,
+            is_in_place,
+            reported_at: Instant::now(),
+            needs_erasing: false,
+        }
+    }
+
+    /// Counts seconds. Nothing else is printed meanwhile, so it stays on one line of a terminal.
+    pub fn of_watch(duration: Duration) -> Self {
+        let mut progress = Self::new("watched", duration.as_secs().max(1));
+        progress.noun = "seconds";
+        progress.is_in_place = io::stderr().is_terminal();
+        progress
     }
 
     pub fn update(&mut self, count: u64) {
-        let Self { verb, total, is_in_place, .. } = *self;
+        let Self { verb, noun, total, is_in_place, .. } = *self;
         let (period, end) = if is_in_place { (TERMINAL_PERIOD, '\r') } else { (LOG_PERIOD, '\n') };
         if self.reported_at.elapsed() >= period {
             let percent = 100.0 * count as f64 / total as f64;
-            let report = format!("{verb} {count} of {total} frames, {percent:.0}%");
+            let report = format!("{verb} {count} of {total} {noun}, {percent:.0}%");
             let _ = write!(io::stderr(), "rocount-top: {report}{end}");
             self.reported_at = Instant::now();
             self.needs_erasing = is_in_place;

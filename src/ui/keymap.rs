@@ -57,6 +57,7 @@ actions! {
         [Links]: "links", "3", Views, "links between GPUs";
         [Processes]: "processes", "4", Views, "processes";
         [Events]: "events", "5", Views, "events";
+        [Why]: "why", "6", Views, "why a job is slow";
         Mine: "mine", "m", Views, "only my GPUs";
         Sort: "sort", "o", Views, "sort by the next column";
         Reverse: "reverse", "O", Views, "reverse the order";
@@ -98,6 +99,9 @@ actions! {
         Quit: "quit", "q", Everywhere, "quit";
     }
 }
+
+/// Those that the first release lacks.
+const NEWER_ACTIONS: [&str; 1] = ["why"];
 
 /// Where a key applies. Two actions may share a key if they never apply together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -201,6 +205,15 @@ impl Keymap {
                 return Err(InputError::unknown("action", name, bindings.iter().map(|it| it.name)));
             };
             binding.keys = parse_keys(keys.iter().map(String::as_str))?;
+        }
+        // A config that is older than an action may use that action's key for another.
+        let taken = parse_keys(changes.iter().flat_map(|(_, keys)| keys).map(String::as_str))?;
+        for binding in &mut bindings {
+            if NEWER_ACTIONS.contains(&binding.name)
+                && changes.iter().all(|(it, _)| it != binding.name)
+            {
+                binding.keys.retain(|key| !taken.contains(key));
+            }
         }
         for (index, later) in bindings.iter().enumerate() {
             for earlier in bindings[..index].iter().filter(|it| it.applies_in(later.context)) {

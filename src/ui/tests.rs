@@ -212,6 +212,14 @@ fn an_event_leads_to_its_time_in_every_view() {
     assert!(rig.press(",,.").screen(80, 24).contains("paused 00:00:50 -9s"));
 }
 
+#[test]
+fn findings_are_readable_in_full_on_the_overview_and_in_the_why_view() {
+    let mut rig = Rig::new(Scenario::Problems, 40);
+    insta::assert_snapshot!("problems_overview_80x24", rig.screen(80, 24));
+    insta::assert_snapshot!("why_80x24", rig.press("6").screen(80, 24));
+    insta::assert_snapshot!("why_130x40", rig.press("G").screen(130, 40));
+}
+
 /// Of four hosts, the third has been lost and the last has yet to answer.
 fn fleet() -> Rig {
     let hosts = ["node1", "node2", "node3", "node4"].map(String::from);
@@ -322,7 +330,7 @@ proptest! {
     #[test]
     fn no_size_key_click_or_value_breaks_a_screen(
         steps in proptest::collection::vec(
-            (r"[jkhlgGcpwoOfzZtarxemKynN,.<>1234545/? \n\t\x1bé漢]{0,3}", 0..170u16, 0..50u16, any::<bool>()),
+            (r"[jkhlgGcpwoOfzZtarxemKynN,.<>12345456/? \n\t\x1bé漢]{0,3}", 0..170u16, 0..50u16, any::<bool>()),
             12,
         ),
         extreme in prop_oneof![Just(0.0), Just(-5.0), Just(f64::MAX), Just(1e-300), Just(3e38)],

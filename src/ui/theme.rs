@@ -7,7 +7,9 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::{Deserialize, Deserializer};
 use strum::EnumCount;
 
-use crate::model::{Event, GapKind, InputContext, InputError, Metric, Severity, Unit, VerdictKind};
+use crate::model::{
+    Event, FindingKind, GapKind, InputContext, InputError, Metric, Severity, Unit, VerdictKind,
+};
 use crate::os::named_files::NamedFiles;
 use crate::os::toml_file;
 
@@ -49,6 +51,10 @@ impl Tone {
             Severity::Warning => Self::Warning,
             Severity::Error => Self::Danger,
         }
+    }
+
+    pub fn of_finding(kind: FindingKind) -> Self {
+        if kind == FindingKind::Hung { Self::Danger } else { Self::Warning }
     }
 
     pub fn of_gap(kind: GapKind) -> Self {

@@ -29,4 +29,5 @@ mod support;
 mod suspend;
 mod verdicts;
 mod virtual_gpu;
+mod why;
 mod wrapped;

@@ -174,10 +174,7 @@ fn processes_are_listed_with_their_names_and_memory() {
     let known = &agent(&frame, "gpu0")["processes"][0];
     let mut of_gpu = known["metrics"].clone();
     assert_eq!(of_gpu.as_object_mut().unwrap().remove("cpu.used").unwrap()["gap"], "not_visible");
-    assert_eq!(
-        json!([known["pid"], known["name"], of_gpu]),
-        json!([4242, "train?[2J", used])
-    );
+    assert_eq!(json!([known["pid"], known["name"], of_gpu]), json!([4242, "train?[2J", used]));
     let unknown = &agent(&frame, "gpu1")["processes"][0];
     let memory = &unknown["metrics"]["vram.used"];
     assert_eq!(

@@ -14,7 +14,7 @@ use crate::support::{
 };
 
 const BARE: &str = "";
-const WRAPPERS: [&str; 1] = ["stat --agent cpu --"];
+const WRAPPERS: [&str; 2] = ["stat --agent cpu --", "why --agent cpu --"];
 
 struct Probe {
     scratch: Machine,
@@ -42,7 +42,8 @@ impl Probe {
         let program = if wrapper == BARE { "".into() } else { self.binary.display().to_string() };
         let mut bash = Command::new("env");
         // A shell ignores SIGINT for the tests if it runs them in the background.
-        bash.args(["--default-signal", "bash", "-c"]).arg(format!("{setup} {program} {wrapper} ./probe {action}"));
+        bash.args(["--default-signal", "bash", "-c"])
+            .arg(format!("{setup} {program} {wrapper} ./probe {action}"));
         bash.current_dir(self.scratch.path()).env("XDG_CONFIG_HOME", "/nonexistent");
         bash.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
         bash

@@ -47,6 +47,12 @@ impl Classifier {
         }
     }
 
+    /// For signals that have no past.
+    pub fn verdict_on(&self, signals: &Signals) -> Option<Verdict> {
+        let kind = rules::classify(signals, &self.thresholds, None)?;
+        Some(Verdict { kind, evidence: evidence(kind, signals) })
+    }
+
     fn verdict(&mut self, agent: AgentId, window: &Window, elapsed: Duration) -> Option<Verdict> {
         let Some(signals) = window.latest(agent) else {
             self.verdicts.remove(&agent);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::analysis::FindingThresholds;
 use crate::analysis::signals::Signals;
 use crate::model::VerdictKind::{self, *};
 
@@ -9,7 +10,7 @@ use crate::model::VerdictKind::{self, *};
 const PRECEDENCE: [VerdictKind; 7] =
     [Idle, Throttled, MemoryBound, ComputeBound, LinkBound, Underused, Mixed];
 
-/// All but `hold` are percentages.
+/// Those of verdicts, but for `hold`, are percentages.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Thresholds {
     pub idle: f64,
@@ -24,6 +25,7 @@ pub struct Thresholds {
     /// By how many points a threshold eases for the verdict that is already shown.
     pub margin: f64,
     pub hold: Duration,
+    pub findings: FindingThresholds,
 }
 
 impl Default for Thresholds {
@@ -40,6 +42,7 @@ impl Default for Thresholds {
             odd: 25.0,
             margin: 5.0,
             hold: Duration::from_secs(1),
+            findings: FindingThresholds::default(),
         }
     }
 }

@@ -16,7 +16,7 @@ use toml::{Table, Value};
 
 pub use self::pmc_file::read_pmc_file;
 pub use self::presets::Presets;
-use crate::analysis::Thresholds;
+use crate::analysis::{FindingThresholds, Thresholds};
 use crate::devices::amd::xgmi::SmiRoute;
 use crate::model::display::{parse_duration, parse_interval};
 use crate::model::formula::Defines;
@@ -57,6 +57,8 @@ pub struct Config {
     pub alerts: Vec<String>,
     #[serde(rename = "verdict", with = "VerdictTable")]
     pub thresholds: Thresholds,
+    #[serde(rename = "finding", deserialize_with = "finding_thresholds")]
+    pub findings: FindingThresholds,
     /// Actions, each with the keys that replace its own.
     #[serde(deserialize_with = "keys")]
     pub keys: Vec<(String, Vec<String>)>,
@@ -77,6 +79,7 @@ impl Default for Config {
             defines: Defines::default(),
             alerts: Vec::new(),
             thresholds: Thresholds::default(),
+            findings: FindingThresholds::default(),
             keys: Vec::new(),
         }
     }
@@ -118,6 +121,16 @@ struct VerdictTable {
     margin: f64,
     #[serde(deserialize_with = "duration")]
     hold: Duration,
+    #[serde(skip)]
+    findings: FindingThresholds,
+}
+
+fn finding_thresholds<'de, D: Deserializer<'de>>(value: D) -> Result<FindingThresholds, D::Error> {
+    let mut thresholds = FindingThresholds::default();
+    for (key, number) in BTreeMap::<String, f64>::deserialize(value)? {
+        thresholds.set(&normalise_key(&key), number).map_err(D::Error::custom)?;
+    }
+    Ok(thresholds)
 }
 
 fn interval<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {

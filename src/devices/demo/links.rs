@@ -44,6 +44,7 @@ impl Workload {
             // One model is split over four GPUs, and another over two.
             Scenario::Inference if is_within(&[0, 1, 2, 3]) || is_within(&[4, 5]) => 1.0,
             Scenario::Faults if is_within(&[0, 3, 5]) => 9.0,
+            Scenario::Problems if is_within(&[6, 7]) => 1.0,
             _ => 0.0,
         };
         pattern * (0.92 + 0.08 * self.random((self.gpu + peer) as u64, 2))

@@ -5,6 +5,7 @@ mod counters;
 mod events;
 mod links;
 mod load;
+mod problems;
 mod processes;
 mod scenario;
 mod sensors;

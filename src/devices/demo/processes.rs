@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::XCCS;
 use super::load::{Load, VRAM_BYTES};
 use super::scenario::{BATCH, CRASH_PERIOD, CRASHING, Scenario, THRASHING, VANISHING, Workload};
+use super::{XCCS, problems};
 use crate::devices::processes::no_engine_time;
 use crate::model::{Process, ProcessInfo, Usage, usage};
 
@@ -25,7 +25,7 @@ impl Workload {
             copying += 40.0 * load.busy;
             evicted = (time / 9.0).floor() * 0.25;
         }
-        let readings = vec![
+        let mut readings = vec![
             usage(Usage::Vram, Ok((vram / 2e6).floor() * 2e6)),
             usage(Usage::Gtt, Ok((3e8 * load.vram).round())),
             usage(Usage::Graphics, Err(no_engine_time())),
@@ -34,6 +34,7 @@ impl Workload {
             usage(Usage::Occupancy, Ok((100.0 * load.waves).round())),
             usage(Usage::Evicted, Ok(evicted)),
         ];
+        readings.extend(self.host_readings(load, info.pod.is_some(), time));
         Some(Process { info: Arc::new(info), readings })
     }
 
@@ -55,6 +56,10 @@ impl Workload {
             (Scenario::Inference, _) | (Scenario::Faults, THRASHING | VANISHING) => {
                 let command = format!("python3 serve.py --port {}", 8000 + gpu);
                 in_pod(info(23_100 + 37 * gpu, SERVER, &command))
+            }
+            (Scenario::Problems, _) => {
+                let (command, job) = problems::job_on(self.gpu);
+                in_job(job, info(61_000 + 53 * gpu, TRAINER, &command))
             }
             (Scenario::Partitions, _) => {
                 let user = [TRAINER, SERVER, BATCH_USER][slot as usize % 3];

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
-use super::XCCS;
 use super::load::Load;
+use super::{XCCS, problems};
 use crate::model::{Gap, GapKind, State};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum Scenario {
     Partitions,
     /// Sleep, resets, a lost device, heat, bad links and memory errors
     Faults,
+    /// Jobs that are slow, each for a reason of its own
+    Problems,
 }
 
 /// In training, the GPU that overheats.
@@ -85,6 +87,7 @@ impl Workload {
         let of_xcc = (self.gpu * XCCS + xcc) as u64;
         let load = match (self.scenario, self.gpu) {
             (Scenario::Training, _) => self.training(time),
+            (Scenario::Problems, gpu) => problems::load(gpu, self.computing(of_gpu, time), time),
             (Scenario::Inference, BATCH) if Self::batch_job(time).is_some() => {
                 Load { links: 0.0, ..self.computing(of_gpu, time) }
             }

@@ -37,8 +37,15 @@ const HEADLINES: [&str; 12] = [
     portable::ECC_UNCORRECTED,
     portable::THROTTLE_THERMAL,
 ];
-const STATE_FAMILIES: [&str; 5] =
-    [FRAME_TIME, names::AGENT_INFO, names::AGENT_STATE, names::VERDICT, names::ODD_ONE_OUT];
+const STATE_FAMILIES: [&str; 7] = [
+    FRAME_TIME,
+    names::AGENT_INFO,
+    names::AGENT_STATE,
+    names::VERDICT,
+    names::FINDING,
+    names::FINDING_LOST,
+    names::ODD_ONE_OUT,
+];
 const ALL_FAMILIES: &str = "rocount_.+";
 /// Hosts that were seen within the hour and that Prometheus now fails to scrape.
 const DOWN_QUERY: &str =

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{self, AlertSource, Alerts};
+use crate::analysis::{self, AlertSource, Alerts, FindingThresholds};
 use crate::devices::Backends;
 use crate::devices::demo::DemoProvider;
 use crate::formats::recording::v1::wire::AgentId;
@@ -97,7 +97,7 @@ macro_rules! frozen_enum {
 }
 
 frozen_enum!(SmiRoute for devices::amd::xgmi::SmiRoute { Auto, Kernel, Library });
-frozen_enum!(Scenario for devices::demo::Scenario { Training, Inference, Partitions, Faults });
+frozen_enum!(Scenario for devices::demo::Scenario { Training, Inference, Partitions, Faults, Problems });
 
 #[derive(Serialize, Deserialize)]
 struct Thresholds {
@@ -112,6 +112,9 @@ struct Thresholds {
     odd: f64,
     margin: f64,
     hold: Duration,
+    /// Those of findings that differ from their defaults, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<(String, f64)>,
 }
 
 impl From<&feed::Plan> for Plan {
@@ -214,7 +217,10 @@ impl From<Selection> for model::Selection {
 
 impl From<analysis::Thresholds> for Thresholds {
     fn from(own: analysis::Thresholds) -> Self {
+        let defaults = FindingThresholds::default().entries();
+        let changed = own.findings.entries().into_iter().filter(|entry| !defaults.contains(entry));
         Self {
+            findings: changed.map(|(name, value)| (name.into(), value)).collect(),
             idle: own.idle,
             memory: own.memory,
             compute: own.compute,
@@ -232,7 +238,13 @@ impl From<analysis::Thresholds> for Thresholds {
 
 impl From<Thresholds> for analysis::Thresholds {
     fn from(sent: Thresholds) -> Self {
+        let mut findings = FindingThresholds::default();
+        for (name, value) in &sent.findings {
+            // One that is unknown is of a newer client.
+            let _ = findings.set(name, *value);
+        }
         Self {
+            findings,
             idle: sent.idle,
             memory: sent.memory,
             compute: sent.compute,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::{Number, Readings, SCHEMA, line};
+use super::{DiagnosisJson, Number, Readings, SCHEMA, VerdictJson, line};
 use crate::model::display::timestamp;
 use crate::model::{AgentFrame, AgentKind, Event, Frame, Link, PciAddress, Process, Severity};
 
@@ -56,17 +56,13 @@ struct AgentJson<'a> {
     metrics: Readings<'a>,
     verdict: Option<VerdictJson<'a>>,
     odd_one_out: Option<OutlierJson<'a>>,
+    #[serde(flatten)]
+    diagnosis: DiagnosisJson<'a>,
     processes: Vec<ProcessJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     processes_gap: Option<GapJson<'a>>,
     #[serde(flatten)]
     topology: Option<TopologyJson>,
-}
-
-#[derive(Serialize)]
-struct VerdictJson<'a> {
-    kind: &'static str,
-    evidence: &'a str,
 }
 
 #[derive(Serialize)]
@@ -112,7 +108,6 @@ struct GapJson<'a> {
 fn agent<'a>(agent: &'a AgentFrame, frame: &Frame) -> AgentJson<'a> {
     let id = agent.id();
     let identity = &agent.agent.identity;
-    let verdict = agent.verdict.as_ref();
     let gap = agent.processes.gap.as_ref();
     AgentJson {
         id: id.to_string(),
@@ -127,7 +122,8 @@ fn agent<'a>(agent: &'a AgentFrame, frame: &Frame) -> AgentJson<'a> {
         state: agent.state.name(),
         notes: agent.notes.iter().map(|note| &*note.text).collect(),
         metrics: Readings(&agent.readings),
-        verdict: verdict.map(|v| VerdictJson { kind: v.kind.name(), evidence: &v.evidence }),
+        verdict: agent.verdict.as_ref().map(Into::into),
+        diagnosis: agent.into(),
         odd_one_out: agent.outlier.as_ref().map(|outlier| OutlierJson {
             metric: &outlier.metric,
             value: Number(outlier.value),

@@ -1,11 +1,13 @@
 //! The JSON format. Scripts depend on it: fields may be added, but never changed.
 
+mod diagnosis;
 mod frame;
 mod listing;
 mod readings;
 
 use serde::{Serialize, Serializer};
 
+pub use self::diagnosis::{DiagnosisJson, VerdictJson};
 pub use self::frame::{FrameJson, frame};
 pub use self::listing::{listing, metrics};
 pub use self::readings::Readings;

@@ -119,7 +119,7 @@ impl<'a> Exposition<'a> {
         }
     }
 
-    /// Adds the agent's identity, state and verdict.
+    /// Adds the agent's identity, state, verdict and findings.
     fn add_status(&mut self, agent: &AgentFrame, labels: &Labels) {
         let identity = &agent.agent.identity;
         let topology = agent.topology.as_deref();
@@ -139,6 +139,14 @@ impl<'a> Exposition<'a> {
         if let Some(verdict) = &agent.verdict {
             let labels = labels.with("kind", verdict.kind.name());
             self.page.add_info(names::VERDICT, "What limits the GPU.", &labels);
+        }
+        for finding in agent.findings() {
+            let labels = labels.with("kind", finding.kind.name()).with_some("pid", finding.pid);
+            self.page.add_info(names::FINDING, "What is wrong with the job.", &labels);
+            if let Some(lost) = finding.lost {
+                let help = "The share of wall time that a finding costs.";
+                self.page.add(names::FINDING_LOST, Type::Gauge, help, &labels, lost);
+            }
         }
         if let Some(outlier) = &agent.outlier {
             let help = "The metric in which a GPU differs from its peers.";

@@ -13,6 +13,8 @@ pub const PROCESS_INFO: &str = "rocount_process_info";
 pub const PROCESS_LIST_GAP: &str = "rocount_process_list_gap";
 pub const PEER_INFO: &str = "rocount_peer_info";
 pub const VERDICT: &str = "rocount_verdict";
+pub const FINDING: &str = "rocount_finding";
+pub const FINDING_LOST: &str = "rocount_finding_lost_ratio";
 pub const ODD_ONE_OUT: &str = "rocount_odd_one_out";
 
 /// The `kind` label of [`METRIC_INFO`].
@@ -49,7 +51,10 @@ pub fn family(metric: &Metric, part: Part) -> String {
         Part::Limit => format!("{PREFIX}{stem}_limit{unit}"),
         Part::Coverage => format!("{PREFIX}{stem}_coverage_ratio"),
         Part::Instances => format!("{PREFIX}{stem}_instance{unit}{total}"),
-        Part::OfProcess => format!("{PREFIX}process_{stem}{unit}{total}"),
+        // Prometheus keeps the ending `_count` for histograms.
+        Part::OfProcess => {
+            format!("{PREFIX}process_{}{unit}{total}", stem.trim_end_matches("_count"))
+        }
     }
 }
 

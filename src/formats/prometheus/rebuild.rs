@@ -11,9 +11,9 @@ use super::scrapes::Sample;
 use super::{Series, names};
 use crate::model::display::printable;
 use crate::model::{
-    Agent, AgentFrame, AgentId, AgentKind, Dimension, Frame, GapKind, Identity, Instance, Metric,
-    Origin, Outlier, Peer, Position, Process, ProcessInfo, Reading, Topology, USAGES, Unit,
-    Verdict, portable,
+    Agent, AgentFrame, AgentId, AgentKind, Diagnosis, Dimension, Finding, Frame, GapKind, Identity,
+    Instance, Metric, Origin, Outlier, Peer, Position, Process, ProcessInfo, Reading, Topology,
+    USAGES, Unit, Verdict, portable,
 };
 
 /// Keeps arithmetic on a nonsensical timestamp from overflowing. It is in the year 2248.
@@ -85,6 +85,10 @@ impl Families {
         // The analyzer adds the evidence.
         let verdict = first(names::VERDICT).and_then(|series| series.parsed("kind"));
         agent.verdict = verdict.map(|kind| Verdict { kind, evidence: String::new() });
+        let findings: Vec<_> =
+            named(samples, names::FINDING).filter_map(|it| finding(it, samples)).collect();
+        agent.diagnosis = (!findings.is_empty())
+            .then(|| Arc::new(Diagnosis { findings, ..Diagnosis::default() }));
         if id.kind() == AgentKind::Gpu {
             agent.topology = Some(Arc::new(Topology {
                 hive: info.label("hive").and_then(|id| u64::from_str_radix(id, 16).ok()),
@@ -141,6 +145,19 @@ fn identity(info: &Series) -> Identity {
         compute_units: info.parsed("compute_units"),
         integrated: info.label("integrated").is_some(),
     }
+}
+
+/// Sentences would make a new series with each change, so Prometheus has none.
+fn finding(info: &Series, samples: &[Sample]) -> Option<Finding> {
+    let is_its_loss =
+        |it: &Series| it.name() == names::FINDING_LOST && it.label("kind") == info.label("kind");
+    Some(Finding {
+        kind: info.parsed("kind")?,
+        lost: samples.iter().find(|(series, _)| is_its_loss(series)).map(|&(_, share)| share),
+        pid: info.parsed("pid"),
+        evidence: "its host reports this".into(),
+        advice: "Run `rocount-top why` there for the evidence and the fix.".into(),
+    })
 }
 
 fn peer(info: &Series) -> Option<Peer> {

@@ -63,6 +63,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// `1 pass`, `2 passes`.
+pub fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
 pub fn pluralize(count: usize, singular: &str, plural: &str) -> String {
     format!("{count} {}", if count == 1 { singular } else { plural })
 }

@@ -1,8 +1,9 @@
 //! Two expressions and a relation, such as `gpu0: mem.read > 8e6 +- 2%`.
 
 use super::parse;
+use super::units::to_base_units;
 use crate::model::display::printable;
-use crate::model::{Agent, InputContext, InputError};
+use crate::model::{Agent, InputContext, InputError, Unit};
 
 /// Two-character signs come first, so that `>=` is not taken for `>`.
 const RELATIONS: [(&str, Relation); 6] = [
@@ -21,6 +22,8 @@ pub struct Comparison {
     agent: Option<String>,
     /// What is measured, and what it is compared with.
     pub sides: [String; 2],
+    /// The side that is only a number with a unit, if one is, and that unit.
+    pub literal: Option<(usize, Unit)>,
     relation: Relation,
     tolerance: Tolerance,
 }
@@ -51,15 +54,17 @@ impl Comparison {
         let split =
             RELATIONS.iter().find_map(|&(sign, relation)| Some((rest.split_once(sign)?, relation)));
         let ((left, right), relation) =
-            split.ok_or("expected ==, !=, <, <=, > or >=").at(&quoted)?;
+            split.ok_or("expected ==, !=, <, <=, > or >=, or the kind of a finding").at(&quoted)?;
         let split = TOLERANCE_SIGNS.iter().find_map(|sign| right.split_once(sign));
         let (right, tolerance) = split.unwrap_or((right, "0"));
         let tolerance = Tolerance::parse(tolerance.trim()).at(&quoted)?;
-        let sides = [left, right].map(|side| side.trim().to_owned());
+        let converted = [left, right].map(|side| to_base_units(side.trim()));
+        let literal = (0..2).find_map(|side| Some((side, converted[side].1?)));
+        let sides = converted.map(|(text, _)| text);
         for side in &sides {
             parse(side).map_err(|error| error.shown_in(&quoted, side))?;
         }
-        Ok(Self { text: printable(text).into(), agent, sides, relation, tolerance })
+        Ok(Self { text: printable(text).into(), agent, sides, literal, relation, tolerance })
     }
 
     pub fn applies_to(&self, agent: &Agent) -> bool {
@@ -85,7 +90,7 @@ impl Comparison {
 
 impl Tolerance {
     fn parse(text: &str) -> Result<Self, InputError> {
-        let amount = text.trim_end_matches('%').trim().parse::<f64>().ok();
+        let amount = to_base_units(text).0.parse::<f64>().ok();
         match amount.filter(|amount| amount.is_finite() && *amount >= 0.0) {
             Some(amount) if text.ends_with('%') => Ok(Self::Percent(amount)),
             Some(amount) => Ok(Self::Absolute(amount)),

@@ -6,6 +6,7 @@
 mod bound;
 mod comparison;
 mod compile;
+mod condition;
 mod defines;
 mod error;
 mod evaluate;
@@ -13,6 +14,7 @@ mod names;
 mod parse;
 #[cfg(test)]
 mod tests;
+mod units;
 
 pub use bound::BoundDefines;
 pub use comparison::Comparison;
@@ -22,6 +24,8 @@ pub use error::FormulaError;
 pub use evaluate::Values;
 pub use names::{check_in_frame, check_names, unknown_names};
 pub use parse::{Expression, dimension_named, parse};
+
+pub use self::condition::{Condition, Logic, Term};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operator {

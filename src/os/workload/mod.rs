@@ -37,6 +37,8 @@ pub struct Workload {
     runner: UnixStream,
     /// Perf events that follow this task count the command and its children.
     pub task: Task,
+    /// The command's parent.
+    pub runner_pid: u32,
 }
 
 /// How one run of the command ended.
@@ -74,6 +76,7 @@ pub fn wrap(
 ) -> Result<ExitCode, Error> {
     let inherited = Inherited::take_over();
     let task = Task::programs_of_this_thread();
+    let runner_pid = std::process::id();
     let split = || {
         let signals = SignalQueue::open()?;
         let sockets = UnixStream::pair()?;
@@ -87,7 +90,7 @@ pub fn wrap(
             witness.into_iter().for_each(Witness::disown);
             let _ = rustix::thread::set_name(MONITOR_NAME);
             exit_on_panic();
-            monitor(Workload { runner: monitor_end, task })
+            monitor(Workload { runner: monitor_end, task, runner_pid })
         }
         Ok((Fork::Parent(pid), signals, (runner_end, monitor_end), witness)) => {
             drop(monitor_end);

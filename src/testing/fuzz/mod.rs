@@ -111,7 +111,7 @@ pub fn remote(bytes: &[u8]) {
             frames.push(frame);
         }
     });
-    consume(frames.into_iter(), "12345c");
+    consume(frames.into_iter(), "123456c");
 }
 
 /// The series of a Prometheus server's answer.

@@ -10,6 +10,7 @@ mod links;
 mod overview;
 pub mod picker;
 mod processes;
+mod why;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub enum ViewId {
     #[strum(to_string = "Procs")]
     Processes,
     Events,
+    Why,
 }
 
 impl ViewId {
@@ -39,6 +41,7 @@ impl ViewId {
             Self::Links => Box::<links::LinksView>::default(),
             Self::Processes => Box::<processes::ProcessesView>::default(),
             Self::Events => Box::<events::EventsView>::default(),
+            Self::Why => Box::<why::WhyView>::default(),
         }
     }
 }

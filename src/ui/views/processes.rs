@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use crate::analysis::SeriesOwner;
 use crate::model::display::process_labels;
-use crate::model::{AgentId, Process, ProcessInfo, Reading, USAGES, Unit, Usage};
+use crate::model::{AgentId, Process, ProcessInfo, Reading, Unit, Usage};
 use crate::ui::prelude::*;
 
 const MIN_SPARKLINE_WIDTH: u16 = 9;
 const MAX_SPARKLINE_WIDTH: u16 = 40;
 const MIN_COMMAND_WIDTH: u16 = 16;
-const DETAILS_HEIGHT: u16 = 3;
+const DETAILS_HEIGHT: u16 = 4;
 const MIN_CHART_SIZE: Size = Size::new(38, 8);
 const UNKNOWN_COMMAND: &str = "(a pid of another namespace)";
 
-const COLUMNS: [(Field, &str); 14] = [
+const COLUMNS: [(Field, &str); 21] = [
     (Field::Agent, "AGENT"),
     (Field::Pid, "PID"),
     (Field::User, "USER"),
@@ -29,12 +29,22 @@ const COLUMNS: [(Field, &str); 14] = [
     (Field::Usage(Usage::Decode), "DEC"),
     (Field::Usage(Usage::Encode), "ENC"),
     (Field::Usage(Usage::Evicted), "EVICTED"),
+    (Field::Usage(Usage::Cpu), "CPU"),
+    (Field::Usage(Usage::CpuWait), "WAIT"),
+    (Field::Usage(Usage::Workers), "WORKERS"),
+    (Field::Usage(Usage::WorkersCpu), "W.CPU"),
+    (Field::Usage(Usage::Ram), "RSS"),
+    (Field::Usage(Usage::DiskRead), "READ"),
+    (Field::Usage(Usage::DiskWrite), "WRITE"),
     (Field::Command, "COMMAND"),
 ];
 /// Where room is short, columns are dropped in this order, and then the job and the user.
-const OPTIONAL_USAGES: [Usage; 7] = {
+const OPTIONAL_USAGES: [Usage; 14] = {
     use Usage::*;
-    [Encode, Decode, Evicted, Copy, Gtt, Graphics, Compute]
+    [
+        Encode, Decode, CpuWait, DiskWrite, DiskRead, Evicted, Copy, Gtt, Ram, Workers, Graphics,
+        Compute, WorkersCpu, Cpu,
+    ]
 };
 
 #[derive(Default)]
@@ -179,7 +189,11 @@ fn content_width(field: Field, rows: &[ProcessRow]) -> Option<u16> {
         Field::Usage(usage) => {
             let mut readings = rows.iter().filter_map(|row| row.reading(usage));
             let reading = readings.find(|reading| reading.value.is_ok())?;
-            Some(if reading.metric.unit == Unit::Bytes { 9 } else { 5 })
+            Some(if matches!(reading.metric.unit, Unit::Bytes | Unit::BytesPerSecond) {
+                9
+            } else {
+                5
+            })
         }
         _ => {
             let lengths = rows.iter().filter_map(|row| Some(row.text(field)?.chars().count()));
@@ -195,9 +209,28 @@ fn draw_details(canvas: &mut Canvas, mut area: Rect, row: ProcessRow) {
     canvas.line(take_top(&mut area, 1), title);
     let command = row.text(Field::Command).unwrap_or(UNKNOWN_COMMAND.into());
     canvas.text(take_top(&mut area, 1), format!(" {command}"), Tone::Text);
+    if let Some(summary) = host_summary(row.process) {
+        canvas.text(take_top(&mut area, 1), format!(" {summary}"), Tone::Muted);
+    }
     if let Some(gap) = row.process.readings.iter().rev().find_map(describe_gap) {
         canvas.text(area, format!(" {gap}"), Tone::Muted);
     }
+}
+
+/// What the table has no column for.
+fn host_summary(process: &Process) -> Option<String> {
+    let part = |usage, before: &str, after: &str| {
+        Some(format!("{before}{:.0}{after}", process.value(usage)?))
+    };
+    let parts = [
+        part(Usage::BusiestThread, "busiest thread ", "%"),
+        part(Usage::BusiestWorker, "worker ", "%"),
+        part(Usage::CpuWait, "run queue ", "%"),
+        part(Usage::AllowedCores, "", " cores"),
+        process.value(Usage::Quota).map(|cores| format!("quota {cores:.1}")),
+        part(Usage::Throttled, "throttled ", "%"),
+    ];
+    parts.into_iter().flatten().reduce(|all, part| format!("{all}, {part}"))
 }
 
 fn draw_charts(canvas: &mut Canvas, mut area: Rect, row: ProcessRow, sorted_by: Field) {
@@ -243,7 +276,7 @@ impl<'a> ProcessRow<'a> {
     }
 
     fn reading(self, usage: Usage) -> Option<&'a Reading> {
-        self.process.reading(&USAGES[usage as usize].name)
+        self.process.reading(usage.name())
     }
 
     /// The one that the table is sorted by, or else the best sign of the process's work.

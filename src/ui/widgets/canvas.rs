@@ -105,6 +105,15 @@ impl<'a> Canvas<'a> {
         Paragraph::new(lines).wrap(Wrap { trim: false }).render(area, self.buffer);
     }
 
+    /// Draws `line` over as many rows as it needs, and takes those off the top of `area`.
+    pub fn wrapped(&mut self, area: &mut Rect, line: Line) {
+        let width = usize::from(inset(*area).width).max(1);
+        let options =
+            textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let rows = textwrap::wrap(&line.to_string(), options).len().min(area.height.into());
+        self.paragraph(inset(take_top(area, rows as u16)), vec![line]);
+    }
+
     /// A heavy line on a faint track. `share` runs from 0 to 1.
     pub fn meter(&mut self, area: Rect, share: f64, tone: Tone) {
         let end = area.x + (share.clamp(0.0, 1.0) * f64::from(area.width)).round() as u16;

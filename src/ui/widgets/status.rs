@@ -1,7 +1,7 @@
 //! An agent in a line of text: who it is, how it is doing, and its verdict.
 
-use crate::model::display::{agent_labels, outlier};
-use crate::model::{AgentFrame, State, Verdict, portable};
+use crate::model::display::{agent_labels, capitalised, outlier};
+use crate::model::{AgentFrame, Finding, State, Verdict, portable};
 use crate::ui::prelude::*;
 
 /// Throttling for less of the time than this is not mentioned.
@@ -25,6 +25,8 @@ impl Status {
             (format!("! {}", agent.state.name()), Tone::Danger)
         } else if let Some(count) = errors(portable::ECC_UNCORRECTED) {
             (format!("! {count} bad ECC"), Tone::Danger)
+        } else if let Some(finding) = agent.findings().first() {
+            (finding.kind.name().replace('_', " "), Tone::of_finding(finding.kind))
         } else if let Some(verdict) = &agent.verdict {
             let is_odd = agent.outlier.is_some();
             let tone = if is_odd { Tone::Warning } else { Tone::of_verdict(verdict.kind) };
@@ -63,11 +65,21 @@ pub fn verdict_line(canvas: &Canvas, agent: &AgentFrame) -> Option<Line<'static>
     (!spans.is_empty()).then(|| spans.into())
 }
 
+/// Its headline, evidence and advice in full. It takes their rows off the top of `area`.
+pub fn draw_finding(canvas: &mut Canvas, area: &mut Rect, finding: &Finding) {
+    let headline = canvas.bold(capitalised(&finding.headline()), Tone::of_finding(finding.kind));
+    let evidence = canvas.span(format!(": {}.", finding.evidence), Tone::Text);
+    canvas.wrapped(area, vec![headline, evidence].into());
+    canvas.wrapped(area, canvas.span(finding.advice.as_str(), Tone::Accent).into());
+}
+
 /// The agent's id and name, and as many of its labels as fit.
 pub fn draw_identity(canvas: &mut Canvas, area: Rect, agent: &AgentFrame) {
     let identity = &agent.agent.identity;
     let mut spans = vec![canvas.bold(format!(" {}  ", agent.id()), Tone::Accent)];
-    if let Some(status) = Status::of(agent).filter(|_| agent.verdict.is_none()) {
+    if let Some(status) =
+        Status::of(agent).filter(|_| agent.verdict.is_none() && agent.findings().is_empty())
+    {
         spans.push(canvas.span(status.text() + "  ", status.tone));
     }
     spans.push(canvas.span(identity.name.as_str(), Tone::Text));

@@ -16,8 +16,8 @@ import tempfile
 import threading
 import time
 import urllib.request
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Callable
 
 import torch
 import work
@@ -52,7 +52,7 @@ def loaded(step, prepare, workers):
 
 
 def loaded_from_disk(step, mib):
-    file = tempfile.NamedTemporaryFile(dir=".")
+    file = tempfile.NamedTemporaryFile(dir=".")  # noqa: SIM115 (it lasts as long as the job)
     file.write(os.urandom(1 << 20) * mib)
     os.fsync(file.fileno())
     return loaded(step, lambda: work.read_from_disk(file.name, mib), 1)
@@ -75,7 +75,7 @@ def on_few_cores(step, cost, workers, cores):
 
 def rival(code):
     """Another job. It is no descendant of this one, and ends with it."""
-    line = f'({sys.executable} -c "$0" <&3 &) 3<&0'
+    line = '(python3 -c "$0" <&3 &) 3<&0'
     return subprocess.Popen(["sh", "-c", line, code], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
@@ -93,7 +93,7 @@ def beside_cpu_hogs(step, cost, hogs):
 
 def sharing(step, other):
     ideal = timed(step)
-    here = os.path.dirname(__file__)
+    here = os.path.relpath(os.path.dirname(__file__))
     code = f"sys.path.append('{here}');import work;step=work.{other};step();print(flush=True)\n"
     RIVALS.append(rival(ENDS_WITH_US + code + "while True: step()"))
     RIVALS[-1].stdout.readline()
@@ -199,7 +199,9 @@ def sleep(seconds):
 TRANSPOSED = "size_t j = i % 16384 * 16384 + i / 16384; b[j] = 2 * a[j];"
 STRIDED = "size_t j = i % 4096 * 65536 + i / 4096; b[j] = a[j] + 1;"
 SCATTERED = "b[i * 2654435761u % (1 << 22)] = i;"
-SERIAL_SUM = "float s = 0; for (size_t j = i; j < 1 << 24; j += gridDim.x * blockDim.x) s += a[j]; b[i] = s;"
+SERIAL_SUM = (
+    "float s = 0; for (size_t j = i; j < 1 << 24; j += gridDim.x * blockDim.x) s += a[j]; b[i] = s;"
+)
 SERIAL_MATH = "float s = a[i]; for (int j = 0; j < 200000; j++) s = sinf(s) + j; b[i] = s;"
 
 TUNING = {

@@ -10,10 +10,9 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
-JOBS = [sys.executable.rpartition("/")[2], os.path.relpath(Path(__file__).with_name("jobs.py"))]
+JOBS = ["python3", os.path.relpath(Path(__file__).with_name("jobs.py"))]
 COUNTERS = "l1.busy,l2.busy,mem.total,kernel.launches"
 # Those that only counters can settle, and those whose step time is scored.
 DEEP = ["cache_bound-*", "input_starved-*workers", "host_bound-*", "healthy-*transformer"]

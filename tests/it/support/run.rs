@@ -112,7 +112,11 @@ pub struct Stream {
 
 impl Stream {
     pub fn frame(&mut self) -> Value {
-        serde_json::from_str(&self.lines.next().expect("the stream ended").unwrap()).unwrap()
+        serde_json::from_str(&self.line()).unwrap()
+    }
+
+    pub fn line(&mut self) -> String {
+        self.lines.next().expect("the stream ended").unwrap()
     }
 
     #[track_caller]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::family::Family;
 use super::quota::{Periods, Quota};
-use super::server::is_server;
+use super::server::{is_notebook, is_server};
 use super::stat::{Schedule, Stat};
 use super::threads::{ThreadLoad, Threads};
 use crate::devices::processes::Procfs;
@@ -33,6 +33,7 @@ struct Settings {
     allowed_cores: Option<f64>,
     quota: Option<Quota>,
     is_server: bool,
+    is_notebook: bool,
 }
 
 struct Snapshot {
@@ -91,12 +92,14 @@ impl Settings {
         let count_bits = |mask: &str| {
             mask.chars().filter_map(|it| it.to_digit(16)).map(u32::count_ones).sum::<u32>()
         };
+        let is_notebook = is_notebook(procfs, pid);
         Self {
             allowed_cores: value_of(&read("status"), "Cpus_allowed", ':')
                 .map(count_bits)
                 .map(f64::from),
             quota: Quota::find(procfs.root(), &read("cgroup")),
-            is_server: is_server(procfs, family, pid),
+            is_server: !is_notebook && is_server(procfs, family, pid),
+            is_notebook,
         }
     }
 }
@@ -214,6 +217,7 @@ fn readings(
             (Usage::WorkersRam, Ok(workers().map(|stat| stat.resident_bytes).sum())),
         ]);
     }
+    values.extend(settings.is_notebook.then_some((Usage::Interactive, Ok(1.0))));
     if let Some(quota) = &settings.quota {
         let throttled = of_change(&|change| change.throttled_percent());
         values.extend([(Usage::Quota, Ok(quota.cores)), (Usage::Throttled, throttled)]);

@@ -40,7 +40,11 @@ pub fn is_server(procfs: &Procfs, family: &Family, pid: u32) -> bool {
     };
     let serves =
         |one| listens(procfs, one) && (waits_for_clients(one) || (one == pid && !is_rank()));
-    lineage.any(serves) && !read(pid, "cmdline").contains(NOTEBOOK)
+    lineage.any(serves)
+}
+
+pub fn is_notebook(procfs: &Procfs, pid: u32) -> bool {
+    text(procfs.directory(pid).join("cmdline")).is_some_and(|words| words.contains(NOTEBOOK))
 }
 
 fn listens(procfs: &Procfs, pid: u32) -> bool {

@@ -6,8 +6,9 @@
 use super::names::{Name, Named};
 use super::wire;
 use crate::model::{
-    Agent, AgentId, Claim, DriverScope, Event, EventDetail, EventKind, Gap, Identity, Metric,
-    Origin, Outlier, PciAddress, Peer, ProcessInfo, Severity, Topology, Vendor, portable,
+    Agent, AgentId, Claim, Diagnosis, DriverScope, Event, EventDetail, EventKind, Finding, Gap,
+    Identity, Metric, Origin, Outlier, PciAddress, Peer, ProcessInfo, Severity, Topology, Vendor,
+    portable,
 };
 
 impl From<&Gap> for wire::Gap {
@@ -282,6 +283,34 @@ impl From<wire::Metric> for Metric {
             is_throughput: metric.flows,
             default: metric.default,
             companion_of: metric.companion_of,
+        }
+    }
+}
+
+impl wire::Diagnosis {
+    pub fn new(agent: usize, diagnosis: &Diagnosis) -> Self {
+        let Diagnosis { findings, unsure, step_seconds, steady: _ } = diagnosis.clone();
+        let store = |Finding { kind, lost, pid, evidence, advice }| wire::Finding {
+            kind: kind.name().into(),
+            lost,
+            pid,
+            evidence,
+            advice,
+        };
+        Self { agent, findings: findings.into_iter().map(store).collect(), unsure, step_seconds }
+    }
+}
+
+impl From<wire::Diagnosis> for Diagnosis {
+    fn from(wire::Diagnosis { findings, unsure, step_seconds, agent: _ }: wire::Diagnosis) -> Self {
+        let restore = |wire::Finding { kind, lost, pid, evidence, advice }| {
+            Some(Finding { kind: kind.parse().ok()?, lost, pid, evidence, advice })
+        };
+        Self {
+            findings: findings.into_iter().filter_map(restore).collect(),
+            unsure,
+            step_seconds,
+            steady: None,
         }
     }
 }

@@ -31,7 +31,7 @@ impl Decoder {
             return Err(Damage::new("it has too many metrics"));
         }
         self.head = head.or(self.head.take());
-        let wire::Head { host, simulated, has_gpus, dropped_before } =
+        let wire::Head { host, simulated, has_gpus, dropped_before, diagnoses } =
             self.head.clone().ok_or_else(missing_base)?;
 
         let mut reader = numbers::Reader::new(&numbers);
@@ -41,7 +41,12 @@ impl Decoder {
             reader.read(&mut agent.frame, &mut agent.numbers)?;
             self.agents.push(agent);
         }
-        let agents = self.agents.iter().map(|agent| agent.frame.clone()).collect();
+        let mut agents: Vec<_> = self.agents.iter().map(|agent| agent.frame.clone()).collect();
+        for diagnosis in diagnoses {
+            if let Some(agent) = agents.get_mut(diagnosis.agent) {
+                agent.diagnosis = Some(Arc::new(diagnosis.into()));
+            }
+        }
         let frame = Frame::new(from_epoch_nanos(time), Duration::from_nanos(window), host, agents);
         let events = events.into_iter().map(Into::into).collect();
         let dropped_before = dropped_before.map_or(0, u32::from);

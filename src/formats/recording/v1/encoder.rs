@@ -74,7 +74,11 @@ impl Encoder {
 }
 
 fn head(frame: &Frame) -> wire::Head {
+    let agents = frame.agents.iter().enumerate();
+    let diagnoses =
+        agents.filter_map(|(at, it)| Some(wire::Diagnosis::new(at, it.diagnosis.as_ref()?)));
     wire::Head {
+        diagnoses: diagnoses.collect(),
         host: frame.host.clone(),
         simulated: frame.simulated,
         has_gpus: frame.has_gpus,

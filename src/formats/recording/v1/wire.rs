@@ -42,6 +42,28 @@ pub struct Head {
     pub has_gpus: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dropped_before: Option<NonZeroU32>,
+    /// Here and not in a shape, which is far larger and would be written anew with each change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnoses: Vec<Diagnosis>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    /// The agent's place in the frame.
+    pub agent: usize,
+    pub findings: Vec<Finding>,
+    pub unsure: Option<String>,
+    pub step_seconds: Option<f64>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// A finding of a kind that is unknown is left out.
+    pub kind: String,
+    pub lost: Option<f64>,
+    pub pid: Option<u32>,
+    pub evidence: String,
+    pub advice: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -137,7 +137,9 @@ fn draw_details(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame) {
     if area.height > 1 || remark.is_none() {
         status::draw_identity(canvas, take_top(&mut area, 1), agent);
     }
-    if let Some(line) = status::verdict_line(canvas, agent) {
+    if let Some(finding) = agent.findings().first() {
+        status::draw_finding(canvas, &mut area, finding);
+    } else if let Some(line) = status::verdict_line(canvas, agent) {
         canvas.line(take_top(&mut area, 1), line);
     }
     if let Some(remark) = remark {

@@ -1,0 +1,202 @@
+//! Which findings a job's observations call for. `docs/findings.md` explains the rules.
+
+mod device;
+mod kernels;
+mod memory;
+mod stopped;
+pub mod straggler;
+mod waiting;
+
+use super::FindingThresholds;
+use super::advice::Advice;
+use super::observation::Signal;
+use super::span::Span;
+use super::steady::Steady;
+use super::track::Track;
+use crate::model::display::pluralize;
+use crate::model::{Diagnosis, Finding, FindingKind, Unit};
+
+/// A live diagnosis follows the job's pace over this long.
+const RECENT_SECONDS: f64 = 10.0;
+/// A shorter steady phase is not judged.
+const MIN_STEADY_SECONDS: f64 = 3.0;
+/// A job that has just started may still be warming up, and a live view can wait.
+const MIN_LIVE_SECONDS: f64 = 5.0;
+
+/// What is judged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// The job as it is now.
+    Live,
+    /// All of a run, or of a watch.
+    Whole,
+}
+
+/// One job on one agent, with what has been found so far.
+pub struct Case<'a> {
+    track: &'a Track,
+    limits: &'a FindingThresholds,
+    scope: Scope,
+    /// For as long as the job has been there.
+    all: Span<'a>,
+    pid: Option<u32>,
+    /// The part of the steady phase whose pace is judged, once that is known.
+    pace: Option<Span<'a>>,
+    steady: Option<Span<'a>>,
+    findings: Vec<Finding>,
+    unsure: Option<String>,
+}
+
+impl<'a> Case<'a> {
+    pub fn examine(track: &'a Track, limits: &'a FindingThresholds, scope: Scope) -> Self {
+        let (all, pid) = time_of_job(Span(&track.observations), scope);
+        let mut case = Self {
+            track,
+            limits,
+            scope,
+            all,
+            pid,
+            pace: None,
+            steady: None,
+            findings: Vec::new(),
+            unsure: None,
+        };
+        if stopped::has_stopped(&mut case) {
+            return case;
+        }
+        let steady = Steady::find(all, limits.stall_seconds);
+        let Some(steady) = steady else { return case };
+        let span = all.part(steady.range.clone());
+        case.steady = Some(span);
+        let min_seconds = if scope == Scope::Live { MIN_LIVE_SECONDS } else { MIN_STEADY_SECONDS };
+        let has_stalls = stopped::stalls(&mut case, &steady);
+        if span.seconds() < min_seconds {
+            if scope == Scope::Whole && case.findings.is_empty() && !case.works_on_request() {
+                case.doubt(format!("it worked steadily for only {:.1} s", span.seconds()));
+            }
+            return case;
+        }
+        memory::growth(&mut case, span);
+        let pace = match (has_stalls, steady.gaps.last(), scope) {
+            (true, ..) => longest_burst(all, &steady),
+            (false, _, Scope::Live) => span.latest(RECENT_SECONDS),
+            (false, _, Scope::Whole) => all.part(steady.whole_cycles()),
+        };
+        let idle_of_late = all.part(steady.range.end..all.0.len()).seconds();
+        if scope == Scope::Live && idle_of_late > RECENT_SECONDS / 2.0 {
+            return case;
+        }
+        case.pace = Some(pace);
+        device::throttled(&mut case, pace);
+        // Either makes the GPU's figures say little about the job's own work.
+        if !(device::shared(&mut case, pace) | memory::spilling(&mut case, pace))
+            && !waiting::examine(&mut case, pace)
+        {
+            kernels::examine(&mut case, pace);
+        }
+        case
+    }
+
+    pub fn steady(&self) -> Option<Span<'a>> {
+        self.steady
+    }
+
+    pub fn into_diagnosis(mut self) -> Diagnosis {
+        // A hang or a leak ends the job, which is worse than any share of its time.
+        let is_fatal =
+            |it: &Finding| matches!(it.kind, FindingKind::Hung | FindingKind::MemoryGrowth);
+        let is_cause = |it: &Finding| it.kind == FindingKind::Straggler;
+        self.findings.sort_by(|a, b| {
+            let by_loss = b.lost.unwrap_or(0.0).total_cmp(&a.lost.unwrap_or(0.0));
+            (is_fatal(b), is_cause(b))
+                .cmp(&(is_fatal(a), is_cause(a)))
+                .then(by_loss)
+                .then(a.kind.cmp(&b.kind))
+        });
+        // The work then repeats with the stalls, or with each round of batches from the workers.
+        let has_workers = self.pace.is_some_and(|span| span.amount(Signal::Workers) > 1.5);
+        let is_period_a_step = self.findings.iter().all(|finding| match finding.kind {
+            FindingKind::Stalls => false,
+            FindingKind::InputStarved | FindingKind::CpuStarved => !has_workers,
+            _ => true,
+        });
+        let times = self.steady.and_then(Span::times);
+        let stepping = times.as_ref().filter(|_| is_period_a_step);
+        Diagnosis {
+            step_seconds: stepping.and_then(|times| self.track.steps.seconds(times)),
+            steady: times.filter(|_| self.scope == Scope::Whole),
+            findings: self.findings,
+            unsure: self.unsure,
+        }
+    }
+
+    fn find(
+        &mut self,
+        kind: FindingKind,
+        lost: Option<f64>,
+        evidence: String,
+        advice: Advice,
+    ) -> bool {
+        let mut advice = advice.text(self.track.vendor).to_owned();
+        if let Some(pid) = self.pid {
+            advice = advice.replace("PID", &pid.to_string());
+        }
+        let cores = self.free_cores().unwrap_or(0.0) as usize;
+        let advice = advice.replace("{cores}", &pluralize(cores, "core is", "cores are"));
+        let lost = lost.map(|share| (share.clamp(0.0, 1.0) * 1e3).round() / 1e3);
+        self.findings.push(Finding { kind, lost, pid: self.pid, evidence, advice });
+        true
+    }
+
+    fn doubt(&mut self, text: String) {
+        self.unsure.get_or_insert(text);
+    }
+
+    /// Idle time is no fault of a server, nor of a program that draws.
+    fn works_on_request(&self) -> bool {
+        self.all.last(Signal::WorksOnRequest) > Some(0.0)
+    }
+
+    /// Those that the job may use, that it does not use, and that nothing else uses.
+    fn free_cores(&self) -> Option<f64> {
+        let span = self.pace?;
+        let allowed =
+            span.last(Signal::AllowedCores)?.min(span.last(Signal::Quota).unwrap_or(f64::MAX));
+        let used = (span.amount(Signal::Cpu) + span.amount(Signal::WorkersCpu)) / 100.0;
+        Some((allowed - used).min(span.mean(Signal::IdleCores).unwrap_or(f64::MAX)).round())
+    }
+}
+
+/// The observations of the present process, or in a whole run of the one that worked the most.
+fn time_of_job(all: Span<'_>, scope: Scope) -> (Span<'_>, Option<u32>) {
+    let runs = all.0.chunk_by(|a, b| a.pid == b.pid).map(Span);
+    let chosen = match scope {
+        Scope::Live => runs.last(),
+        Scope::Whole => {
+            let of_processes = runs.filter(|run| run.0[0].pid.is_some());
+            let by_size = |run: &Span| run.work() + 1e-6 * run.seconds();
+            of_processes.max_by(|a, b| by_size(a).total_cmp(&by_size(b)))
+        }
+    };
+    chosen.map_or((all, None), |run| (run, run.0[0].pid))
+}
+
+/// Without its first and last observations, which are partly idle.
+fn longest_burst<'a>(all: Span<'a>, steady: &Steady) -> Span<'a> {
+    let starts = [steady.range.start].into_iter().chain(steady.gaps.iter().map(|gap| gap.end));
+    let ends = steady.gaps.iter().map(|gap| gap.start).chain([steady.range.end]);
+    let burst = starts
+        .zip(ends)
+        .map(|(start, end)| start..end)
+        .max_by_key(ExactSizeIterator::len)
+        .unwrap_or_default();
+    all.part(if burst.len() > 2 { burst.start + 1..burst.end - 1 } else { burst })
+}
+
+fn rate(bytes_per_second: f64) -> String {
+    crate::model::display::quantity(bytes_per_second, Unit::BytesPerSecond)
+}
+
+fn size(bytes: f64) -> String {
+    crate::model::display::quantity(bytes, Unit::Bytes)
+}

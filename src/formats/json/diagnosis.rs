@@ -1,0 +1,59 @@
+//! An agent's verdict and findings as JSON, which frames and `why` share.
+
+use serde::Serialize;
+
+use super::Number;
+use crate::model::{AgentFrame, Finding, Verdict};
+
+#[derive(Serialize)]
+pub struct VerdictJson<'a> {
+    kind: &'static str,
+    evidence: &'a str,
+}
+
+impl<'a> From<&'a Verdict> for VerdictJson<'a> {
+    fn from(verdict: &'a Verdict) -> Self {
+        Self { kind: verdict.kind.name(), evidence: &verdict.evidence }
+    }
+}
+
+#[derive(Serialize)]
+pub struct DiagnosisJson<'a> {
+    step_seconds: Option<Number>,
+    findings: Vec<FindingJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unsure: Option<&'a str>,
+}
+
+impl<'a> From<&'a AgentFrame> for DiagnosisJson<'a> {
+    fn from(agent: &'a AgentFrame) -> Self {
+        let diagnosis = agent.diagnosis.as_deref();
+        Self {
+            step_seconds: diagnosis.and_then(|it| it.step_seconds).map(Number),
+            findings: agent.findings().iter().map(finding).collect(),
+            unsure: diagnosis.and_then(|it| it.unsure.as_deref()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    kind: &'static str,
+    lost: Option<Number>,
+    pid: Option<u32>,
+    evidence: &'a str,
+    advice: &'a str,
+    /// The lines of code at fault. No stacks are sampled, so there are none.
+    r#where: [(); 0],
+}
+
+fn finding(finding: &Finding) -> FindingJson<'_> {
+    FindingJson {
+        kind: finding.kind.name(),
+        lost: finding.lost.map(Number),
+        pid: finding.pid,
+        evidence: &finding.evidence,
+        advice: &finding.advice,
+        r#where: [],
+    }
+}

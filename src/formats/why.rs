@@ -1,0 +1,124 @@
+//! The result of `why`.
+
+use serde::Serialize;
+
+use super::json::{self, DiagnosisJson, SCHEMA, VerdictJson};
+use super::{Format, csv, text};
+use crate::model::display::{NO_GPU, capitalised, quantity, short_duration, timestamp};
+use crate::model::{AgentFrame, Frame, State, Unit};
+
+/// Text is wrapped to fit a terminal of 80 columns.
+const WIDTH: usize = 79;
+
+/// `frame` stands for the whole watch.
+pub fn render(frame: &Frame, format: Format) -> Vec<u8> {
+    match format {
+        Format::Json => json::line(&WhyJson {
+            schema: SCHEMA,
+            host: &frame.host,
+            simulated: frame.simulated,
+            agents: frame.agents.iter().map(agent_json).collect(),
+        }),
+        Format::Csv => csv::frame(frame, true),
+        _ => text::joined(&lines(frame)).into_bytes(),
+    }
+}
+
+#[derive(Serialize)]
+struct WhyJson<'a> {
+    schema: u32,
+    host: &'a str,
+    simulated: bool,
+    agents: Vec<AgentJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct AgentJson<'a> {
+    id: String,
+    name: &'a str,
+    state: &'static str,
+    verdict: Option<VerdictJson<'a>>,
+    steady: Option<SteadyJson>,
+    #[serde(flatten)]
+    diagnosis: DiagnosisJson<'a>,
+}
+
+#[derive(Serialize)]
+struct SteadyJson {
+    from: String,
+    to: String,
+}
+
+fn agent_json(agent: &AgentFrame) -> AgentJson<'_> {
+    let steady = agent.diagnosis.as_ref().and_then(|it| it.steady.as_ref());
+    AgentJson {
+        id: agent.id().to_string(),
+        name: &agent.agent.identity.name,
+        state: agent.state.name(),
+        verdict: agent.verdict.as_ref().map(Into::into),
+        steady: steady.map(|it| SteadyJson { from: timestamp(it.start), to: timestamp(it.end) }),
+        diagnosis: agent.into(),
+    }
+}
+
+fn lines(frame: &Frame) -> Vec<String> {
+    let mut lines = vec![format!("{}, watched for {}", frame.host, short_duration(frame.window))];
+    lines.extend(frame.simulated.then(|| text::SIMULATED.into()));
+    lines.extend((!frame.has_gpus).then(|| NO_GPU.into()));
+    for agent in &frame.agents {
+        lines.extend([String::new(), heading(agent)]);
+        let diagnosis = agent.diagnosis.as_deref().cloned().unwrap_or_default();
+        for finding in &diagnosis.findings {
+            let pid = finding.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
+            lines.push(format!(
+                "  {} ({}{pid})",
+                capitalised(&finding.headline()),
+                finding.kind.name()
+            ));
+            lines.extend(wrapped("    ", &format!("{}.", capitalised(&finding.evidence))));
+            lines.extend(wrapped("    ", &format!("Fix: {}", finding.advice)));
+        }
+        match &diagnosis.unsure {
+            Some(doubt) => lines.extend(wrapped("  ", &format!("Not sure: {doubt}."))),
+            None if !diagnosis.findings.is_empty() => {}
+            None if agent.state != State::Active => {
+                lines.push(format!("  It is {}.", agent.state.name()))
+            }
+            None if diagnosis.steady.is_some() => {
+                lines.push("  Nothing is wrong that these figures can show.".into())
+            }
+            None if agent.verdict.is_some() => lines.push("  It did no work.".into()),
+            None => lines.push("  Not sure: how busy it is cannot be read; see `doctor`.".into()),
+        }
+        if let Some(verdict) = agent.verdict.as_ref().filter(|_| diagnosis.steady.is_some()) {
+            lines.extend(wrapped(
+                "  ",
+                &format!("Verdict: {}: {}.", verdict.kind.words(), verdict.evidence),
+            ));
+        }
+    }
+    lines
+}
+
+fn heading(agent: &AgentFrame) -> String {
+    let diagnosis = agent.diagnosis.as_deref();
+    let steady = diagnosis
+        .and_then(|it| it.steady.as_ref())
+        .and_then(|it| it.end.duration_since(it.start).ok());
+    let step = diagnosis.and_then(|it| it.step_seconds);
+    let parts = [
+        Some(agent.id().to_string()),
+        Some(agent.agent.identity.name.clone()),
+        steady.map(|length| format!("steady for {}", short_duration(length))),
+        step.map(|seconds| format!("a step takes {}", quantity(seconds, Unit::Seconds))),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join("  ")
+}
+
+fn wrapped(indent: &str, text: &str) -> Vec<String> {
+    let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent);
+    textwrap::wrap(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+        .into_iter()
+        .map(String::from)
+        .collect()
+}

@@ -1,0 +1,90 @@
+//! What is wrong with a job over a span of time. A [`Verdict`](super::Verdict) is of one frame.
+
+use std::ops::Range;
+use std::time::SystemTime;
+
+use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
+
+/// All that is known of the job on one agent.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Diagnosis {
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// What could not be settled, and what would settle it.
+    pub unsure: Option<String>,
+    /// The time that was judged, where that is a whole run or watch.
+    pub steady: Option<Range<SystemTime>>,
+    /// The period of the work, if it clearly has one.
+    pub step_seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// The share of wall time that it costs, from 0 to 1, if that can be measured.
+    pub lost: Option<f64>,
+    pub pid: Option<u32>,
+    pub evidence: String,
+    pub advice: String,
+}
+
+/// Where the time lost does not rank two findings, this order does. Each message is a headline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(EnumMessage, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum FindingKind {
+    #[strum(message = "hung")]
+    Hung,
+    #[strum(message = "holding up its job")]
+    Straggler,
+    #[strum(message = "spilling out of VRAM")]
+    Spilling,
+    #[strum(message = "memory keeps growing")]
+    MemoryGrowth,
+    #[strum(message = "shared with another job")]
+    Shared,
+    #[strum(message = "throttled")]
+    Throttled,
+    #[strum(message = "short of CPU")]
+    CpuStarved,
+    #[strum(message = "waiting for input")]
+    InputStarved,
+    #[strum(message = "waiting for copies")]
+    TransferBound,
+    #[strum(message = "waiting for the host")]
+    HostBound,
+    #[strum(message = "waiting for launches")]
+    LaunchBound,
+    #[strum(message = "stopping now and then")]
+    Stalls,
+    #[strum(message = "waiting for links")]
+    LinkBound,
+    #[strum(message = "idle, holding memory")]
+    IdleHolding,
+    #[strum(message = "too little parallel work")]
+    LowParallelism,
+    #[strum(message = "limited by a cache")]
+    CacheBound,
+    #[strum(message = "matrix units unused")]
+    MatrixUnused,
+}
+
+impl FindingKind {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn words(self) -> &'static str {
+        self.get_message().unwrap_or_default()
+    }
+}
+
+impl Finding {
+    /// `waiting for input, 49% lost`
+    pub fn headline(&self) -> String {
+        match self.lost {
+            Some(lost) => format!("{}, {:.0}% lost", self.kind.words(), 100.0 * lost),
+            None => self.kind.words().into(),
+        }
+    }
+}
