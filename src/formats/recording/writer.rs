@@ -165,7 +165,7 @@ impl Writer {
         let time = nanoseconds(since_epoch(last.time));
         let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
         let frames = frames.len() as u32;
-        let mut bytes = if self.file.is_empty() { piece::file_header().into() } else { Vec::new() };
+        let mut bytes = if self.file.is_empty() { piece::file_header() } else { Vec::new() };
         let mut add_piece = |kind, frames, previous, payload: &[u8]| {
             let length = payload.len() as u32;
             let checksum = crc32fast::hash(payload);

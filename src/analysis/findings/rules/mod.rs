@@ -169,9 +169,9 @@ impl<'a> Case<'a> {
 
 /// The observations of the present process, or in a whole run of the one that worked the most.
 fn time_of_job(all: Span<'_>, scope: Scope) -> (Span<'_>, Option<u32>) {
-    let runs = all.0.chunk_by(|a, b| a.pid == b.pid).map(Span);
+    let mut runs = all.0.chunk_by(|a, b| a.pid == b.pid).map(Span);
     let chosen = match scope {
-        Scope::Live => runs.last(),
+        Scope::Live => runs.next_back(),
         Scope::Whole => {
             let of_processes = runs.filter(|run| run.0[0].pid.is_some());
             let by_size = |run: &Span| run.work() + 1e-6 * run.seconds();
