@@ -2,7 +2,9 @@
 
 use super::signals::Signals;
 use crate::model::formula::{Condition, Defines, Logic, Term};
-use crate::model::{AgentFrame, AgentId, Frame, Gap, GapKind, InputError, Reading, Unit};
+use crate::model::{
+    AgentFrame, AgentId, FindingKind, Frame, Gap, GapKind, InputError, Reading, Unit,
+};
 
 /// A condition whose sides are defined as metrics.
 #[derive(Debug, Clone)]
@@ -30,7 +32,10 @@ impl Judge {
         for Term { comparison, finding } in &mut condition.terms {
             // A metric of the user's hides a finding of the same name.
             finding.take_if(|_| defines.definitions().any(|(name, _)| name == comparison.sides[0]));
-            if finding.is_some() && comparison.sides[1].parse::<f64>().is_err() {
+            let whole = if comparison.literal.is_some() { 100.0 } else { 1.0 };
+            if finding.is_some()
+                && !comparison.sides[1].parse().is_ok_and(|share: f64| share <= whole)
+            {
                 let problem = "a finding is compared with a share of the time, such as 10%";
                 return Err(format!("'{}': {problem}", comparison.text).into());
             }
@@ -88,13 +93,7 @@ fn rule_on_term(
     let (values, unit) = match (term.finding, sides) {
         (Some(_), _) if agent.id() == AgentId::Cpu => return None,
         (Some(kind), _) => {
-            let finding = agent.findings().iter().find(|finding| finding.kind == kind);
-            // One whose cost cannot be measured exceeds any bound.
-            let lost =
-                finding.map_or(0.0, |it| it.lost.map_or(100.0, |lost| (100.0 * lost).max(0.1)));
-            let is_known = finding.is_some() || Signals::of(agent).is_some();
-            let lost =
-                is_known.then_some(lost).ok_or(GapKind::Stale.because("the GPU cannot be read"));
+            let lost = percent_lost(agent, kind);
             let factor = if comparison.literal.is_some() { 1.0 } else { 100.0 };
             ([lost, Ok(factor * comparison.sides[1].parse::<f64>().ok()?)], Unit::Percent)
         }
@@ -118,6 +117,20 @@ fn rule_on_term(
     let both = measured.as_ref().ok().zip(expected.as_ref().ok());
     let holds = both.map(|(&measured, &expected)| comparison.holds(measured, expected));
     Some(Ruling { holds, measured, expected, unit })
+}
+
+fn percent_lost(agent: &AgentFrame, kind: FindingKind) -> Result<f64, Gap> {
+    if let Some(finding) = agent.findings().iter().find(|finding| finding.kind == kind) {
+        // One whose cost cannot be measured exceeds any bound.
+        return Ok(finding.lost.map_or(100.0, |lost| (100.0 * lost).max(0.1)));
+    }
+    match agent.diagnosis.as_ref().and_then(|it| it.undecided.get(&kind)) {
+        Some(reason) => Err(GapKind::NotVisible.because(reason.clone())),
+        None if Signals::of(agent).is_none() => {
+            Err(GapKind::Stale.because("the GPU cannot be read"))
+        }
+        None => Ok(0.0),
+    }
 }
 
 /// A percentage of a size or of a power is one of its limit.

@@ -57,7 +57,7 @@ pub fn run(
     }))
 }
 
-fn check_agents(names: &[String], frame: &Frame) -> Result<(), InputError> {
+pub fn check_agents(names: &[String], frame: &Frame) -> Result<(), InputError> {
     match names.iter().find(|name| !frame.agents.iter().any(|agent| agent.agent.is_named(name))) {
         Some(name) => {
             Err(InputError::unknown("agent", name, frame.agents.iter().map(|a| a.id().to_string())))

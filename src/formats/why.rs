@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::json::{self, DiagnosisJson, SCHEMA, VerdictJson};
 use super::{Format, csv, text};
-use crate::model::display::{NO_GPU, capitalised, quantity, short_duration, timestamp};
-use crate::model::{AgentFrame, Frame, State, Unit};
+use crate::model::display::{NO_GPU, capitalised, short_duration, step_time, timestamp};
+use crate::model::{AgentFrame, Frame, State};
 
 /// Text is wrapped to fit a terminal of 80 columns.
 const WIDTH: usize = 79;
@@ -87,7 +87,7 @@ fn lines(frame: &Frame) -> Vec<String> {
             None if diagnosis.steady.is_some() => {
                 lines.push("  Nothing is wrong that these figures can show.".into())
             }
-            None if agent.verdict.is_some() => lines.push("  It did no work.".into()),
+            None if agent.verdict.is_some() => lines.push("  It did no steady work.".into()),
             None => lines.push("  Not sure: how busy it is cannot be read; see `doctor`.".into()),
         }
         if let Some(verdict) = agent.verdict.as_ref().filter(|_| diagnosis.steady.is_some()) {
@@ -110,7 +110,7 @@ fn heading(agent: &AgentFrame) -> String {
         Some(agent.id().to_string()),
         Some(agent.agent.identity.name.clone()),
         steady.map(|length| format!("steady for {}", short_duration(length))),
-        step.map(|seconds| format!("a step takes {}", quantity(seconds, Unit::Seconds))),
+        step.map(|seconds| format!("a step takes {}", step_time(seconds))),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("  ")
 }

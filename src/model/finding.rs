@@ -1,5 +1,6 @@
 //! What is wrong with a job over a span of time. A [`Verdict`](super::Verdict) is of one frame.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -12,6 +13,8 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// What could not be settled, and what would settle it.
     pub unsure: Option<String>,
+    /// Of a whole run: the kinds that could be neither found nor ruled out, each with the reason.
+    pub undecided: BTreeMap<FindingKind, String>,
     /// The time that was judged, where that is a whole run or watch.
     pub steady: Option<Range<SystemTime>>,
     /// The period of the work, if it clearly has one.
@@ -83,6 +86,12 @@ impl Finding {
     /// `waiting for input, 49% lost`
     pub fn headline(&self) -> String {
         match self.lost {
+            // These two also waste part of the time that is not counted as lost.
+            Some(lost)
+                if matches!(self.kind, FindingKind::LaunchBound | FindingKind::LinkBound) =>
+            {
+                format!("{}, at least {:.0}% lost", self.kind.words(), 100.0 * lost)
+            }
             Some(lost) => format!("{}, {:.0}% lost", self.kind.words(), 100.0 * lost),
             None => self.kind.words().into(),
         }

@@ -131,7 +131,8 @@ fn a_server_may_idle_and_a_job_that_only_holds_memory_may_not() {
     assert_eq!(kinds(&Node::new(0).why("sleeps")), ["idle_holding"]);
     for busy in [0, 30] {
         let gpu = Node::new(busy).why("serves");
-        assert!(kinds(&gpu).is_empty() && gpu["unsure"].is_null(), "{gpu}");
+        assert!(kinds(&gpu).is_empty(), "{gpu}");
+        assert!(gpu["unsure"].as_str().unwrap().contains("listens on a port"), "{gpu}");
     }
 }
 
@@ -213,6 +214,10 @@ fn expectations_take_findings_logic_and_units() {
         ("gpu1: hung or (vram.peak > 70GiB and vram.used < 80%)", true),
         ("gpu1: power.draw < 0.1kW or gpu0: gpu.busy > 90%", false),
         ("gpu1: temp.junction < 1GiB", false),
+        ("gpu1: vram.used / vram.total < 50%", false),
+        // The run is too short to rule these out.
+        ("gpu2: not memory_growth", false),
+        ("gpu3: not idle_holding", false),
     ];
     let run = expectations
         .iter()
@@ -227,6 +232,8 @@ fn expectations_take_findings_logic_and_units() {
         Vec::from_iter(&expectations.map(|it| it.1))
     );
     assert_eq!(outcomes[5]["detail"], "temp.junction is in celsius, not bytes");
+    assert!(Run::new("--demo snapshot --alert input_starvd").error(2).contains("'input_starved'"));
+    assert!(Run::new("--demo snapshot --alert stalls>10").error(2).contains("such as 10%"));
     assert!(Run::new("--demo snapshot --alert temp.junction>1GiB").error(2).contains("in celsius"));
 }
 

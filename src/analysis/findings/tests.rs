@@ -112,6 +112,28 @@ fn sensors_alone_show_these_and_do_not_mistake_what_is_like_them() {
 }
 
 #[test]
+fn what_could_not_be_judged_is_not_ruled_out() {
+    let undecided = |seconds| Vec::from_iter(of_one(seconds, |_| vec![]).undecided.into_keys());
+    assert!(undecided(2).contains(&InputStarved));
+    assert_eq!(undecided(10), [LowParallelism, CacheBound, MatrixUnused]);
+}
+
+#[test]
+fn a_job_gets_no_credit_for_the_work_of_another() {
+    let mut run = RunFindings::new(FindingThresholds::default());
+    let mut frames = frames(10, |_| vec![vec![("job.cu.occupancy", 60.0)]]).collect::<Vec<_>>();
+    let idle = vec![("job.cu.occupancy", 0.0), ("job.cpu.used", 0.0), ("job.vram.used", 4.0 * GIB)];
+    let mut idle = agent(1, &idle).processes.list.remove(0);
+    idle.info = Arc::new(ProcessInfo::unknown(7));
+    for frame in &mut frames {
+        frame.agents[0].processes.list.push(idle.clone());
+        run.push(frame, Some(&[7].into()));
+    }
+    run.apply_to(&mut frames[0]);
+    assert_eq!(kinds(frames[0].agents[0].diagnosis.as_ref().unwrap()), [IdleHolding]);
+}
+
+#[test]
 fn a_gpu_that_only_spins_is_hung_after_30_s_and_nothing_before() {
     let spinning =
         |_| vec![(GPU_BUSY, 100.0), (MEM_BUSY, 0.0), (POWER_DRAW, 25.0), ("job.cu.occupancy", 2.0)];

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::observation::{Observation, share_of_gpu};
 use super::steady::MIN_WORK;
 use super::step::StepFinder;
-use crate::model::{AgentFrame, Frame, Process, ProcessInfo, Usage, Vendor};
+use crate::model::{AgentFrame, AgentId, Frame, Process, ProcessInfo, Usage, Vendor};
 
 /// Sensors resolve no less, so shorter frames are joined.
 const MIN_OBSERVATION_SECONDS: f64 = 0.095;
@@ -19,6 +19,7 @@ const SHARE_SECONDS: f64 = 10.0;
 pub struct Track {
     pub observations: Vec<Observation>,
     pub steps: StepFinder,
+    pub agent: AgentId,
     pub vendor: Option<Vendor>,
     /// The last process to be judged, and the busiest of another job's beside it.
     pub job: Option<Arc<ProcessInfo>>,
@@ -35,6 +36,7 @@ impl Track {
         Self {
             observations: Vec::new(),
             steps: StepFinder::default(),
+            agent: agent.id(),
             vendor: agent.agent.identity.vendor,
             job: None,
             rival: None,

@@ -12,6 +12,8 @@ pub struct Focus {
     /// We started the job, so a process that cannot be identified is taken to be part of it.
     is_our_own: bool,
     examined: HashSet<u32>,
+    /// Whether a process of the job was on a GPU in the last frame.
+    is_on_gpu: bool,
     pub pids: BTreeSet<u32>,
     pub agents: BTreeSet<AgentId>,
 }
@@ -24,17 +26,19 @@ impl Focus {
             pid,
             is_our_own,
             examined: HashSet::new(),
+            is_on_gpu: false,
             pids: BTreeSet::new(),
             agents: BTreeSet::new(),
         }
     }
 
     pub fn exists(&self) -> bool {
-        !self.pids.is_empty() || self.proc.join(self.pid.to_string()).exists()
+        self.is_on_gpu || self.proc.join(self.pid.to_string()).exists()
     }
 
     /// The pid may be that of the job's launcher, of a process on a GPU, or of one of its workers.
     pub fn update(&mut self, frame: &Frame) {
+        self.is_on_gpu = false;
         for agent in &frame.agents {
             for info in agent.processes.list.iter().map(|process| &process.info) {
                 let descends = |pid, from| ancestors(&self.proc, pid).any(|it| it == from);
@@ -51,6 +55,7 @@ impl Focus {
                 }
                 self.examined.insert(info.pid);
                 if self.pids.contains(&info.pid) {
+                    self.is_on_gpu = true;
                     self.agents.insert(agent.id());
                 }
             }

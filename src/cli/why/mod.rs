@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use self::focus::Focus;
 use super::args::{Options, WhyOptions};
+use super::export::check_agents;
 use super::notes::NoteLogger;
 use super::output::Content;
 use super::settings::Settings;
@@ -42,6 +43,9 @@ const DEEP_METRICS: [&str; 8] = [
 ];
 
 pub fn run(global: &Options, options: &WhyOptions) -> Result<ExitCode, Error> {
+    if options.duration == Some(Duration::ZERO) {
+        return Err(Error::usage("--duration: expected more than 0s"));
+    }
     if options.command.is_empty() {
         return diagnose(Settings::resolve(global)?, options, None);
     }
@@ -61,8 +65,10 @@ fn diagnose(
         Some(workload) => Some(Focus::new(root, workload.runner_pid, true)),
         None => options.pid.map(|pid| Focus::new(root, pid, false)),
     };
-    let findings = RunFindings::new(settings.plan.thresholds.findings.clone());
-    let mut watch = Watch { findings, focus, last: None, elapsed: Duration::ZERO };
+    let findings = || RunFindings::new(settings.plan.thresholds.findings.clone());
+    let of_all = workload.is_some().then(findings);
+    let mut watch =
+        Watch { findings: findings(), of_all, focus, last: None, elapsed: Duration::ZERO };
     match (&options.recording, workload) {
         (Some(path), _) => watch.read(path, options.duration)?,
         (None, Some(workload)) => {
@@ -122,6 +128,8 @@ impl Iterator for Frames {
 
 struct Watch {
     findings: RunFindings,
+    /// Without the focus, until the command is seen on a GPU.
+    of_all: Option<RunFindings>,
     focus: Option<Focus>,
     last: Option<Frame>,
     elapsed: Duration,
@@ -131,6 +139,10 @@ impl Watch {
     fn add(&mut self, frame: Frame) {
         if let Some(focus) = &mut self.focus {
             focus.update(&frame);
+            self.of_all.take_if(|_| !focus.pids.is_empty());
+        }
+        if let Some(findings) = &mut self.of_all {
+            findings.push(&frame, None);
         }
         self.findings.push(&frame, self.focus.as_ref().map(|focus| &focus.pids));
         self.elapsed += frame.window;
@@ -151,6 +163,11 @@ impl Watch {
         {
             self.add(frame);
             progress.update(self.elapsed.as_secs());
+            if let Some(focus) = self.focus.as_ref().filter(|focus| !focus.exists()) {
+                drop(progress);
+                warn(&format!("note: process {} has ended", focus.pid));
+                break;
+            }
         }
         Ok(())
     }
@@ -187,7 +204,8 @@ impl Watch {
     fn conclude(self, settings: &Settings, options: &WhyOptions) -> Result<Frame, Error> {
         let mut frame = self.last.ok_or_else(|| Error::Other("nothing was measured".into()))?;
         frame.window = self.elapsed;
-        settings.plan.analyzer().classify_run(&mut frame, &self.findings);
+        settings.plan.analyzer().classify_run(&mut frame, &self.of_all.unwrap_or(self.findings));
+        check_agents(&settings.plan.agents, &frame)?;
         frame.retain_named(&settings.plan.agents);
         let mut frame = settings.mine.apply(frame);
         frame.retain_agents(|agent| agent.id() != AgentId::Cpu);

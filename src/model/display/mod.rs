@@ -9,7 +9,7 @@ pub use duration::{
     MIN_INTERVAL, check_interval, clock_time, parse_duration, parse_interval, short_duration,
     timestamp,
 };
-pub use quantity::{quantity, quantity_of};
+pub use quantity::{quantity, quantity_of, step_time};
 
 use super::{Event, Identity, Outlier, ProcessInfo};
 

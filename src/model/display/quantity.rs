@@ -26,6 +26,15 @@ pub fn quantity(value: f64, unit: Unit) -> String {
     }
 }
 
+/// `55.6 ms` or `1.20 s`
+pub fn step_time(seconds: f64) -> String {
+    if seconds < 1.0 {
+        format!("{} ms", significant(1e3 * seconds))
+    } else {
+        quantity(seconds, Unit::Seconds)
+    }
+}
+
 /// A value beside its limit, with the unit said once where both share it: `726/750 W`.
 pub fn quantity_of(value: f64, limit: f64, unit: Unit) -> String {
     let whole = quantity(limit, unit);

@@ -14,6 +14,7 @@ const RELATIONS: [(&str, Relation); 6] = [
     (">", Relation::Greater),
     ("<", Relation::Less),
 ];
+const PERCENT_IN_EXPRESSION: &str = "only a metric, or one divided by another, can be compared with a percentage; write a plain number";
 const TOLERANCE_SIGNS: [&str; 4] = ["+/-", "+-", "±", "~"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -59,8 +60,20 @@ impl Comparison {
         let (right, tolerance) = split.unwrap_or((right, "0"));
         let tolerance = Tolerance::parse(tolerance.trim()).at(&quoted)?;
         let converted = [left, right].map(|side| to_base_units(side.trim()));
-        let literal = (0..2).find_map(|side| Some((side, converted[side].1?)));
-        let sides = converted.map(|(text, _)| text);
+        let mut literal = (0..2).find_map(|side| Some((side, converted[side].1?)));
+        let mut sides = converted.map(|(text, _)| text);
+        // An expression has no unit, so 50% might be 50 or 0.5.
+        match literal {
+            Some((side, Unit::Percent)) if is_name(&sides[1 - side]) => {}
+            Some((side, Unit::Percent)) if is_quotient(&sides[1 - side]) => {
+                sides[side] += " / 100";
+                literal = None;
+            }
+            _ if left.contains('%') || right.contains('%') => {
+                return Err(PERCENT_IN_EXPRESSION).at(&quoted);
+            }
+            _ => {}
+        }
         for side in &sides {
             parse(side).map_err(|error| error.shown_in(&quoted, side))?;
         }
@@ -88,6 +101,16 @@ impl Comparison {
     }
 }
 
+pub(super) fn is_name(text: &str) -> bool {
+    let text = text.trim();
+    text.starts_with(char::is_alphabetic)
+        && text.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))
+}
+
+fn is_quotient(text: &str) -> bool {
+    text.split_once('/').is_some_and(|(above, below)| is_name(above) && is_name(below))
+}
+
 impl Tolerance {
     fn parse(text: &str) -> Result<Self, InputError> {
         let amount = to_base_units(text).0.parse::<f64>().ok();
@@ -112,6 +135,14 @@ mod tests {
         assert!(holds("A==100 +- 2%", 98.0) && !holds("A == 100 ± 2 %", 97.9));
         assert!(holds("A > 100 ~ 5", 96.0) && !holds("A > 100", 100.0) && holds("A >= 100", 100.0));
         assert!(holds("A < 100", 99.0) && !holds("A != 100 +/- 5", 104.0));
+    }
+
+    #[test]
+    fn a_percentage_is_never_off_by_a_hundred() {
+        let sides = |text| Comparison::parse(text).map(|it| it.sides).ok();
+        assert_eq!(sides("a > 50%").unwrap(), ["a", "50"]);
+        assert_eq!(sides("a.b / c > 50%").unwrap(), ["a.b / c", "50 / 100"]);
+        assert_eq!([sides("a / 2 > 50%"), sides("a > 90% * b")], [None, None]);
     }
 
     #[test]

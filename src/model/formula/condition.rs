@@ -1,6 +1,9 @@
 //! Comparisons and kinds of findings, joined by `and`, `or` and `not`.
 
+use strum::VariantArray;
+
 use super::Comparison;
+use super::comparison::is_name;
 use crate::model::display::printable;
 use crate::model::{FindingKind, InputContext, InputError};
 
@@ -60,6 +63,9 @@ fn parse_logic(text: &str, terms: &mut Vec<Term>, depth: usize) -> Result<Logic,
     if let [before, after] = split_at_word(text, "not")[..]
         && (before.trim().is_empty() || before.trim_end().ends_with(':'))
     {
+        if after.trim().is_empty() {
+            return Err("expected a condition after 'not'".into());
+        }
         return Ok(Logic::Not(Box::new(parse(&format!("{before}{after}"))?)));
     }
     if let Some(inner) = inside_parentheses(text) {
@@ -72,7 +78,13 @@ fn parse_logic(text: &str, terms: &mut Vec<Term>, depth: usize) -> Result<Logic,
 impl Term {
     fn parse(text: &str) -> Result<Self, InputError> {
         let kind_in = |side: &str| side.trim().parse::<FindingKind>().ok();
-        let is_bare_kind = text.rsplit(':').next().and_then(kind_in).is_some();
+        let subject = text.rsplit(':').next().unwrap_or(text).trim();
+        let is_bare_kind = kind_in(subject).is_some();
+        if is_name(subject) && !is_bare_kind {
+            let kinds = FindingKind::VARIANTS.iter().map(|kind| kind.name());
+            return Err(InputError::unknown("finding", subject, kinds))
+                .at(format_args!("'{text}' has no ==, !=, <, <=, > or >="));
+        }
         let comparison =
             Comparison::parse(&if is_bare_kind { format!("{text} > 0") } else { text.into() })?;
         Ok(Self { finding: kind_in(&comparison.sides[0]), comparison })

@@ -1,5 +1,6 @@
 //! The findings of every GPU, worst first, and the selected one in full.
 
+use crate::model::display::step_time;
 use crate::model::{AgentFrame, Finding, Unit};
 use crate::ui::prelude::*;
 
@@ -119,11 +120,16 @@ fn draw_details(canvas: &mut Canvas, area: &mut Rect, Row { agent, finding, .. }
     if let Some(doubt) = doubt(agent) {
         canvas.wrapped(area, canvas.span(format!("Not sure: {doubt}."), Tone::Text).into());
     } else if finding.is_none() {
-        let text = "Nothing has been found. A finding takes several seconds of evidence.";
+        let text = match canvas.shared.mode {
+            Mode::Replay(_) => {
+                "The recording has no finding here. `why --recording` judges it anew."
+            }
+            _ => "Nothing has been found. A finding takes several seconds of evidence.",
+        };
         canvas.wrapped(area, canvas.span(text, Tone::Muted).into());
     }
     if let Some(seconds) = agent.diagnosis.as_ref().and_then(|it| it.step_seconds) {
-        let text = format!(" A step takes {}.", quantity(seconds, Unit::Seconds));
+        let text = format!(" A step takes {}.", step_time(seconds));
         canvas.text(take_top(area, 1), text, Tone::Muted);
     }
 }

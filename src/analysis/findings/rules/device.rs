@@ -1,6 +1,6 @@
 //! What slows a job through no fault of its own: a GPU that is throttled, or that it must share.
 
-use super::Case;
+use super::{Case, kinds_of_work, stopped};
 use crate::analysis::findings::advice::Advice;
 use crate::analysis::findings::observation::{Observation, Signal};
 use crate::analysis::findings::span::{Span, mean_of};
@@ -54,6 +54,17 @@ pub fn throttled(case: &mut Case, span: Span) -> bool {
 pub fn shared(case: &mut Case, span: Span) -> bool {
     let (own, others) = (span.amount(Signal::JobShare), span.amount(Signal::OthersShare));
     let Some(rival) = case.track.rival.as_ref() else { return false };
+    if others >= case.limits.other_job && span.mean(Signal::JobShare) == Some(0.0) {
+        // The driver's samples can miss small kernels, but launching them takes CPU time.
+        if !case.works_on_request() && stopped::is_quiet(span) == Some(true) {
+            stopped::holds_memory(case, span, span.seconds());
+        }
+        case.doubt(
+            &kinds_of_work(),
+            format!("all the work that was seen is another job's, {}", rival.title()),
+        );
+        return true;
+    }
     if others < case.limits.other_job || own < case.limits.other_job / 2.0 || span.busy() < MIN_BUSY
     {
         return false;

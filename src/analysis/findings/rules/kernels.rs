@@ -25,6 +25,22 @@ pub fn examine(case: &mut Case, span: Span) {
     }
 }
 
+pub fn note_missing_counters(case: &mut Case, span: Span) {
+    let needs: [(_, &[_]); 3] = [
+        (CacheBound, &[Signal::L2]),
+        (MatrixUnused, &[Signal::Matrix]),
+        (LowParallelism, &[Signal::Units, Signal::JobWaves]),
+    ];
+    for (kind, signals) in needs {
+        if signals.iter().all(|&signal| span.mean(signal).is_none()) {
+            case.leave_undecided(
+                &[kind],
+                "it takes hardware counters, such as `--preset overview,cache`",
+            );
+        }
+    }
+}
+
 fn compute(span: Span) -> Option<f64> {
     [Signal::Matrix, Signal::Vector].into_iter().filter_map(|it| span.mean(it)).reduce(f64::max)
 }
@@ -118,9 +134,9 @@ fn doubt_low_load(case: &mut Case, span: Span) {
     }
     let busy = span.busy();
     match compute(span) {
-        None => case.doubt(format!("the GPU is {busy:.0}% busy; only hardware counters would tell how well it is used: try `why --deep`")),
+        None => case.doubt(&[], format!("the GPU is {busy:.0}% busy; only hardware counters would tell how well it is used: try `why --deep`")),
         Some(load) if load < LOW && span.mean(Signal::L2).is_none() => {
-            case.doubt(format!("the GPU is {busy:.0}% busy, but neither its arithmetic nor its memory is; {DEEP}"));
+            case.doubt(&[], format!("the GPU is {busy:.0}% busy, but neither its arithmetic nor its memory is; {DEEP}"));
         }
         Some(_) => {}
     }

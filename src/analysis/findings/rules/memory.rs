@@ -30,7 +30,17 @@ const MIN_PAGING_RATE: f64 = 1e9;
 
 pub fn growth(case: &mut Case, steady: Span) -> bool {
     match case.scope {
-        Scope::Whole => steady.seconds() >= MIN_SECONDS && grows_in(case, steady),
+        Scope::Whole if steady.seconds() < MIN_SECONDS => {
+            if steady.part(steady.0.len() / 2..steady.0.len()).first(Signal::Vram)
+                < steady.last(Signal::Vram)
+            {
+                let reason =
+                    format!("VRAM grew; telling a leak takes over {MIN_SECONDS} s of steady work");
+                case.doubt(&[MemoryGrowth], reason);
+            }
+            false
+        }
+        Scope::Whole => grows_in(case, steady),
         Scope::Live if steady.seconds() < LIVE_SECONDS => false,
         Scope::Live => grows_in(case, steady.latest(LIVE_SECONDS)) || grows_in(case, steady),
     }
@@ -52,7 +62,6 @@ fn grows_in(case: &mut Case, span: Span) -> bool {
     if rises.len() < PARTS
         || rises.iter().any(|&rise| rise <= 0.0)
         || rises[PARTS - 1] < MIN_LAST_GROWTH * rises[1]
-        || is_anothers
     {
         return false;
     }
@@ -74,6 +83,10 @@ fn grows_in(case: &mut Case, span: Span) -> bool {
         size(used),
         size(total)
     );
+    if is_anothers {
+        case.doubt(&[MemoryGrowth], format!("{evidence}, but this job's own memory does not grow"));
+        return false;
+    }
     case.find(MemoryGrowth, None, evidence, Advice::StopGrowth)
 }
 

@@ -7,6 +7,10 @@ mod stopped;
 pub mod straggler;
 mod waiting;
 
+use std::collections::BTreeMap;
+
+use strum::VariantArray;
+
 use super::FindingThresholds;
 use super::advice::Advice;
 use super::observation::Signal;
@@ -18,10 +22,15 @@ use crate::model::{Diagnosis, Finding, FindingKind, Unit};
 
 /// A live diagnosis follows the job's pace over this long.
 const RECENT_SECONDS: f64 = 10.0;
+/// A shorter burst of work does not stand for the run.
+const MIN_VERDICT_SECONDS: f64 = 1.0;
 /// A shorter steady phase is not judged.
 const MIN_STEADY_SECONDS: f64 = 3.0;
 /// A job that has just started may still be warming up, and a live view can wait.
 const MIN_LIVE_SECONDS: f64 = 5.0;
+
+const ON_REQUEST: &str =
+    "the job listens on a port or draws, so it may only be waiting for requests";
 
 /// What is judged.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +54,7 @@ pub struct Case<'a> {
     steady: Option<Span<'a>>,
     findings: Vec<Finding>,
     unsure: Option<String>,
+    undecided: BTreeMap<FindingKind, String>,
 }
 
 impl<'a> Case<'a> {
@@ -60,19 +70,24 @@ impl<'a> Case<'a> {
             steady: None,
             findings: Vec::new(),
             unsure: None,
+            undecided: BTreeMap::new(),
         };
         if stopped::has_stopped(&mut case) {
+            if all.work() > 0.0 {
+                case.leave_undecided(&kinds_of_work(), "the job had stopped");
+            }
             return case;
         }
         let steady = Steady::find(all, limits.stall_seconds);
         let Some(steady) = steady else { return case };
         let span = all.part(steady.range.clone());
-        case.steady = Some(span);
+        case.steady = Some(span).filter(|span| span.seconds() >= MIN_VERDICT_SECONDS);
         let min_seconds = if scope == Scope::Live { MIN_LIVE_SECONDS } else { MIN_STEADY_SECONDS };
         let has_stalls = stopped::stalls(&mut case, &steady);
         if span.seconds() < min_seconds {
-            if scope == Scope::Whole && case.findings.is_empty() && !case.works_on_request() {
-                case.doubt(format!("it worked steadily for only {:.1} s", span.seconds()));
+            if scope == Scope::Whole && case.findings.is_empty() {
+                let reason = format!("it worked steadily for only {:.1} s", span.seconds());
+                case.doubt(&kinds_of_work(), reason);
             }
             return case;
         }
@@ -87,6 +102,7 @@ impl<'a> Case<'a> {
             return case;
         }
         case.pace = Some(pace);
+        kernels::note_missing_counters(&mut case, pace);
         device::throttled(&mut case, pace);
         // Either makes the GPU's figures say little about the job's own work.
         if !(device::shared(&mut case, pace) | memory::spilling(&mut case, pace))
@@ -127,6 +143,8 @@ impl<'a> Case<'a> {
             steady: times.filter(|_| self.scope == Scope::Whole),
             findings: self.findings,
             unsure: self.unsure,
+            // An alert must end with its finding.
+            undecided: if self.scope == Scope::Whole { self.undecided } else { BTreeMap::new() },
         }
     }
 
@@ -148,8 +166,14 @@ impl<'a> Case<'a> {
         true
     }
 
-    fn doubt(&mut self, text: String) {
-        self.unsure.get_or_insert(text);
+    /// Tells the user why these kinds are undecided.
+    fn doubt(&mut self, kinds: &[FindingKind], reason: String) {
+        self.leave_undecided(kinds, &reason);
+        self.unsure.get_or_insert(reason);
+    }
+
+    fn leave_undecided(&mut self, kinds: &[FindingKind], reason: &str) {
+        self.undecided.extend(kinds.iter().map(|&kind| (kind, reason.to_owned())));
     }
 
     /// Idle time is no fault of a server, nor of a program that draws.
@@ -165,6 +189,12 @@ impl<'a> Case<'a> {
         let used = (span.amount(Signal::Cpu) + span.amount(Signal::WorkersCpu)) / 100.0;
         Some((allowed - used).min(span.mean(Signal::IdleCores).unwrap_or(f64::MAX)).round())
     }
+}
+
+/// Those that take a job at work to judge.
+fn kinds_of_work() -> Vec<FindingKind> {
+    let is_of_work = |kind: &_| !matches!(kind, FindingKind::Hung | FindingKind::IdleHolding);
+    FindingKind::VARIANTS.iter().copied().filter(is_of_work).collect()
 }
 
 /// The observations of the present process, or in a whole run of the one that worked the most.

@@ -1,6 +1,6 @@
 //! A job that has stopped, for good or now and then: `hung`, `idle_holding` and `stalls`.
 
-use super::{Case, Scope, rate, size};
+use super::{Case, ON_REQUEST, Scope, rate, size};
 use crate::analysis::findings::advice::Advice;
 use crate::analysis::findings::observation::{Observation, Signal};
 use crate::analysis::findings::span::{Span, mean_of};
@@ -25,21 +25,24 @@ const SPINNING_POWER: f64 = 45.0;
 /// Whether the job is doing nothing now, so that there is no pace to judge.
 pub fn has_stopped(case: &mut Case) -> bool {
     let spinning = case.all.ending(only_spins).seconds();
-    if spinning >= case.limits.hung_seconds {
+    if spinning >= case.limits.hung_seconds.max(MIN_PAUSE_SECONDS) {
         let evidence =
             format!("for {spinning:.0} s the GPU has been 100% busy without touching its memory");
         return case.find(Hung, None, evidence, Advice::FindMissingRank);
     }
     if spinning >= MIN_PAUSE_SECONDS {
         let limit = case.limits.hung_seconds;
-        case.doubt(format!(
-            "the GPU has only spun for {spinning:.0} s; after {limit} s that counts as hung"
-        ));
+        case.doubt(
+            &[Hung],
+            format!(
+                "the GPU has only spun for {spinning:.0} s; after {limit} s that counts as hung"
+            ),
+        );
         return true;
     }
 
     let idle = case.all.ending(|it| it.busy() < MIN_WORK);
-    if case.pid.is_none() || case.works_on_request() || idle.seconds() < MIN_PAUSE_SECONDS {
+    if case.pid.is_none() || idle.seconds() < MIN_PAUSE_SECONDS {
         return false;
     }
     // A live track forgets, and these two do not.
@@ -50,21 +53,38 @@ pub fn has_stopped(case: &mut Case) -> bool {
             case.all.0.iter().filter(|it| it.busy() >= MIN_WORK).map(|it| it.seconds).sum(),
         ),
     };
+    if case.works_on_request() {
+        let reason = format!("the GPU has been idle for {idle_seconds:.0} s; {ON_REQUEST}");
+        case.doubt(&[Hung, IdleHolding], reason);
+        return false;
+    }
     let was_working =
         worked_seconds >= MIN_WORKED_SECONDS && idle.last(Signal::Interactive).is_none();
     let is_quiet = is_quiet(idle.latest(idle.seconds() * 0.8));
     if was_working {
         return has_hung(case, idle_seconds, is_quiet);
     }
-    let held = idle.last(Signal::JobVram).unwrap_or(0.0);
     if is_quiet == Some(false) {
-        case.doubt("the GPU is idle while the job computes or reads; it may be starting".into());
-    } else if idle_seconds >= case.limits.idle_seconds && held >= case.limits.held_gib * GIB {
-        let evidence =
-            format!("it holds {} and has done no work for {idle_seconds:.0} s", size(held));
-        case.find(IdleHolding, None, evidence, Advice::FreeMemory);
+        case.doubt(
+            &[IdleHolding],
+            "the GPU is idle while the job computes or reads; it may be starting".into(),
+        );
+    } else {
+        holds_memory(case, idle, idle_seconds);
     }
     true
+}
+
+/// For a job that has done no work in `idle`, nor before it if `seconds` is longer.
+pub fn holds_memory(case: &mut Case, idle: Span, seconds: f64) {
+    let held = idle.last(Signal::JobVram).filter(|&held| held >= case.limits.held_gib * GIB);
+    let Some(held) = held else { return };
+    let evidence = format!("it holds {} and has done no work for {seconds:.0} s", size(held));
+    if seconds >= case.limits.idle_seconds {
+        case.find(IdleHolding, None, evidence, Advice::FreeMemory);
+    } else {
+        case.doubt(&[IdleHolding], evidence);
+    }
 }
 
 fn has_hung(case: &mut Case, idle_seconds: f64, is_quiet: Option<bool>) -> bool {
@@ -80,11 +100,11 @@ fn has_hung(case: &mut Case, idle_seconds: f64, is_quiet: Option<bool>) -> bool 
         Some(false) => "the job is still busy on the host".into(),
         None => "what the job does on the host cannot be seen".into(),
     };
-    case.doubt(format!("the GPU has been idle for the last {idle_seconds:.0} s; {state}"));
+    case.doubt(&[Hung], format!("the GPU has been idle for the last {idle_seconds:.0} s; {state}"));
     false
 }
 
-fn is_quiet(span: Span) -> Option<bool> {
+pub fn is_quiet(span: Span) -> Option<bool> {
     let cpu = span.mean(Signal::Cpu)? + span.amount(Signal::WorkersCpu);
     let disk = span.amount(Signal::DiskRead) + span.amount(Signal::DiskWrite);
     Some(cpu < QUIET_CPU && disk < QUIET_DISK)
@@ -124,7 +144,6 @@ pub fn stalls(case: &mut Case, steady: &Steady) -> bool {
             gaps.push(edge);
         }
     }
-    let stopped: f64 = gaps.iter().map(|gap| all.part(gap.clone()).seconds()).sum();
     let working = all.part(steady.range.clone()).seconds()
         - steady.gaps.iter().map(|gap| all.part(gap.clone()).seconds()).sum::<f64>();
     let between = working / (steady.gaps.len() + 1) as f64;
@@ -142,7 +161,6 @@ pub fn stalls(case: &mut Case, steady: &Steady) -> bool {
         return true;
     }
 
-    let each = stopped / gaps.len() as f64;
     let written = judged.amount(Signal::DiskWrite) / lost;
     // A thread that waits for the GPU spins, so only its time beyond the GPU's is work.
     let own_work = judged.amount(Signal::Cpu) - judged.busy();
@@ -153,11 +171,12 @@ pub fn stalls(case: &mut Case, steady: &Steady) -> bool {
     } else {
         (String::new(), Advice::FindPeriodicWait)
     };
-    let (times, each) = match gaps.len() {
-        1 => ("once".into(), format!("{each:.1} s")),
-        count => (format!("{count} times"), format!("{each:.1} s on average")),
+    // The partly idle frames at each end of a gap are in `lost` too.
+    let period = judged.seconds() / steady.gaps.len().saturating_sub(1).max(1) as f64;
+    let each = lost * period;
+    let evidence = match steady.gaps.len() {
+        ..=1 => format!("the GPU stopped for {each:.1} s of {period:.1} s{meanwhile}"),
+        _ => format!("the GPU stops for about {each:.1} s in every {period:.1} s{meanwhile}"),
     };
-    let evidence =
-        format!("the GPU stopped {times} in {:.0} s, for {each}{meanwhile}", all.seconds());
     case.find(Stalls, Some(lost), evidence, advice)
 }

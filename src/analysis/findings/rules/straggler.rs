@@ -36,11 +36,14 @@ pub fn examine(cases: &mut [&mut Case]) {
         let behind = cases[job[0]].limits.behind;
         let mut suspects = (0..job.len()).filter_map(|at| Some((at, lag(&spans, at, behind)?)));
         let (Some((at, (lost, how))), None) = (suspects.next(), suspects.next()) else { continue };
+        let straggler = cases[job[at]].track.agent;
         for &index in job.iter().filter(|&&index| index != job[at]) {
             // What their spinning looks like is no fault of theirs.
             let is_symptom =
                 |kind| matches!(kind, FindingKind::LowParallelism | FindingKind::LinkBound);
             cases[index].findings.retain(|finding| !is_symptom(finding.kind));
+            cases[index].unsure =
+                Some(format!("its own figures say little while it waits for {straggler}"));
         }
         let others =
             pluralize(job.len() - 1, "other GPU of its job waits", "other GPUs of its job wait");

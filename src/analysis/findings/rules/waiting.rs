@@ -1,6 +1,6 @@
 //! A GPU that waits in every step, and what it waits for.
 
-use super::{Case, rate};
+use super::{Case, ON_REQUEST, rate};
 use crate::analysis::findings::advice::Advice;
 use crate::analysis::findings::observation::Signal;
 use crate::analysis::findings::span::{Span, quantile};
@@ -22,6 +22,8 @@ const MIN_WORKER_CPU: f64 = 0.2;
 /// Tiny kernels leave more of the compute units empty than this.
 const SMALL_KERNEL_UNITS: f64 = 0.5;
 const MANY_LAUNCHES: f64 = 15_000.0;
+const MIN_BUSY: f64 = 5.0;
+const KINDS: [FindingKind; 5] = [CpuStarved, TransferBound, InputStarved, LaunchBound, HostBound];
 
 /// A cause, with the end of the sentence that begins with the GPU's idle time.
 type Cause = (FindingKind, String, Advice);
@@ -41,13 +43,15 @@ pub fn examine(case: &mut Case, span: Span) -> bool {
             let evidence = format!("the GPU idles {idle:.0}% of the time while {cause}");
             case.find(kind, Some(idle / 100.0), evidence, advice);
         }
-        None if case.works_on_request() => {}
+        // Such a GPU may only drive a display.
+        None if case.pid.is_none() && span.busy() < MIN_BUSY => {}
         None => {
             let state = match span.mean(Signal::Cpu) {
+                _ if case.works_on_request() => ON_REQUEST,
                 Some(_) => "the job mostly sleeps then, with no sign of what it waits for",
                 None => "what the job does on the host cannot be seen",
             };
-            case.doubt(format!("the GPU idles {idle:.0}% of the time; {state}"));
+            case.doubt(&KINDS, format!("the GPU idles {idle:.0}% of the time; {state}"));
         }
     }
     true

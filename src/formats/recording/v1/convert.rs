@@ -289,7 +289,8 @@ impl From<wire::Metric> for Metric {
 
 impl wire::Diagnosis {
     pub fn new(agent: usize, diagnosis: &Diagnosis) -> Self {
-        let Diagnosis { findings, unsure, step_seconds, steady: _ } = diagnosis.clone();
+        let Diagnosis { findings, unsure, step_seconds, steady: _, undecided: _ } =
+            diagnosis.clone();
         let store = |Finding { kind, lost, pid, evidence, advice }| wire::Finding {
             kind: kind.name().into(),
             lost,
@@ -310,7 +311,7 @@ impl From<wire::Diagnosis> for Diagnosis {
             findings: findings.into_iter().filter_map(restore).collect(),
             unsure,
             step_seconds,
-            steady: None,
+            ..Self::default()
         }
     }
 }
