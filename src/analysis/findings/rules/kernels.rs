@@ -129,7 +129,7 @@ fn matrix_unused(case: &mut Case, span: Span) -> bool {
 }
 
 fn doubt_low_load(case: &mut Case, span: Span) {
-    if span.amount(Signal::Memory) >= HIGH || case.works_on_request() {
+    if span.amount(Signal::Memory) >= HIGH || case.works_on_request() || !case.findings.is_empty() {
         return;
     }
     let busy = span.busy();
