@@ -289,8 +289,11 @@ def run(job):
         seconds, steps = ends[-1] - ends[0], len(ends) - 1
         step = seconds / steps if steps else None
         lost = step and job.ideal and 1 - job.ideal / step
-        print(json.dumps({"step_seconds": step, "lost": lost}), flush=True)
-        os._exit(0)
+        try:
+            print(json.dumps({"step_seconds": step, "lost": lost}), flush=True)
+        finally:
+            # Also when whoever started it has gone, and the print fails.
+            os._exit(0)
 
     threading.Thread(target=report).start()
     while True:
