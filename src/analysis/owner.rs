@@ -75,6 +75,7 @@ impl Owner {
         for agent in &mut frame.agents {
             agent.processes.list.retain(|process| self.owns(by, &process.info));
         }
+        frame.remove_stray_stacks();
     }
 
     fn visible(&self, frame: &Frame) -> Vec<AgentId> {

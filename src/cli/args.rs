@@ -25,6 +25,7 @@ Examples:
   rocount-top                                  The live view
   rocount-top --demo                           The live view of a simulated node
   rocount-top why                              Why the jobs on this machine are slow
+  rocount-top why --stacks -- python train.py  And which line of Python keeps the GPU waiting
   rocount-top snapshot --format text           One frame, for reading
   rocount-top stream --interval 250ms --pmc 'XGMI_*' --format csv --output links.csv
   rocount-top --preset roofline                Hardware counters of a job that is running
@@ -57,9 +58,9 @@ pub enum Command {
     Why(WhyOptions),
     /// Print one frame: every metric at one moment
     Snapshot {
-        /// The time that rates are measured over; 0 answers at once, without rates
-        #[arg(long, value_name = "T", default_value = "100ms", value_parser = parse_duration)]
-        window: Duration,
+        /// The time that rates are measured over; 0 answers at once, without rates [default: 100ms; with --stacks, 1s]
+        #[arg(long, value_name = "T", value_parser = parse_duration)]
+        window: Option<Duration>,
     },
     /// Print a frame every interval
     Stream(LimitOptions),
@@ -79,7 +80,7 @@ pub enum Command {
         /// The recording
         #[arg(value_name = "FILE")]
         file: PathBuf,
-        /// Begin paused, at this time: 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
+        /// Begin paused, at this time: 03:10 or 2026-12-25T03:10 (in UTC, unless +02:00, Europe/Berlin or local follows), 10m from the start, or -10m from the end
         #[arg(long, value_name = "TIME", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
         from: Option<TimeSpec>,
     },
@@ -88,7 +89,7 @@ pub enum Command {
         /// The recording
         #[arg(value_name = "FILE")]
         file: PathBuf,
-        /// The first time to print: 03:10 or 2026-12-25T03:10:00Z in UTC, 10m from the start, or -10m from the end
+        /// The first time to print: 03:10 or 2026-12-25T03:10 (in UTC, unless +02:00, Europe/Berlin or local follows), 10m from the start, or -10m from the end
         #[arg(long, value_name = "TIME", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
         from: Option<TimeSpec>,
         /// The last time to print, in the same forms
@@ -183,7 +184,7 @@ pub struct WhyOptions {
     /// How long to watch; a hang takes 40s to show [default: 10s]
     #[arg(long, value_name = "T", value_parser = parse_duration, conflicts_with = "command")]
     pub duration: Option<Duration>,
-    /// Also run the hardware counters that settle more, at some cost to the job
+    /// Also sample stacks, and run the hardware counters that settle more, at some cost to the job
     #[arg(long)]
     pub deep: bool,
     /// Judge a recording in place of this machine
@@ -271,7 +272,7 @@ pub struct Options {
     pub remote_command: Option<String>,
     /// Watch every host that this Prometheus server scrapes
     #[arg(long, global = true, value_name = "URL", help_heading = "Several machines",
-          conflicts_with_all = ["host", "root", "demo", "agent", "pmc", "preset", "pmc_file", "define", "all", "events", "alert"])]
+          conflicts_with_all = ["host", "root", "demo", "agent", "pmc", "preset", "pmc_file", "define", "all", "stacks", "events", "alert"])]
     pub prometheus: Option<String>,
 
     /// The time between frames, from 10ms [default: 1s; for stat and why, 100ms]
@@ -304,6 +305,9 @@ pub struct Options {
     /// Collect every sensor, and each field of the firmware's table as gpu_metrics.FIELD
     #[arg(long, global = true, help_heading = "Metrics")]
     pub all: bool,
+    /// Sample the Python stacks of the processes on the GPUs, so that findings name a line
+    #[arg(long, global = true, help_heading = "Metrics")]
+    pub stacks: bool,
     /// How to read the XGMI event groups [default: auto]
     #[arg(long, global = true, value_name = "ROUTE", help_heading = "Metrics", ignore_case = true,
         value_parser = one_of::<SmiRoute>())]
@@ -341,6 +345,9 @@ pub struct Options {
     /// Draw with ASCII characters only
     #[arg(long, global = true, help_heading = "Appearance")]
     pub ascii: bool,
+    /// Show times on the screen in UTC, and not in the local zone
+    #[arg(long, global = true, help_heading = "Appearance")]
+    pub utc: bool,
     /// Read FILE in place of $XDG_CONFIG_HOME/rocount-top/config.toml
     #[arg(long, global = true, value_name = "FILE", help_heading = "Appearance")]
     pub config: Option<PathBuf>,
@@ -350,6 +357,10 @@ impl Options {
     pub fn asks_to_measure(&self) -> bool {
         let lists = [&self.pmc, &self.preset, &self.define, &self.alert];
         self.pmc_file.is_some() || lists.iter().any(|list| !list.is_empty())
+    }
+
+    pub fn wants_stacks(&self) -> bool {
+        self.stacks || self.format == Some(Format::Folded)
     }
 
     pub fn is_remote(&self) -> bool {

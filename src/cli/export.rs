@@ -23,19 +23,31 @@ pub fn run(
     for warning in &recording.warnings {
         warn(&format!("{}: {warning}", path.display()));
     }
+    let (start, end) = recording.span();
+    if let Some(hint) = from.iter().chain(&to).find_map(|time| time.zone_hint(start, end)) {
+        warn(&format!("note: {hint}"));
+    }
     let ranges = recording.ranges_between(from, to);
     if ranges.is_empty() {
-        let (start, end) = recording.span();
         let [start, end] = [start, end].map(|time| clock_time(time, true));
         let span = format!("the recording runs from {start} to {end} UTC");
         return Err(Error::usage(format!("no frame lies in that time; {span}")));
     }
     let total = ranges.iter().map(|range| range.end - range.start).sum();
+    let narrowed = |mut frame: Frame| {
+        frame.retain_named(&settings.plan.agents);
+        settings.mine.apply(frame)
+    };
     let report = |damage: &_| warn(&format!("{}: {damage}", path.display()));
     let frames_in = |range: Range<u64>| {
         let frames = recording.frames_from(range.start).flat_map(|frame| frame.inspect_err(report));
         frames.take_while(move |(number, _)| range.contains(number)).map(|(_, frame)| frame)
     };
+    encoder.preview(recording.frames_from(ranges[0].start).flatten().map_while(
+        |(number, frame)| {
+            ranges.last().is_some_and(|last| number < last.end).then(|| narrowed(frame))
+        },
+    ));
     let mut frames = (1..).zip(ranges.into_iter().flat_map(frames_in)).peekable();
     if let Some((_, first)) = frames.peek() {
         check_agents(&settings.plan.agents, first)?;
@@ -44,10 +56,9 @@ pub fn run(
     let mut progress = Progress::new("exported", total);
     let mut is_finished = false;
     destination.write_all(std::iter::from_fn(|| match frames.next() {
-        Some((count, mut frame)) => {
+        Some((count, frame)) => {
             progress.update(count);
-            frame.retain_named(&settings.plan.agents);
-            Some(encoder.encode(&settings.mine.apply(frame)))
+            Some(encoder.encode(&narrowed(frame)))
         }
         None if is_finished => None,
         None => {

@@ -14,9 +14,10 @@ const MACHINE: &[&str] = &["root", "agent", "mine", "smi"];
 const DEMO: &[&str] = &["demo", "seed"];
 const METRICS: &[&str] = &["pmc", "preset", "pmc_file", "define", "all"];
 const EVENTS: &[&str] = &["events", "alert"];
+const STACKS: &[&str] = &["stacks"];
 const REMOTE: &[&str] = &["host", "ssh", "remote_command", "prometheus"];
 const OUTPUT: &[&str] = &["format", "output", "force"];
-const APPEARANCE: &[&str] = &["theme", "ascii"];
+const APPEARANCE: &[&str] = &["theme", "ascii", "utc"];
 const INTERVAL: &[&str] = &["interval"];
 const NAMES: &[&str] = &["metric_names"];
 
@@ -25,12 +26,14 @@ pub const LIVE_VIEW: &str = "the live view";
 
 fn is_used(command: &str, flag: &str) -> bool {
     let groups: &[&[&str]] = match command {
-        LIVE_VIEW => &[MACHINE, DEMO, METRICS, EVENTS, REMOTE, INTERVAL, APPEARANCE],
-        "snapshot" => &[MACHINE, DEMO, METRICS, EVENTS, REMOTE, OUTPUT, NAMES],
-        "stream" | "record" => &[MACHINE, DEMO, METRICS, EVENTS, REMOTE, INTERVAL, OUTPUT, NAMES],
+        LIVE_VIEW => &[MACHINE, DEMO, METRICS, STACKS, EVENTS, REMOTE, INTERVAL, APPEARANCE],
+        "snapshot" => &[MACHINE, DEMO, METRICS, STACKS, EVENTS, REMOTE, OUTPUT, NAMES],
+        "stream" | "record" => {
+            &[MACHINE, DEMO, METRICS, STACKS, EVENTS, REMOTE, INTERVAL, OUTPUT, NAMES]
+        }
         "serve" => &[MACHINE, DEMO, METRICS, EVENTS, INTERVAL, NAMES],
-        "stat" => &[MACHINE, DEMO, METRICS, EVENTS, INTERVAL, OUTPUT],
-        "why" => &[MACHINE, DEMO, INTERVAL, &["events"], OUTPUT],
+        "stat" => &[MACHINE, DEMO, METRICS, STACKS, EVENTS, INTERVAL, OUTPUT],
+        "why" => &[MACHINE, DEMO, INTERVAL, STACKS, &["events"], OUTPUT],
         "replay" => &[&["mine"], APPEARANCE],
         "export" => &[&["agent", "mine"], OUTPUT, NAMES],
         "list" => &[MACHINE, DEMO, &["define"], OUTPUT],
@@ -131,6 +134,7 @@ fn unmet_condition(flag: &str, Cli { command, options }: &Cli) -> Option<&'stati
         ("root" | "demo" | "agent" | "smi" | "mine", Some(Command::List(list))) => {
             (list.arch.is_none(), "with --arch")
         }
+        ("stacks", Some(Command::Why(why))) => (why.recording.is_none(), "with --recording"),
         ("smi", _) => (options.demo.is_none(), "with --demo"),
         _ => return None,
     };

@@ -20,6 +20,7 @@ use crate::os::output::{Destination, Overwrite};
 use crate::os::process::send_signal;
 use crate::os::signals;
 use crate::os::stderr::warn;
+use crate::os::time_zone::Zone;
 use crate::sampler::Run;
 use crate::ui::{self, Action, App, Effect, Message, Mode, Playback, Terminal, Themes, Tone};
 
@@ -33,6 +34,7 @@ pub fn run(mut settings: Settings) -> Result<(), Error> {
     let mailbox = Mailbox::default();
     let wake = sender.clone();
     let deliver = mailbox.deliver(move || drop(wake.try_send(Message::Redraw)));
+    settings.plan.selection.alert_inputs.extend(settings.view.charts.iter().cloned());
     let feed = settings.origin.start(&mut settings.plan, Run::Live, deliver)?;
     let mouse = settings.view.mouse;
     let (mode, hosts) = match &settings.origin {
@@ -55,6 +57,7 @@ pub fn replay(settings: Settings, path: &Path, from: Option<TimeSpec>) -> Result
     let damage = recording.warnings.first().cloned();
     let (start, end) = recording.span();
     let playback = Playback { start, end, speed: 1.0, is_playing: from.is_none() };
+    let hint = from.as_ref().and_then(|from| from.zone_hint(start, end));
     let from = from.map_or(Some(0), |from| recording.first_frame_from(from));
 
     let (sender, inbox) = mpsc::sync_channel(MAX_QUEUED_MESSAGES);
@@ -63,6 +66,9 @@ pub fn replay(settings: Settings, path: &Path, from: Option<TimeSpec>) -> Result
     Feed::send(&feed, playback.command());
     let mouse = settings.view.mouse;
     let mut app = new_app(settings, Mode::Replay(playback), &[]);
+    if let Some(hint) = hint {
+        app.notify(Tone::Warning, hint);
+    }
     if let Some(damage) = damage {
         app.notify(Tone::Warning, format!("The recording is damaged: {damage}"));
     }
@@ -77,9 +83,10 @@ fn new_app(Settings { view, plan, mine, .. }: Settings, mode: Mode, hosts: &[Str
     let presets = files.names().iter().flat_map(|it| files.load(it).map_err(&mut note)).collect();
     let files = Themes::under(config::directory());
     let themes = files.names().iter().flat_map(|it| files.load(it).map_err(&mut note)).collect();
-    let ViewSettings { theme, keymap, ascii, .. } = view;
+    let ViewSettings { theme, keymap, ascii, utc, charts: pinned, .. } = view;
+    let zone = if utc { Zone::UTC } else { Zone::local() };
     let MineFilter { owner, by: mine } = mine;
-    let options = ui::Options { theme, themes, presets, keymap, ascii, owner, mine };
+    let options = ui::Options { theme, themes, presets, keymap, ascii, zone, pinned, owner, mine };
     let hosts = ui::Hosts::new(hosts, &plan.selection, view.history);
     let mut app = App::new(options, mode, hosts, plan.interval);
     if let Some(error) = last_error {

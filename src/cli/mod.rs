@@ -4,6 +4,7 @@ mod args;
 pub mod config;
 mod describe;
 mod doctor;
+pub mod encoder;
 mod eval;
 mod export;
 mod files;
@@ -11,7 +12,7 @@ mod flags;
 mod list;
 mod live;
 mod notes;
-pub mod output;
+mod output;
 mod record;
 mod selftest;
 mod serve;
@@ -71,7 +72,7 @@ fn run() -> Result<ExitCode, Error> {
     let settings = || Settings::resolve(&options);
     match command {
         None if is_live => live::run(settings()?)?,
-        None => snapshot::run(settings()?, snapshot::DEFAULT_WINDOW, Format::Text)?,
+        None => snapshot::run(settings()?, None, Format::Text)?,
         Some(Command::Snapshot { window }) => snapshot::run(settings()?, window, Format::Json)?,
         Some(Command::Stream(limits)) => stream::run(settings()?, limits.into())?,
         Some(Command::Record { file, append, limits }) => {

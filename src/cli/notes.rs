@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::model::{Frame, Note};
+use crate::model::{Frame, GapKind, Note};
 use crate::os::stderr::warn;
 
 const MAX_NOTES: usize = 64;
@@ -12,6 +12,8 @@ const MAX_NOTES: usize = 64;
 pub struct NoteLogger {
     has_stated_cost: bool,
     notes: HashSet<Note>,
+    /// The reasons for missing stacks.
+    stack_gaps: HashSet<String>,
 }
 
 impl NoteLogger {
@@ -22,6 +24,18 @@ impl NoteLogger {
         {
             warn(&format!("note: {cost}"));
             self.has_stated_cost = true;
+        }
+    }
+
+    /// The cost, and why stacks are missing, unless their process has only begun or ended.
+    pub fn state_cost_and_gaps(&mut self, frame: &Frame) {
+        self.state_cost(frame);
+        for (pid, gap) in frame.stacks.iter().filter_map(|it| Some((it.pid, it.gap.as_ref()?))) {
+            let is_lasting = !matches!(gap.kind, GapKind::NotScheduled | GapKind::Stale);
+            let has_room = self.stack_gaps.len() < MAX_NOTES;
+            if is_lasting && has_room && self.stack_gaps.insert(gap.reason().into()) {
+                warn(&format!("note: no stacks of pid {pid}: {}", gap.reason()));
+            }
         }
     }
 

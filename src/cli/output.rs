@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::encoder::FrameEncoder;
 use super::status_of_check;
-use crate::analysis::RunningTotals;
-use crate::formats::prometheus::{MetricNames, exposition};
-use crate::formats::trace::Trace;
-use crate::formats::{Checklist, Format, csv, json, text};
+use crate::formats::prometheus::MetricNames;
+use crate::formats::{Checklist, Format};
 use crate::model::{Check, Error, Frame};
 use crate::os::output::{Appender, Destination, Overwrite};
 use crate::os::stderr::warn;
@@ -26,6 +25,7 @@ pub struct Output {
 pub enum Content {
     Frames,
     Checks,
+    Findings,
     Table,
 }
 
@@ -42,6 +42,12 @@ impl Output {
             Format::Prometheus | Format::Perfetto if content != Content::Frames => {
                 "--format prometheus and perfetto are only for snapshot, stream, record and export"
             }
+            Format::Compact | Format::WideCsv if content != Content::Frames => {
+                "--format compact and wide-csv are only for snapshot, stream, record and export"
+            }
+            Format::Folded if !matches!(content, Content::Frames | Content::Findings) => {
+                "--format folded is only for why, snapshot, stream, record and export"
+            }
             Format::Prometheus | Format::Perfetto if self.is_remote => {
                 "--format prometheus and perfetto take the frames of one machine"
             }
@@ -51,7 +57,11 @@ impl Output {
     }
 
     pub fn frame_encoder(&self, default: Format) -> Result<FrameEncoder, Error> {
-        Ok(FrameEncoder::new(self.format(Content::Frames, default)?, self.metric_names))
+        Ok(FrameEncoder::new(
+            self.format(Content::Frames, default)?,
+            self.metric_names,
+            self.is_remote,
+        ))
     }
 
     pub fn frame_printer(&self) -> Result<FramePrinter, Error> {
@@ -88,68 +98,12 @@ impl FramePrinter {
     pub fn print(&mut self, frame: &Frame) -> Result<(), Error> {
         if let Some(loss) = self.output.recover()? {
             warn(&loss);
-            self.encoder = FrameEncoder::new(self.encoder.format, self.encoder.metric_names);
+            self.encoder.restart();
         }
         self.output.append(&self.encoder.encode(frame))
     }
 
     pub fn finish(mut self) -> Result<(), Error> {
-        match self.output.is_empty() {
-            true => Ok(()),
-            false => self.output.append(&self.encoder.finish()),
-        }
-    }
-}
-
-/// Encodes a sequence of frames. Some formats depend on the frames before.
-pub struct FrameEncoder {
-    format: Format,
-    metric_names: MetricNames,
-    is_first: bool,
-    totals: RunningTotals,
-    trace: Trace,
-}
-
-impl FrameEncoder {
-    pub fn new(format: Format, metric_names: MetricNames) -> Self {
-        Self {
-            format,
-            metric_names,
-            is_first: true,
-            totals: RunningTotals::default(),
-            trace: Trace::default(),
-        }
-    }
-
-    pub fn encode(&mut self, frame: &Frame) -> Vec<u8> {
-        let is_first = std::mem::replace(&mut self.is_first, false);
-        match self.format {
-            Format::Json => json::frame(frame),
-            Format::Csv => csv::frame(frame, is_first),
-            Format::Text | Format::Junit => text::frame(frame, is_first).into_bytes(),
-            Format::Perfetto => self.trace.frame(frame),
-            Format::Prometheus => {
-                self.totals.add(frame);
-                (exposition(frame, Some(&self.totals), self.metric_names) + "# EOF\n").into_bytes()
-            }
-        }
-    }
-
-    /// What comes after the last frame.
-    pub fn finish(&mut self) -> Vec<u8> {
-        if self.format == Format::Perfetto { self.trace.finish() } else { Vec::new() }
-    }
-
-    /// One frame for each host. It has no totals, since each snapshot would restart them.
-    pub fn snapshot(mut self, frames: &[Frame]) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        for frame in frames {
-            bytes.extend(match self.format {
-                Format::Prometheus => exposition(frame, None, self.metric_names).into_bytes(),
-                _ => self.encode(frame),
-            });
-        }
-        bytes.extend(self.finish());
-        bytes
+        self.output.append(&self.encoder.finish())
     }
 }

@@ -38,6 +38,7 @@ pub fn run(mut settings: Settings, path: &Path, limits: Limits, append: bool) ->
             check_same_machine(earlier, &frame)?;
         }
         notes.state_all(&frame);
+        notes.state_cost_and_gaps(&frame);
         if !disk.backlog.offer(&frame) {
             // The writer has failed, and joining it gives the reason.
             return Err(Error::OutputClosed);

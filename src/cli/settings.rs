@@ -37,6 +37,9 @@ pub struct ViewSettings {
     pub keymap: Keymap,
     pub ascii: bool,
     pub mouse: bool,
+    pub utc: bool,
+    /// The metrics whose charts come first.
+    pub charts: Vec<String>,
     /// How many frames it keeps.
     pub history: usize,
 }
@@ -75,6 +78,8 @@ impl Settings {
             keymap: Keymap::with(&config.keys).at("[keys]").at(&config.name)?,
             ascii: options.ascii || config.ascii,
             mouse: config.mouse,
+            utc: options.utc || config.utc,
+            charts: trimmed(&config.charts).map(String::from).collect(),
             history: config.history,
         };
         let output = Output {
@@ -124,6 +129,7 @@ fn plan(options: &Options, config: &Config) -> Result<Plan, InputError> {
     let mut selection = Selection::new(options.all, patterns);
     // Simulated events cost nothing.
     selection.wants_driver_events = options.events || options.demo.is_some();
+    selection.wants_stacks = options.wants_stacks();
 
     // The config's definitions wait to be selected, so that they start no counter unasked.
     let mut definitions = Vec::new();

@@ -13,16 +13,23 @@ use crate::model::{Error, Frame};
 use crate::os::stderr::warn;
 use crate::sampler::Run;
 
-pub const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
+const DEFAULT_WINDOW: Duration = Duration::from_millis(100);
+/// Finding a process's interpreter takes part of it.
+const WINDOW_FOR_STACKS: Duration = Duration::from_secs(1);
 
-pub fn run(mut settings: Settings, window: Duration, default_format: Format) -> Result<(), Error> {
+pub fn run(
+    mut settings: Settings,
+    window: Option<Duration>,
+    default_format: Format,
+) -> Result<(), Error> {
+    let wants_stacks = settings.plan.selection.wants_stacks;
+    let window = window.unwrap_or(if wants_stacks { WINDOW_FOR_STACKS } else { DEFAULT_WINDOW });
     let destination = settings.output.destination()?;
     let encoder = settings.output.frame_encoder(default_format)?;
     let (frames, lost) = measure(&mut settings, window)?;
-    if let Some(first) = frames.first() {
-        NoteLogger::default().state_cost(first);
-    }
     let frames: Vec<_> = frames.into_iter().map(|frame| settings.mine.apply(frame)).collect();
+    let mut notes = NoteLogger::default();
+    frames.iter().for_each(|frame| notes.state_cost_and_gaps(frame));
     destination.write(&encoder.snapshot(&frames))?;
     match lost {
         0 => Ok(()),

@@ -58,6 +58,7 @@ fn monitor(
     let (frames, exit_status) = measure(session, &mut workload, options)?;
     let runs = frames.len();
     let mut frame = mean_of(frames).ok_or_else(|| Error::Other("nothing was measured".into()))?;
+    frame.stacks.clear();
     mine.apply(&mut frame);
     add_scope_notes(&mut frame, task);
     analyzer.classify_run(&mut frame, &findings.lock());

@@ -10,8 +10,9 @@ pub fn run(mut settings: Settings, limits: Limits) -> Result<(), Error> {
     let stream = Stream::start(&settings.origin, &mut settings.plan, limits)?;
     let mut notes = NoteLogger::default();
     stream.for_each(|frame| {
-        notes.state_cost(&frame);
-        printer.print(&settings.mine.apply(frame))
+        let frame = settings.mine.apply(frame);
+        notes.state_cost_and_gaps(&frame);
+        printer.print(&frame)
     })?;
     printer.finish()
 }

@@ -16,6 +16,7 @@ pub fn job(words: &[OsString], options: &Options, has_expectations: bool) -> Job
         words: words.into(),
         keeps_stdout_clean: is_for_a_program && options.output.as_deref().is_none_or(is_stdout),
         is_result_required: has_expectations || is_for_a_program || options.output.is_some(),
+        is_read_by_monitor: options.wants_stacks(),
     }
 }
 

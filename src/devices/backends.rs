@@ -37,6 +37,8 @@ impl Backends {
             Box::new(AmdProvider::new(self.root.clone(), Smi::new(self.smi))),
             Box::new(NvidiaProvider::new(self.root.clone())),
             cpu,
+            #[cfg(feature = "cli")]
+            Box::new(super::stacks::StackProvider { root: self.root.clone() }),
         ]
     }
 }

@@ -9,5 +9,7 @@ mod limits;
 pub mod nvidia;
 mod processes;
 mod sleep;
+#[cfg(feature = "cli")]
+pub mod stacks;
 
 pub use self::backends::Backends;

@@ -42,7 +42,7 @@ impl Checklist {
                 }
                 sheet.finish()
             }
-            Format::Text | Format::Prometheus | Format::Perfetto => {
+            _ => {
                 let heading = format!("rocount-top {} on Linux {}", self.version, self.kernel);
                 let result = if self.passed { "result: passed" } else { "result: not passed" };
                 text::joined(&[vec![heading], self.lines(), vec![result.into()]].concat()).into()

@@ -19,10 +19,11 @@ impl Sheet {
         Self(csv::Writer::from_writer(Vec::new()))
     }
 
-    pub fn row<const N: usize>(&mut self, cells: [&str; N]) {
-        let cells = cells.map(sanitized);
-        let bytes = cells.iter().map(|cell| cell.as_bytes());
-        self.0.write_record(bytes).expect("rows are equally long");
+    pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) {
+        for cell in cells {
+            self.0.write_field(sanitized(cell).as_bytes()).expect("writing to memory succeeds");
+        }
+        self.0.write_record(None::<&[u8]>).expect("rows are equally long");
     }
 
     pub fn finish(self) -> Vec<u8> {
@@ -77,7 +78,7 @@ pub fn frame(frame: &Frame, with_header: bool) -> Vec<u8> {
                 value: finding.lost.map(|share| (1e3 * share).round() / 10.0),
                 gap: finding.lost.is_none().then_some(GapKind::Unsupported),
                 unit: Unit::Percent.name(),
-                detail: &format!("{}. {}", finding.evidence, finding.advice),
+                detail: &Vec::from_iter(finding.sentences()).join(" "),
                 ..row
             };
             add_row(&mut sheet, frame, row);
@@ -165,7 +166,7 @@ pub fn listing(listing: &Listing) -> Vec<u8> {
     for agent in &listing.agents {
         for metric in &agent.metrics {
             sheet.row([
-                &agent.id,
+                agent.id.as_str(),
                 &listing.simulated.to_string(),
                 &metric.name,
                 metric.unit.name(),

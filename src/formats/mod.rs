@@ -1,8 +1,10 @@
 //! The output formats, and the readers of those that we also read back.
 
 mod checklist;
+pub mod compact;
 pub mod csv;
 pub mod eval;
+pub mod folded;
 pub mod json;
 mod junit;
 pub mod prometheus;
@@ -11,6 +13,7 @@ pub mod stat;
 pub mod text;
 pub mod trace;
 pub mod why;
+pub mod wide_csv;
 
 use std::sync::Arc;
 
@@ -34,6 +37,13 @@ pub enum Format {
     Perfetto,
     /// JUnit XML, for stat, selftest and doctor
     Junit,
+    /// One line for each GPU, for scripts and status bars
+    Compact,
+    /// A row for each agent, and a column for each metric
+    #[strum(to_string = "wide-csv", serialize = "wide_csv", serialize = "wide")]
+    WideCsv,
+    /// Python stacks, for flame graph tools
+    Folded,
 }
 
 /// What `list` prints: the metrics that each agent can measure.

@@ -35,7 +35,7 @@ impl StatResult {
                 expectations: self.outcomes.iter().map(OutcomeJson::from).collect(),
             }),
             Format::Csv => csv::frame(frame, true),
-            Format::Text | Format::Prometheus | Format::Perfetto => {
+            _ => {
                 let mut elapsed = format!("{:.6} s elapsed", frame.window.as_secs_f64());
                 if self.runs > 1 {
                     elapsed += &format!(", the mean of {} runs", self.runs);

@@ -1,10 +1,14 @@
 //! The text format, for people. Its layout is not for parsing.
 
+use strum::VariantArray;
+
 use super::Listing;
 use crate::model::display::{
     NO_GPU, agent_labels, event_line, outlier, printable, process_labels, quantity, timestamp,
 };
-use crate::model::{AgentFrame, Frame, Link, Metric, Process, Reading, State, Unit};
+use crate::model::{
+    AgentFrame, Frame, Link, Metric, Process, ProcessStacks, Reading, Role, State, Unit,
+};
 
 pub const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
 /// A counter that ran for less of the window than this is marked as an estimate.
@@ -29,11 +33,14 @@ pub fn frame(frame: &Frame, is_first: bool) -> String {
         lines.extend(agent.outlier.as_ref().map(|found| format!("  {}", outlier(found))));
         for finding in agent.findings() {
             lines.push(format!("  finding: {}: {}", finding.headline(), finding.evidence));
-            lines.push(format!("    {}", finding.advice));
+            lines.extend(finding.sentences().skip(1).map(|sentence| format!("    {sentence}")));
         }
         lines.extend(readings(&agent.readings));
         lines.extend(agent.links().iter().map(|link| link_line(link, agent, frame)));
-        lines.extend(agent.processes.list.iter().flat_map(process_lines));
+        for process in &agent.processes.list {
+            lines.extend(process_lines(process));
+            lines.extend(frame.stacks_of(process.info.pid).into_iter().flat_map(stack_lines));
+        }
         lines.extend(agent.processes.gap.as_ref().map(|gap| format!("  processes: {gap}")));
     }
     if !frame.events.is_empty() {
@@ -69,6 +76,17 @@ fn process_lines(Process { info, readings }: &Process) -> Vec<String> {
         Vec::from_iter(values).chunks(VALUES_PER_LINE).map(|it| format!("    {}", it.join("  "))),
     );
     lines
+}
+
+/// Where each kind of thread was seen the most.
+fn stack_lines(stacks: &ProcessStacks) -> impl Iterator<Item = String> {
+    let commonest = |&role: &Role| {
+        let samples = stacks.samples.iter().filter(|(sample, _)| sample.role == role);
+        let (sample, _) = samples.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        Some(format!("    {} in {}", role.words(), sample.stack.own_line()))
+    };
+    let gap = stacks.gap.iter().map(|gap| format!("    stacks: {gap}"));
+    Role::VARIANTS.iter().filter_map(commonest).chain(gap)
 }
 
 fn heading(agent: &AgentFrame) -> String {

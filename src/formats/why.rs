@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::json::{self, DiagnosisJson, SCHEMA, VerdictJson};
-use super::{Format, csv, text};
+use super::{Format, csv, folded, text};
 use crate::model::display::{NO_GPU, capitalised, short_duration, step_time, timestamp};
 use crate::model::{AgentFrame, Frame, State};
 
@@ -20,6 +20,7 @@ pub fn render(frame: &Frame, format: Format) -> Vec<u8> {
             agents: frame.agents.iter().map(agent_json).collect(),
         }),
         Format::Csv => csv::frame(frame, true),
+        Format::Folded => folded::findings(frame),
         _ => text::joined(&lines(frame)).into_bytes(),
     }
 }
@@ -76,7 +77,14 @@ fn lines(frame: &Frame) -> Vec<String> {
                 finding.kind.name()
             ));
             lines.extend(wrapped("    ", &format!("{}.", capitalised(&finding.evidence))));
+            for (index, place) in finding.blame.places.iter().enumerate() {
+                let label = if index == 0 { "Where:" } else { "  and:" };
+                lines.extend(wrapped("    ", &format!("{label} {place}")));
+            }
             lines.extend(wrapped("    ", &format!("Fix: {}", finding.advice)));
+        }
+        if let Some(gap) = &diagnosis.stacks_gap {
+            lines.extend(wrapped("  ", &format!("No stacks: {}.", gap.reason())));
         }
         match &diagnosis.unsure {
             Some(doubt) => lines.extend(wrapped("  ", &format!("Not sure: {doubt}."))),

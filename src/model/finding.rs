@@ -1,10 +1,13 @@
 //! What is wrong with a job over a span of time. A [`Verdict`](super::Verdict) is of one frame.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::SystemTime;
 
 use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
+
+use super::{Blame, Gap, Place};
 
 /// All that is known of the job on one agent.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -19,6 +22,8 @@ pub struct Diagnosis {
     pub steady: Option<Range<SystemTime>>,
     /// The period of the work, if it clearly has one.
     pub step_seconds: Option<f64>,
+    /// Why the job's stacks, which were asked for, are missing.
+    pub stacks_gap: Option<Gap>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -29,6 +34,8 @@ pub struct Finding {
     pub pid: Option<u32>,
     pub evidence: String,
     pub advice: String,
+    /// Empty unless stacks are sampled.
+    pub blame: Blame,
 }
 
 /// Where the time lost does not rank two findings, this order does. Each message is a headline.
@@ -83,6 +90,23 @@ impl FindingKind {
 }
 
 impl Finding {
+    /// Worst first. A hang or a leak ends the job, and a straggler explains other findings.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        let class = |it: &Self| match it.kind {
+            FindingKind::Hung | FindingKind::MemoryGrowth => 0,
+            FindingKind::Straggler => 1,
+            _ => 2,
+        };
+        let by_loss = other.lost.unwrap_or(0.0).total_cmp(&self.lost.unwrap_or(0.0));
+        class(self).cmp(&class(other)).then(by_loss).then(self.kind.cmp(&other.kind))
+    }
+
+    /// The evidence, the line at fault if that is known, and the advice.
+    pub fn sentences(&self) -> impl Iterator<Item = String> {
+        let place = self.blame.places.first().map(Place::sentence);
+        [format!("{}.", self.evidence)].into_iter().chain(place).chain([self.advice.clone()])
+    }
+
     /// `waiting for input, 49% lost`
     pub fn headline(&self) -> String {
         match self.lost {

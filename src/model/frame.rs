@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{
     Agent, AgentId, AgentKind, Catalogue, Diagnosis, Event, Finding, GapKind, Metric, Note,
-    Outlier, PciAddress, Processes, Reading, State, Topology, Verdict, portable,
+    Outlier, PciAddress, ProcessStacks, Processes, Reading, State, Topology, Verdict, portable,
 };
 
 /// Everything measured at one tick.
@@ -25,6 +25,8 @@ pub struct Frame {
     pub agents: Vec<AgentFrame>,
     /// What happened since the frame before, oldest first.
     pub events: Vec<Event>,
+    /// While stacks are sampled, one for each process on a GPU.
+    pub stacks: Vec<ProcessStacks>,
 }
 
 impl Frame {
@@ -46,6 +48,7 @@ impl Frame {
             dropped_before: 0,
             agents,
             events: Vec::new(),
+            stacks: Vec::new(),
         }
     }
 
@@ -68,12 +71,23 @@ impl Frame {
         Self { simulated: self.simulated, has_gpus: self.has_gpus, ..frame }
     }
 
-    /// Also removes the events of the agents that it removes.
+    /// Also removes the events and stacks of the agents that it removes.
     pub fn retain_agents(&mut self, is_kept: impl Fn(&AgentFrame) -> bool) {
         self.agents.retain(is_kept);
         self.events.retain(|event| {
             event.agent.is_none_or(|id| self.agents.iter().any(|agent| agent.id() == id))
         });
+        self.remove_stray_stacks();
+    }
+
+    /// Removes the stacks of processes that it does not list.
+    pub fn remove_stray_stacks(&mut self) {
+        let processes = || self.agents.iter().flat_map(|agent| &agent.processes.list);
+        self.stacks.retain(|stacks| processes().any(|process| process.info.pid == stacks.pid));
+    }
+
+    pub fn stacks_of(&self, pid: u32) -> Option<&ProcessStacks> {
+        self.stacks.iter().find(|stacks| stacks.pid == pid)
     }
 
     /// Keeps the agents that have one of `names`, or all if there is no name.

@@ -25,6 +25,8 @@ pub struct Metric {
     pub is_throughput: bool,
     /// 1 while a condition holds, else 0. Its mean is the share of time for which it held.
     pub is_flag: bool,
+    /// A size, limit or setting, which seldom changes.
+    pub is_constant: bool,
     /// Collected without being asked for.
     pub default: bool,
     /// The counter that this one converts to another unit. Selecting that selects this too.
@@ -65,6 +67,7 @@ impl Metric {
             is_cumulative: false,
             is_throughput: false,
             is_flag: false,
+            is_constant: false,
             default: false,
             companion_of: None,
         }

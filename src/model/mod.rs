@@ -3,6 +3,7 @@
 //! Stored formats have types of their own, so everything here is free to change.
 
 mod agent;
+mod call_tree;
 mod catalogue;
 mod check;
 pub mod display;
@@ -24,6 +25,7 @@ mod process;
 mod process_metrics;
 mod reading;
 mod selection;
+mod stack;
 mod time;
 mod timeline;
 mod total;
@@ -31,6 +33,7 @@ mod unit;
 mod verdict;
 
 pub use self::agent::{Agent, AgentId, AgentKind, Identity, PciAddress, State, Vendor};
+pub use self::call_tree::CallTree;
 pub use self::catalogue::{Catalogue, Choice, MetricIndex, SlotPool};
 pub use self::check::{Check, Status};
 pub use self::error::{Error, FAILURE_STATUS, InputContext, InputError, USAGE_STATUS};
@@ -48,6 +51,9 @@ pub use self::process::{Process, ProcessInfo, Processes};
 pub use self::process_metrics::{USAGES, Usage, usage};
 pub use self::reading::Reading;
 pub use self::selection::{Dependency, Edit, Pattern, Selection};
+pub use self::stack::{
+    Activity, Blame, CodeLine, MAX_STACK_DEPTH, Place, ProcessStacks, Role, Sample, Stack,
+};
 pub use self::time::{from_epoch_nanos, since_epoch};
 pub use self::timeline::Timeline;
 pub use self::total::{EventClass, Total, Totals};

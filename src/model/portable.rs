@@ -96,6 +96,8 @@ struct Declaration {
     throughput: bool,
     #[serde(default)]
     flag: bool,
+    #[serde(default)]
+    constant: bool,
 }
 
 static METRICS: LazyLock<HashMap<String, Metric>> = LazyLock::new(|| {
@@ -109,6 +111,7 @@ static METRICS: LazyLock<HashMap<String, Metric>> = LazyLock::new(|| {
                 is_cumulative: declared.cumulative,
                 is_throughput: declared.throughput,
                 is_flag: declared.flag,
+                is_constant: declared.constant,
                 ..Metric::new(&name, declared.unit, &block, &declared.description, Origin::Sensor)
             };
             metrics.insert(name, metric);

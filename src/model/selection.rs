@@ -60,10 +60,12 @@ pub struct Selection {
     /// Choices made one by one, as in the picker. Later ones win.
     pub edits: Vec<Edit>,
     pub dependencies: Vec<Dependency>,
-    /// Sensors that an alert needs. They cannot be turned off.
+    /// Sensors that an alert or a pinned chart needs. They cannot be turned off.
     pub alert_inputs: Vec<String>,
     /// While the driver's event stream is open, no GPU can be repartitioned.
     pub wants_driver_events: bool,
+    /// The Python stacks of the processes on the GPUs.
+    pub wants_stacks: bool,
     /// The catalogues are being listed, so sources should load them in full.
     pub is_listing: bool,
 }
@@ -101,9 +103,13 @@ impl Selection {
         }
     }
 
-    /// Without counters or driver events, so that it holds nothing on any GPU.
+    /// Without counters, driver events or stacks, so that it holds nothing on any GPU.
     pub fn released(&self) -> Self {
-        Self { wants_driver_events: false, ..self.replaced_by(Some(Vec::new())) }
+        Self {
+            wants_driver_events: false,
+            wants_stacks: false,
+            ..self.replaced_by(Some(Vec::new()))
+        }
     }
 
     /// The same, and `more` as well.

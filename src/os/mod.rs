@@ -20,6 +20,8 @@ pub mod stderr;
 pub mod sysfs;
 pub mod tether;
 pub mod text_file;
+#[cfg(feature = "cli")]
+pub mod time_zone;
 pub mod toml_file;
 pub mod tree_copy;
 #[cfg(feature = "cli")]

@@ -44,8 +44,13 @@ pub fn ancestors(proc: &Path, pid: u32) -> impl Iterator<Item = u32> {
     std::iter::successors(Some(pid), parent).skip(1).take(MAX_ANCESTORS)
 }
 
+/// The letter for its main thread, as `ps` shows it.
+pub fn state(pid: u32) -> Option<char> {
+    stat_field(&Path::new("/proc").join(pid.to_string()), STATE_FIELD)
+}
+
 pub fn is_stopped(pid: u32) -> bool {
-    stat_field(&Path::new("/proc").join(pid.to_string()), STATE_FIELD) == Some('T')
+    state(pid) == Some('T')
 }
 
 /// A machine-wide perf event takes a descriptor on every core, which passes 1024 on a big node.

@@ -6,7 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal};
+use rustix::process::{
+    PTracer, Pid, Signal, getpid, getppid, set_parent_process_death_signal, set_ptracer,
+};
 
 use crate::model::FAILURE_STATUS;
 
@@ -15,6 +17,18 @@ pub fn tether(command: &mut Command) -> &mut Command {
     let parent = getpid();
     // SAFETY: between fork and exec it makes only system calls, and allocates nothing.
     unsafe { command.pre_exec(move || die_with(parent)) }
+}
+
+/// Where Yama lets only its ancestors read a process, this lets `reader` and its children read the
+/// child too. The child's own children do not inherit that.
+pub fn allow_reader(command: &mut Command, reader: Pid) {
+    let before_exec = move || {
+        // Without Yama it fails, and is not needed.
+        let _ = set_ptracer(PTracer::ProcessID(reader));
+        Ok(())
+    };
+    // SAFETY: between fork and exec it makes one system call, and allocates nothing.
+    unsafe { command.pre_exec(before_exec) };
 }
 
 pub enum Fork {

@@ -30,7 +30,7 @@ pub use self::latest::Latest;
 pub use self::scheduler::Scheduler;
 pub use self::source::{
     Device, FIRMWARE_PERIOD, GpuKey, ProcessScanner, Provider, Report, Request, SLOW_PERIOD,
-    Selected, Source, TotalsRequest, fingerprint,
+    Selected, Source, StackSampler, TotalsRequest, fingerprint,
 };
 use crate::model::formula::Defines;
 use crate::model::{Error, Frame, Selection};

@@ -12,7 +12,7 @@ use super::attempt::attempt_scan;
 use super::process_cache::{ProcessCache, ScanResult};
 use super::registry::Registry;
 use super::slot::{Slot, Step, StepResult};
-use super::{Device, Provider, Request, Settings, Source};
+use super::{Device, Provider, Request, Settings, Source, StackSampler};
 use crate::model::display::printable;
 use crate::model::{AgentFrame, Frame, Gap, GapKind, InputError, NoteKind, Selection};
 
@@ -41,6 +41,7 @@ pub struct Scheduler {
     planned_share: Option<f64>,
     registry: Registry,
     processes: ProcessCache,
+    stacks: Option<Box<dyn StackSampler>>,
     /// `None` while a device scan is under way.
     providers: Option<Vec<Box<dyn Provider>>>,
     /// Why the last device scan failed, if it did.
@@ -63,6 +64,7 @@ impl Scheduler {
             planned_share: None,
             registry: Registry::new(settings.agents, settings.defines),
             processes: ProcessCache::new(providers.iter_mut().filter_map(|p| p.process_scanner())),
+            stacks: providers.iter_mut().find_map(|provider| provider.stack_sampler()),
             providers: Some(providers),
             scan_failure: None,
             closing: 0,
@@ -121,6 +123,9 @@ impl Scheduler {
     }
 
     pub fn select(&mut self, selection: Selection) {
+        if let Some(stacks) = self.stacks.as_mut().filter(|_| !selection.wants_stacks) {
+            stacks.stop();
+        }
         self.request.selection = Arc::new(selection);
         self.ask_all(Step::Adjust);
     }
@@ -187,12 +192,16 @@ impl Scheduler {
         for event in &mut events {
             event.date_if_undated(time);
         }
-        Frame {
+        let mut frame = Frame {
             simulated: self.simulated,
             has_gpus: self.registry.has_gpus(),
             events,
             ..Frame::new(time, self.window, self.host.clone(), agents)
+        };
+        if let Some(stacks) = self.stacks.as_mut().filter(|_| self.request.selection.wants_stacks) {
+            frame.stacks = stacks.take(&frame, self.request.at);
         }
+        frame
     }
 
     pub fn close_all(&mut self) {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{
-    Agent, AgentId, Catalogue, Choice, Event, Identity, MetricIndex, Note, PciAddress, Process,
-    Processes, Reading, Selection, State, Topology,
+    Agent, AgentId, Catalogue, Choice, Event, Frame, Identity, MetricIndex, Note, PciAddress,
+    Process, ProcessStacks, Processes, Reading, Selection, State, Topology,
 };
 
 /// The shortest time between two reads of anything that asks firmware.
@@ -27,6 +27,11 @@ pub trait Provider: Send {
 
     /// Called once, before the first scan.
     fn process_scanner(&mut self) -> Option<Box<dyn ProcessScanner>> {
+        None
+    }
+
+    /// Called once, before the first scan.
+    fn stack_sampler(&mut self) -> Option<Box<dyn StackSampler>> {
         None
     }
 
@@ -156,4 +161,13 @@ pub trait ProcessScanner: Send {
 
     /// Called after a scan that failed, which may have cached nonsense.
     fn reset(&mut self);
+}
+
+/// Samples Python stacks between ticks. Neither call may block.
+pub trait StackSampler: Send {
+    /// What it has sampled since the last call, of the processes in `frame`, which it goes on
+    /// sampling. `now` is as scheduled.
+    fn take(&mut self, frame: &Frame, now: Duration) -> Vec<ProcessStacks>;
+
+    fn stop(&mut self);
 }

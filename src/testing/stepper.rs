@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::analysis::Analyzer;
 use crate::devices::demo::{DemoProvider, Scenario};
 use crate::model::{Frame, Selection};
-use crate::sampler::{Device, Provider, Scheduler, Settings};
+use crate::sampler::{Device, Provider, Scheduler, Settings, StackSampler};
 
 /// The time of the first frame: 2026-01-01.
 const START: Duration = Duration::from_secs(1_767_225_600);
@@ -20,18 +20,26 @@ pub struct Stepper {
 }
 
 /// Devices that have been found already, with no process scanner.
-struct Found(Vec<Device>);
+struct Found(Vec<Device>, Option<Box<dyn StackSampler>>);
 
 impl Provider for Found {
     fn scan(&mut self) -> io::Result<Vec<Device>> {
         Ok(std::mem::take(&mut self.0))
     }
+
+    fn stack_sampler(&mut self) -> Option<Box<dyn StackSampler>> {
+        self.1.take()
+    }
 }
 
 impl Stepper {
     pub fn new(devices: Vec<Device>, interval: Duration) -> Self {
+        Self::of(Found(devices, None), interval)
+    }
+
+    fn of(found: Found, interval: Duration) -> Self {
         let settings = Settings { interval, ..Settings::default() };
-        let scheduler = Scheduler::new(vec![Box::new(Found(devices))], settings);
+        let scheduler = Scheduler::new(vec![Box::new(found)], settings);
         let mut stepper = Self { scheduler, analyzer: Analyzer::default(), is_simulated: false };
         stepper.scheduler.scan_devices();
         stepper.run_jobs();
@@ -40,10 +48,9 @@ impl Stepper {
 
     /// The demo, with the driver's events.
     pub fn demo(scenario: Scenario, interval: Duration) -> Self {
-        let mut stepper = Self::new(
-            DemoProvider { scenario, seed: 0 }.scan().expect("it reads nothing"),
-            interval,
-        );
+        let mut demo = DemoProvider { scenario, seed: 0 };
+        let found = Found(demo.scan().expect("it reads nothing"), demo.stack_sampler());
+        let mut stepper = Self::of(found, interval);
         stepper.select(Selection { wants_driver_events: true, ..Selection::default() });
         Self { is_simulated: true, ..stepper }
     }

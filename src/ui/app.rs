@@ -134,7 +134,8 @@ impl App {
         match target {
             Target::Action(action) => self.act(action),
             Target::Time(time) => shared.go_to(time),
-            Target::Chart(metric) => {
+            Target::Chart(agent, metric) => {
+                shared.chosen_agent = Some(agent);
                 shared.chosen_metric = Some(metric);
                 shared.view = ViewId::Agent;
             }
@@ -164,6 +165,7 @@ impl App {
             Action::Increase | Action::Decrease => shared.step_rate(action == Action::Increase),
             Action::Start => shared.start_counters(),
             Action::Listen => shared.toggle_driver_events(),
+            Action::Stacks => shared.toggle_stacks(),
             Action::Release => shared.release_counters(),
             Action::Theme => shared.next_theme(),
             Action::Help => self.toggle_dialog::<Help>(action),

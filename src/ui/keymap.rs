@@ -62,6 +62,7 @@ actions! {
         Sort: "sort", "o", Views, "sort by the next column";
         Reverse: "reverse", "O", Views, "reverse the order";
         Maximise: "maximise", "f", Views, "charts only";
+        Pin: "pin", "P", Views, "pin a metric's chart";
         Theme: "theme", "t", Everywhere, "next theme";
     }
     "Time" {
@@ -81,7 +82,8 @@ actions! {
         Counters: "counters", "c", Everywhere, "pick counters";
         Start: "start", "r", Everywhere, "run hardware counters";
         Listen: "listen", "e", Everywhere, "driver events on or off";
-        Release: "release", "x", Everywhere, "release counters, events";
+        Stacks: "stacks", "S", Everywhere, "Python stacks on or off";
+        Release: "release", "x", Everywhere, "release all three";
         Search: "search", "/", Everywhere, "search; filter a list";
         Toggle: "toggle", "space", Picker, "picker: on or off";
         Scope: "scope", "a", Picker, "picker: one agent or all";
@@ -101,7 +103,7 @@ actions! {
 }
 
 /// Those that the first release lacks.
-const NEWER_ACTIONS: [&str; 1] = ["why"];
+const NEWER_ACTIONS: [&str; 3] = ["why", "stacks", "pin"];
 
 /// Where a key applies. Two actions may share a key if they never apply together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

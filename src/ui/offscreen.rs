@@ -7,6 +7,7 @@ use ratatui::layout::Rect;
 
 use super::{App, Hosts, Keymap, Mode, Options, Themes};
 use crate::model::Selection;
+use crate::os::time_zone::Zone;
 
 pub struct Offscreen(Buffer);
 
@@ -32,6 +33,8 @@ impl App {
             presets: Vec::new(),
             keymap: Keymap::with(&[]).expect("the default keys are valid"),
             ascii: false,
+            zone: Zone::UTC,
+            pinned: Vec::new(),
             owner: Default::default(),
             mine: None,
         };

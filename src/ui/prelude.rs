@@ -8,6 +8,7 @@ pub use super::keymap::Action;
 pub use super::shared::Shared;
 pub use super::views::{Next, View, ViewId};
 pub use super::widgets::canvas::{Canvas, Hint, Target};
+pub use super::widgets::chart::Chart;
 pub use super::widgets::layout::*;
 pub use super::widgets::reading::{describe_gap, gap_word, is_unsupported};
 pub use super::widgets::status::{self, Status};

@@ -209,7 +209,7 @@ fn an_event_leads_to_its_time_in_every_view() {
         });
         assert_eq!(shown, expected);
     }
-    assert!(rig.press(",,.").screen(80, 24).contains("paused 00:00:50 -9s"));
+    assert!(rig.press(",,.").screen(80, 24).contains("paused 00:00:50 UTC -9s"));
 }
 
 #[test]
@@ -218,6 +218,47 @@ fn findings_are_readable_in_full_on_the_overview_and_in_the_why_view() {
     insta::assert_snapshot!("problems_overview_80x24", rig.screen(80, 24));
     insta::assert_snapshot!("why_80x24", rig.press("6").screen(80, 24));
     insta::assert_snapshot!("why_130x40", rig.press("G").screen(130, 40));
+}
+
+#[test]
+fn one_key_samples_stacks_and_the_why_view_shows_their_tree() {
+    let mut rig = Rig::new(Scenario::Problems, 1);
+    rig.press("S").advance(40);
+    insta::assert_snapshot!("stacks_overview_120x40", rig.screen(120, 40));
+    insta::assert_snapshot!("stacks_why_80x24", rig.press("6jj").screen(80, 24));
+    rig.press("S").advance(10);
+    assert!(!rig.screen(80, 24).contains("Where:"));
+}
+
+#[test]
+fn one_gpu_has_its_process_and_the_chart_of_its_leak_at_80x24() {
+    let mut rig = Rig::watching(Mode::Local, &[], Scenario::Problems);
+    for _ in 0..40 {
+        let mut frame = rig.sampler.step();
+        frame.retain_named(&["gpu2".into()]);
+        rig.receive(frame);
+    }
+    insta::assert_snapshot!("one_gpu_80x24", rig.screen(80, 24));
+}
+
+#[test]
+fn another_gpus_finding_is_shown_and_a_pinned_chart_comes_first() {
+    let mut rig = Rig::new(Scenario::Training, 70);
+    assert!(rig.screen(80, 24).contains(" gpu5 holding up its job"));
+    assert!(rig.press("2jP1").screen(80, 24).contains("\n╭ cu.busy"));
+    assert!(rig.press("2P1").screen(80, 24).contains("\n╭ gpu.busy, all GPUs"));
+}
+
+#[test]
+fn a_constant_gets_a_row_only_once_it_changes() {
+    let mut rig = Rig::new(Scenario::Training, 3);
+    let has_row = |rig: &mut Rig| rig.press("2").screen(100, 80).contains("\n power.cap  ");
+    assert!(!has_row(&mut rig));
+    let mut frame = rig.sampler.step();
+    let cap = frame.agents[0].readings.iter_mut().find(|it| it.metric.name == "power.cap");
+    cap.unwrap().value = Ok(300.0);
+    rig.receive(frame);
+    assert!(has_row(&mut rig));
 }
 
 /// Of four hosts, the third has been lost and the last has yet to answer.

@@ -24,6 +24,7 @@ mod remote;
 mod selftest;
 mod sensors;
 mod smi;
+mod stacks;
 mod stat;
 mod support;
 mod suspend;

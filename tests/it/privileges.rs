@@ -12,8 +12,8 @@ use crate::support::{
     need_root, value,
 };
 
-/// Version 2, effective, with CAP_PERFMON permitted.
-const CAPABILITY: [u32; 5] = [0x0200_0001, 0, 0, 1 << (38 - 32), 0];
+/// Version 2, effective, with CAP_SYS_PTRACE and CAP_PERFMON permitted.
+const CAPABILITY: [u32; 5] = [0x0200_0001, 1 << 19, 0, 1 << (38 - 32), 0];
 
 /// A machine with a GPU that any user may read, and the binary in it.
 fn readable() -> Option<(Machine, PathBuf)> {
@@ -24,7 +24,7 @@ fn readable() -> Option<(Machine, PathBuf)> {
     Some((machine, binary))
 }
 
-fn grant(binary: &Path, is_setuid: bool) {
+pub fn grant(binary: &Path, is_setuid: bool) {
     match is_setuid {
         true => fs::set_permissions(binary, Permissions::from_mode(0o6755)).unwrap(),
         false => setxattr(

@@ -285,3 +285,38 @@ fn the_key_records_the_history_already_held_and_what_follows() {
             && text.contains("port 5 to gpu5 is down")
     );
 }
+
+#[test]
+fn a_time_may_have_a_zone_and_a_bare_one_that_misses_hints_at_that() {
+    let scratch = Machine::empty();
+    let file = scratch.path().join("file");
+    let record = "--demo --agent gpu0 record --interval 50ms --count 2 --format json";
+    let live = Run::new(record).arg(&file).json_lines();
+    let time: jiff::Timestamp = live[1]["time"].as_str().unwrap().parse().unwrap();
+    let in_india =
+        (time + jiff::SignedDuration::from_mins(330)).strftime("%H:%M:%S%.3f").to_string();
+    let export =
+        |from: String| Run::new("export").arg(&file).arg("--from").arg(from).env("TZ", "IST-5:30");
+    for zone in ["+05:30", " local", " IST"] {
+        assert_eq!(export(format!("{in_india}{zone}")).json_lines(), live[1..], "{zone}");
+    }
+    assert!(export(in_india).error(2).contains("is taken as UTC"));
+}
+
+#[test]
+fn compact_and_wide_forms_have_a_line_for_each_gpu_and_no_number_for_a_gap() {
+    let compact = Run::new("--demo=faults snapshot --format compact").text();
+    let lines = Vec::from_iter(compact.lines());
+    assert!(lines.len() == 8 && lines[0].starts_with("gpu0 busy=99% mem="), "{compact}");
+    assert_eq!(
+        lines[1],
+        "gpu1 busy=- mem=- vram=- power=- temp=- verdict=asleep finding=- lost=- simulated"
+    );
+
+    let wide = Run::new("--demo=faults stream --interval 50ms --count 2 --format wide-csv").text();
+    let mut reader = csv::Reader::from_reader(wide.as_bytes());
+    let busy = reader.headers().unwrap().iter().position(|name| name == "gpu.busy").unwrap();
+    let rows = Vec::from_iter(reader.records().map(Result::unwrap));
+    assert_eq!((rows.len(), &rows[1][busy]), (16, ""));
+    assert!(rows[8][busy].parse::<f64>().unwrap() > 90.0);
+}

@@ -7,56 +7,24 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    BINARY, Machine, Pty, Run, Stream, agent, assert_near, need_root, repository, value,
+    BINARY, Machine, Node, Pty, Run, agent, assert_near, need_root, repository, value,
 };
-
-const GPU_ID: u32 = 1280;
 
 fn kinds(agent: &Value) -> Vec<&str> {
     agent["findings"].as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap()).collect()
 }
 
-/// An MI300X that is as busy as it is told, with this machine's own processes.
-struct Node {
-    machine: Machine,
-    program: PathBuf,
-}
-
-impl Node {
-    fn new(busy: u8) -> Self {
-        let machine = Machine::empty();
-        machine.add_gpu(5, 0x74a1);
-        machine.add_kfd_node(5, 0, 90402, 8);
-        machine.set(5, "gpu_busy_percent", busy.to_string());
-        machine.set(5, "mem_busy_percent", (busy / 2).to_string());
-        machine.write("dev/kfd", "");
-        machine.link("proc", "/proc");
-        let program = machine.path().join("host_job");
-        let source = repository().join("tests/stand_ins/host_job.c");
-        assert!(Command::new("cc").arg("-o").args([&program, &source]).status().unwrap().success());
-        Self { machine, program }
-    }
-
-    fn start(&self, kind: &str) -> Stream {
-        let mut command = Command::new(&self.program);
-        command.arg(self.machine.path().join("dev/kfd"));
-        let mut job = Run::through(command, kind).stream();
-        job.line();
-        self.machine.add_kfd_process(job.child.id(), GPU_ID, 8 << 30);
-        job
-    }
-
-    /// What `why` says of a job of this kind.
-    fn why(&self, kind: &str) -> Value {
-        let job = self.start(kind);
-        self.machine.write("config.toml", "[finding]\nidle_seconds = 3\n");
-        let run =
-            self.machine.run(&format!("why --duration 4s --format json --pid {}", job.child.id()));
-        let said = run.arg("--config").arg(self.machine.path().join("config.toml")).json();
-        let gpu = agent(&said, "gpu0").clone();
-        assert!(gpu["findings"].as_array().unwrap().iter().all(|it| it["pid"] == job.child.id()));
-        gpu
-    }
+/// What `why` says of a job of this kind.
+fn why(busy: u8, kind: &str) -> Value {
+    let node = Node::new(busy);
+    let job = node.start(kind);
+    node.machine.write("config.toml", "[finding]\nidle_seconds = 3\n");
+    let run =
+        node.machine.run(&format!("why --duration 4s --format json --pid {}", job.child.id()));
+    let said = run.arg("--config").arg(node.machine.path().join("config.toml")).json();
+    let gpu = agent(&said, "gpu0").clone();
+    assert!(gpu["findings"].as_array().unwrap().iter().all(|it| it["pid"] == job.child.id()));
+    gpu
 }
 
 fn recordings() -> PathBuf {
@@ -115,11 +83,11 @@ fn a_job_and_its_workers_are_measured_on_the_host() {
 
 #[test]
 fn on_amd_sensors_and_the_host_tell_what_the_gpu_waits_for() {
-    let gpu = Node::new(40).why("fetches");
+    let gpu = why(40, "fetches");
     assert_eq!((kinds(&gpu), &gpu["findings"][0]["lost"]), (vec!["input_starved"], &json!(0.6)));
-    assert_eq!(kinds(&Node::new(40).why("crowds")), ["cpu_starved"]);
+    assert_eq!(kinds(&why(40, "crowds")), ["cpu_starved"]);
     for (kind, expected) in [("loads", "input_starved"), ("computes", "host_bound")] {
-        let gpu = Node::new(40).why(kind);
+        let gpu = why(40, kind);
         // Beside other tests it may truly be short of CPU, or be somewhere between the two.
         let is_crowded = kinds(&gpu) == ["cpu_starved"] || gpu["unsure"].is_string();
         assert!(kinds(&gpu) == [expected] || is_crowded, "{gpu}");
@@ -128,9 +96,9 @@ fn on_amd_sensors_and_the_host_tell_what_the_gpu_waits_for() {
 
 #[test]
 fn a_server_may_idle_and_a_job_that_only_holds_memory_may_not() {
-    assert_eq!(kinds(&Node::new(0).why("sleeps")), ["idle_holding"]);
+    assert_eq!(kinds(&why(0, "sleeps")), ["idle_holding"]);
     for busy in [0, 30] {
-        let gpu = Node::new(busy).why("serves");
+        let gpu = why(busy, "serves");
         assert!(kinds(&gpu).is_empty(), "{gpu}");
         assert!(gpu["unsure"].as_str().unwrap().contains("listens on a port"), "{gpu}");
     }
@@ -160,7 +128,8 @@ fn a_hang_and_its_end_are_events_that_can_raise_an_alert() {
 fn in_a_container_the_job_is_found_where_that_is_unambiguous() {
     let Some(()) = need_root() else { return };
     let node = Node::new(40);
-    node.machine.add_kfd_process(999_999, GPU_ID, 8 << 30);
+    node.build_host_job();
+    node.machine.add_kfd_process(999_999, Node::GPU_ID, 8 << 30);
     let process_with = |jobs: usize| {
         let start = "./host_job dev/kfd fetches | { read line; : > ready$n; cat; } &";
         let script = format!(

@@ -1,13 +1,16 @@
 //! Says why a job is slow. It uses only portable metrics, so all vendors share it.
 //!
 //! Frames become [`observation`]s, which a [`track`] keeps for each agent. [`steady`] finds the part
-//! of them that is the job, and the [`rules`] judge that.
+//! of them that is the job, and the [`rules`] judge that. Where stacks are sampled, [`blame`] names
+//! the code.
 
 mod advice;
+mod blame;
 mod live;
 mod observation;
 mod rules;
 mod span;
+mod stack_log;
 mod steady;
 mod step;
 #[cfg(test)]
@@ -21,7 +24,7 @@ use std::time::Duration;
 
 use self::live::Shown;
 use self::observation::Signal;
-use self::rules::{Case, Scope, straggler};
+use self::rules::{Case, Scope, ranks, straggler};
 pub use self::thresholds::FindingThresholds;
 use self::track::Track;
 use super::signals::Signals;
@@ -52,7 +55,9 @@ impl Tracks {
     fn cases(&self, scope: Scope) -> BTreeMap<AgentId, Case<'_>> {
         let examine = |(&id, track)| (id, Case::examine(track, &self.limits, scope));
         let mut cases: BTreeMap<_, _> = self.by_agent.iter().map(examine).collect();
-        straggler::examine(&mut Vec::from_iter(cases.values_mut()));
+        let mut all = Vec::from_iter(cases.values_mut());
+        straggler::examine(&mut all);
+        ranks::compare_stacks(&mut all);
         cases
     }
 }

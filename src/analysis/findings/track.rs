@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::observation::{Observation, share_of_gpu};
+use super::stack_log::StackLog;
 use super::steady::MIN_WORK;
 use super::step::StepFinder;
 use crate::model::{AgentFrame, AgentId, Frame, Process, ProcessInfo, Usage, Vendor};
@@ -19,6 +20,7 @@ const SHARE_SECONDS: f64 = 10.0;
 pub struct Track {
     pub observations: Vec<Observation>,
     pub steps: StepFinder,
+    pub stacks: StackLog,
     pub agent: AgentId,
     pub vendor: Option<Vendor>,
     /// The last process to be judged, and the busiest of another job's beside it.
@@ -36,6 +38,7 @@ impl Track {
         Self {
             observations: Vec::new(),
             steps: StepFinder::default(),
+            stacks: StackLog::default(),
             agent: agent.id(),
             vendor: agent.agent.identity.vendor,
             job: None,
@@ -74,6 +77,11 @@ impl Track {
             self.idle_seconds += observation.seconds;
         }
         self.steps.push(frame, agent, memory);
+        match job.map(|job| frame.stacks_of(job.info.pid)) {
+            Some(Some(stacks)) => self.stacks.push(stacks, &observation, memory),
+            Some(None) => self.stacks = StackLog::default(),
+            None => {}
+        }
         self.add(observation, memory.as_secs_f64());
     }
 

@@ -50,6 +50,8 @@ pub struct Config {
     pub theme: Option<String>,
     pub ascii: bool,
     pub mouse: bool,
+    pub utc: bool,
+    pub charts: Vec<String>,
     #[serde(deserialize_with = "history")]
     pub history: usize,
     #[serde(rename = "define", deserialize_with = "defines")]
@@ -75,6 +77,8 @@ impl Default for Config {
             theme: None,
             ascii: false,
             mouse: true,
+            utc: false,
+            charts: Vec::new(),
             history: 900,
             defines: Defines::default(),
             alerts: Vec::new(),

@@ -17,6 +17,8 @@ use crate::os::stderr::{NonBlockingWarnings, warn};
 use crate::sampler::Run;
 
 pub fn run(mut settings: Settings, address: SocketAddr) -> Result<(), Error> {
+    // Anyone who reaches the port could read them.
+    settings.plan.selection.wants_stacks = false;
     let listen_error = |error| Error::io(format_args!("listen on {address}"), error);
     let listener = TcpListener::bind(address).map_err(listen_error)?;
     let runtime =

@@ -49,7 +49,8 @@ pub fn run(global: &Options, options: &WhyOptions) -> Result<ExitCode, Error> {
     if options.command.is_empty() {
         return diagnose(Settings::resolve(global)?, options, None);
     }
-    let job = wrapped::job(&options.command, global, false);
+    let mut job = wrapped::job(&options.command, global, false);
+    job.is_read_by_monitor |= options.deep;
     wrap(job, |workload| diagnose(Settings::resolve(global)?, options, Some(workload)))
 }
 
@@ -59,7 +60,7 @@ fn diagnose(
     workload: Option<Workload>,
 ) -> Result<ExitCode, Error> {
     let destination = settings.output.destination().map_err(wrapped::refuse_unwritable)?;
-    let format = settings.output.format(Content::Table, Format::Text)?;
+    let format = settings.output.format(Content::Findings, Format::Text)?;
     let root = &settings.plan.backends.root;
     let focus = match &workload {
         Some(workload) => Some(Focus::new(root, workload.runner_pid, true)),
@@ -79,7 +80,11 @@ fn diagnose(
             watch.attach(frames, options.duration.unwrap_or(DEFAULT_DURATION))?;
         }
     }
-    let result = why::render(&watch.conclude(&settings, options)?, format);
+    let frame = watch.conclude(&settings, options)?;
+    let result = why::render(&frame, format);
+    if result.is_empty() {
+        warn("no finding blames a stack; without --format folded, `why` says more");
+    }
     match destination.write(&result) {
         Err(error) if !matches!(error, Error::OutputClosed) => {
             Err(wrapped::print_instead(&result, error))
@@ -106,6 +111,7 @@ impl Frames {
         let counters = if is_deep { DEEP_METRICS.map(Pattern::new).into() } else { Vec::new() };
         plan.required.clear();
         plan.selection = plan.selection.replaced_by(Some(counters));
+        plan.selection.wants_stacks |= is_deep;
         let (stop, updates) = mpsc::sync_channel(QUEUE_LENGTH);
         let on_signal = stop.clone();
         signals::on_termination(move || drop(on_signal.send(None)))?;
@@ -225,6 +231,7 @@ impl Watch {
             _ => {}
         }
         frame.events.clear();
+        frame.stacks.clear();
         for agent in &mut frame.agents {
             agent.readings.clear();
             agent.processes.list.clear();

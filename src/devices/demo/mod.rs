@@ -9,6 +9,7 @@ mod problems;
 mod processes;
 mod scenario;
 mod sensors;
+mod stacks;
 
 use std::io;
 use std::ops::Range;
@@ -18,9 +19,10 @@ use self::counters::SimulatedCounters;
 pub use self::scenario::Scenario;
 use self::scenario::Workload;
 use self::sensors::SimulatedSensors;
+use self::stacks::SimulatedStacks;
 use crate::model::{Agent, Identity, PciAddress, Vendor};
 use crate::sampler::counters::Meter;
-use crate::sampler::{Device, Provider, Source};
+use crate::sampler::{Device, Provider, Source, StackSampler};
 
 /// Each GPU's PCI bus.
 const BUSES: [u16; 8] = [0x05, 0x27, 0x47, 0x65, 0x85, 0xa7, 0xc7, 0xe5];
@@ -36,6 +38,10 @@ pub struct DemoProvider {
 impl Provider for DemoProvider {
     fn simulated_host(&self) -> Option<&'static str> {
         Some("demo-node")
+    }
+
+    fn stack_sampler(&mut self) -> Option<Box<dyn StackSampler>> {
+        Some(Box::new(SimulatedStacks(self.scenario)))
     }
 
     fn scan(&mut self) -> io::Result<Vec<Device>> {

@@ -4,12 +4,12 @@ use super::load::Load;
 use super::scenario::{Scenario, Workload};
 use crate::model::{Reading, Usage, usage};
 
-const STARVED: usize = 0;
-const HOST_BOUND: usize = 1;
+pub const STARVED: usize = 0;
+pub const HOST_BOUND: usize = 1;
 const LEAKING: usize = 2;
-const HOLDING: usize = 3;
-const CHECKPOINTING: usize = 4;
-const ON_QUOTA: usize = 5;
+pub const HOLDING: usize = 3;
+pub const CHECKPOINTING: usize = 4;
+pub const ON_QUOTA: usize = 5;
 // The last two GPUs share a job that is bound by its links.
 
 const SCRIPTS: [&str; 8] = [
@@ -48,7 +48,7 @@ pub fn load(gpu: usize, work: Load, time: f64) -> Load {
     }
 }
 
-fn is_checkpointing(time: f64) -> bool {
+pub fn is_checkpointing(time: f64) -> bool {
     (3.0..3.0 + CHECKPOINT_SECONDS).contains(&(time % CHECKPOINT_PERIOD))
 }
 

@@ -7,6 +7,8 @@ mod procfs;
 
 pub use self::cache::ProcessInfoCache;
 pub use self::host::WithHostSide;
+#[cfg(feature = "cli")]
+pub use self::host::family::Family;
 pub use self::procfs::Procfs;
 use crate::model::{Gap, GapKind};
 

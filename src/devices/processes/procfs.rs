@@ -29,7 +29,7 @@ pub struct Procfs {
     /// Its pids are the host's, which are the ones that drivers report.
     pub(super) has_host_pids: bool,
     /// Its pids are the ones that our own system calls use.
-    has_our_pids: bool,
+    pub has_our_pids: bool,
     user_names: HashMap<u32, Option<String>>,
 }
 

@@ -60,6 +60,8 @@ pub struct Selection {
     kept: Vec<String>,
     is_listening: bool,
     is_browsing: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    wants_stacks: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -186,6 +188,7 @@ impl From<&model::Selection> for Selection {
             kept: selection.alert_inputs,
             is_listening: selection.wants_driver_events,
             is_browsing: selection.is_listing,
+            wants_stacks: selection.wants_stacks,
         }
     }
 }
@@ -211,6 +214,7 @@ impl From<Selection> for model::Selection {
             alert_inputs: selection.kept,
             wants_driver_events: selection.is_listening,
             is_listing: selection.is_browsing,
+            wants_stacks: selection.wants_stacks,
         }
     }
 }

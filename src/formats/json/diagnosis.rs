@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::Number;
+use super::stacks::PlaceJson;
+use super::{GapJson, Number};
 use crate::model::{AgentFrame, Finding, Verdict};
 
 #[derive(Serialize)]
@@ -23,6 +24,8 @@ pub struct DiagnosisJson<'a> {
     findings: Vec<FindingJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unsure: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stacks_gap: Option<GapJson<'a>>,
 }
 
 impl<'a> From<&'a AgentFrame> for DiagnosisJson<'a> {
@@ -32,6 +35,7 @@ impl<'a> From<&'a AgentFrame> for DiagnosisJson<'a> {
             step_seconds: diagnosis.and_then(|it| it.step_seconds).map(Number),
             findings: agent.findings().iter().map(finding).collect(),
             unsure: diagnosis.and_then(|it| it.unsure.as_deref()),
+            stacks_gap: diagnosis.and_then(|it| it.stacks_gap.as_ref()).map(Into::into),
         }
     }
 }
@@ -43,8 +47,7 @@ struct FindingJson<'a> {
     pid: Option<u32>,
     evidence: &'a str,
     advice: &'a str,
-    /// The lines of code at fault. No stacks are sampled, so there are none.
-    r#where: [(); 0],
+    r#where: Vec<PlaceJson<'a>>,
 }
 
 fn finding(finding: &Finding) -> FindingJson<'_> {
@@ -54,6 +57,6 @@ fn finding(finding: &Finding) -> FindingJson<'_> {
         pid: finding.pid,
         evidence: &finding.evidence,
         advice: &finding.advice,
-        r#where: [],
+        r#where: finding.blame.places.iter().map(Into::into).collect(),
     }
 }

@@ -1,10 +1,9 @@
 //! A frame as one line of JSON, which `assets/frame.schema.json` describes.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 
-use super::{DiagnosisJson, Number, Readings, SCHEMA, VerdictJson, line};
+use super::stacks::StacksJson;
+use super::{DiagnosisJson, GapJson, Number, Readings, SCHEMA, VerdictJson, line};
 use crate::model::display::timestamp;
 use crate::model::{AgentFrame, AgentKind, Event, Frame, Link, PciAddress, Process, Severity};
 
@@ -22,6 +21,8 @@ pub struct FrameJson<'a> {
     monitor_cpu: Option<Number>,
     agents: Vec<AgentJson<'a>>,
     events: Vec<EventJson<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stacks: Vec<StacksJson<'a>>,
 }
 
 impl<'a> From<&'a Frame> for FrameJson<'a> {
@@ -35,6 +36,7 @@ impl<'a> From<&'a Frame> for FrameJson<'a> {
             monitor_cpu: frame.monitor_cpu.map(Number),
             agents: frame.agents.iter().map(|each| agent(each, frame)).collect(),
             events: frame.events.iter().map(event).collect(),
+            stacks: frame.stacks.iter().map(Into::into).collect(),
         }
     }
 }
@@ -99,16 +101,9 @@ fn process(Process { info, readings }: &Process) -> ProcessJson<'_> {
     }
 }
 
-#[derive(Serialize)]
-struct GapJson<'a> {
-    gap: &'static str,
-    detail: Option<Cow<'a, str>>,
-}
-
 fn agent<'a>(agent: &'a AgentFrame, frame: &Frame) -> AgentJson<'a> {
     let id = agent.id();
     let identity = &agent.agent.identity;
-    let gap = agent.processes.gap.as_ref();
     AgentJson {
         id: id.to_string(),
         kind: id.kind(),
@@ -130,7 +125,7 @@ fn agent<'a>(agent: &'a AgentFrame, frame: &Frame) -> AgentJson<'a> {
             typical: Number(outlier.typical),
         }),
         processes: agent.processes.list.iter().map(process).collect(),
-        processes_gap: gap.map(|gap| GapJson { gap: gap.kind.name(), detail: gap.detail() }),
+        processes_gap: agent.processes.gap.as_ref().map(Into::into),
         topology: topology(agent, frame),
     }
 }

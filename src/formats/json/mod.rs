@@ -4,6 +4,9 @@ mod diagnosis;
 mod frame;
 mod listing;
 mod readings;
+mod stacks;
+
+use std::borrow::Cow;
 
 use serde::{Serialize, Serializer};
 
@@ -11,6 +14,7 @@ pub use self::diagnosis::{DiagnosisJson, VerdictJson};
 pub use self::frame::{FrameJson, frame};
 pub use self::listing::{listing, metrics};
 pub use self::readings::Readings;
+use crate::model::Gap;
 
 pub const SCHEMA: u32 = 1;
 
@@ -31,5 +35,17 @@ impl Serialize for Number {
         } else {
             serializer.serialize_f64(self.0)
         }
+    }
+}
+
+#[derive(Serialize)]
+struct GapJson<'a> {
+    gap: &'static str,
+    detail: Option<Cow<'a, str>>,
+}
+
+impl<'a> From<&'a Gap> for GapJson<'a> {
+    fn from(gap: &'a Gap) -> Self {
+        Self { gap: gap.kind.name(), detail: gap.detail() }
     }
 }

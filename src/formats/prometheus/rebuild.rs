@@ -157,6 +157,7 @@ fn finding(info: &Series, samples: &[Sample]) -> Option<Finding> {
         pid: info.parsed("pid"),
         evidence: "its host reports this".into(),
         advice: "Run `rocount-top why` there for the evidence and the fix.".into(),
+        blame: Default::default(),
     })
 }
 

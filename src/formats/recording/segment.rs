@@ -47,7 +47,7 @@ impl Recording {
     pub fn first_frame_from(&self, from: TimeSpec) -> Option<u64> {
         let (earliest, latest) = self.span();
         match from {
-            TimeSpec::At(_) | TimeSpec::TimeOfDay(_) => {
+            TimeSpec::At(..) | TimeSpec::TimeOfDay(..) => {
                 self.frame_at(from.within(earliest, latest))
             }
             _ => self.ranges_between(Some(from), None).first().map(|range| range.start),
@@ -68,14 +68,15 @@ impl Recording {
         for segment in &self.segments {
             // When the recording began, by this segment's clock.
             let start = segment.start.checked_sub(before).unwrap_or(segment.start);
-            let resolve = |time: TimeSpec| match time {
-                TimeSpec::At(_) | TimeSpec::TimeOfDay(_) => time.within(earliest, latest),
+            let resolve = |time: &TimeSpec| match time {
+                TimeSpec::At(..) | TimeSpec::TimeOfDay(..) => time.within(earliest, latest),
                 _ => time.within(start, start.checked_add(total).unwrap_or(latest)),
             };
-            let first =
-                from.map_or(segment.frames.start, |from| self.first_in(segment, resolve(from)));
+            let first = from
+                .as_ref()
+                .map_or(segment.frames.start, |from| self.first_in(segment, resolve(from)));
             // Times are shown to the millisecond, so `to` includes the whole of its millisecond.
-            let after = to.map(|to| resolve(to) + Duration::from_millis(1));
+            let after = to.as_ref().map(|to| resolve(to) + Duration::from_millis(1));
             let end = after.map_or(segment.frames.end, |after| self.first_in(segment, after));
             ranges.extend((first < end).then_some(first..end));
             before = before.saturating_add(segment.length());

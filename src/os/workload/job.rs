@@ -11,7 +11,7 @@ use super::inherited::Inherited;
 use crate::model::Error;
 use crate::os::privilege::become_ordinary;
 use crate::os::stderr::warn;
-use crate::os::tether::tether;
+use crate::os::tether::{allow_reader, tether};
 
 pub struct Job {
     /// The program and its arguments.
@@ -20,11 +20,17 @@ pub struct Job {
     pub keeps_stdout_clean: bool,
     /// A script relies on our result, so to have none is a failure even if the command succeeds.
     pub is_result_required: bool,
+    /// The monitor reads its stacks.
+    pub is_read_by_monitor: bool,
 }
 
 impl Job {
-    pub(super) fn spawn(&self, inherited: Inherited) -> io::Result<Pid> {
-        tether(&mut self.command(inherited)).spawn().map(|child| Pid::from_child(&child))
+    pub(super) fn spawn(&self, inherited: Inherited, monitor: Option<Pid>) -> io::Result<Pid> {
+        let mut command = self.command(inherited);
+        if let Some(monitor) = monitor.filter(|_| self.is_read_by_monitor) {
+            allow_reader(&mut command, monitor);
+        }
+        tether(&mut command).spawn().map(|child| Pid::from_child(&child))
     }
 
     /// The last resort, which takes no process and no descriptor. It returns only if it fails.

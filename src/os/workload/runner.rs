@@ -150,7 +150,11 @@ impl Runner {
             return self.finish_run(status_for(ending));
         }
         self.deadline = None;
-        match self.job.spawn(self.inherited) {
+        let monitor = match self.monitor {
+            Monitor::Alive(pid, _) => Some(pid),
+            Monitor::Ended(_) => None,
+        };
+        match self.job.spawn(self.inherited, monitor) {
             Ok(pid) => {
                 self.running = Some(pid);
                 self.look_period = foreground::may_lend().then_some(foreground::FIRST_LOOK);

@@ -12,7 +12,7 @@ use strum::VariantArray;
 pub use self::files::{code_object, kernel_text, profile, user_text};
 use super::Stepper;
 use crate::analysis::{AlertSource, Alerts};
-use crate::cli::output::FrameEncoder;
+use crate::cli::encoder::FrameEncoder;
 use crate::devices::amd::xgmi::{Smi, SmiRoute};
 use crate::devices::amd::{AmdProvider, EventLines};
 use crate::devices::demo::Scenario;
@@ -126,7 +126,7 @@ pub fn prometheus(bytes: &[u8]) {
 
 /// `keys` are pressed once all frames are in, and the screen is drawn after each.
 fn consume(frames: impl Iterator<Item = Frame>, keys: &str) {
-    let encoder = |&format: &Format| FrameEncoder::new(format, MetricNames::Amd);
+    let encoder = |&format: &Format| FrameEncoder::new(format, MetricNames::Amd, true);
     let mut encoders: Vec<_> = Format::VARIANTS.iter().map(encoder).collect();
     let mut app = None;
     for frame in frames {

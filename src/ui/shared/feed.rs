@@ -35,12 +35,15 @@ impl Mode {
 
     /// Why `action` is impossible in this mode, if it is.
     pub fn refusal(self, action: Action) -> Option<&'static str> {
-        use Action::{Counters, Listen, Presets, Record, Release, SavePreset, Start};
+        use Action::{Counters, Listen, Presets, Record, Release, SavePreset, Stacks, Start};
         let needs_sampler =
             matches!(action, Counters | Presets | SavePreset | Start | Release | Listen);
         match self {
             Self::Replay(_) if action == Record => {
                 Some("This is already a recording; use `export` to extract part of it")
+            }
+            _ if action == Stacks && !self.has_sampler() => {
+                Some("Stacks can be sampled only on this machine, or through --host.")
             }
             Self::Replay(_) if needs_sampler => Some("Counters cannot be changed in a replay."),
             Self::Prometheus if needs_sampler => {
@@ -178,8 +181,21 @@ impl Shared {
     }
 
     pub fn release_counters(&mut self) {
-        self.notify(Tone::Good, "Counters and driver events are released. Sensors are still read.");
+        self.notify(
+            Tone::Good,
+            "Counters, stacks and driver events are released. Sensors are still read.",
+        );
         self.select_everywhere(|selection| *selection = selection.released());
+    }
+
+    pub fn toggle_stacks(&mut self) {
+        let is_wanted = !self.selection().wants_stacks;
+        let text = match is_wanted {
+            true => "Sampling Python stacks. Findings will name their lines in a few seconds.",
+            false => "Stacks are no longer sampled.",
+        };
+        self.notify(Tone::Good, text);
+        self.select_everywhere(|selection| selection.wants_stacks = is_wanted);
     }
 
     pub fn toggle_driver_events(&mut self) {

@@ -17,17 +17,21 @@ use super::views::ViewId;
 use super::{Effect, Keymap, Theme, Tone};
 use crate::analysis::{OwnedBy, Owner};
 use crate::feed::History;
-use crate::model::{AgentFrame, AgentId, Event, Frame, Preset};
+use crate::model::{AgentFrame, AgentId, Event, Frame, Preset, Process};
+use crate::os::time_zone::Zone;
 
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// From the config and the flags. Keys can change `theme`, `presets` and `mine`.
+/// From the config and the flags. Keys can change `theme`, `presets`, `pinned` and `mine`.
 pub struct Options {
     pub theme: Theme,
     pub themes: Vec<Theme>,
     pub presets: Vec<Preset>,
     pub keymap: Keymap,
     pub ascii: bool,
+    pub zone: Zone,
+    /// The metrics whose charts come first.
+    pub pinned: Vec<String>,
     pub owner: Owner,
     pub mine: Option<OwnedBy>,
 }
@@ -121,6 +125,11 @@ impl Shared {
         agents
     }
 
+    /// Whether `mine` leaves it.
+    pub fn is_shown(&self, process: &Process) -> bool {
+        self.options.mine.is_none_or(|by| self.options.owner.owns(by, &process.info))
+    }
+
     /// Without the partitions of folded GPUs.
     pub fn unfolded_agents(&self) -> Vec<&AgentFrame> {
         let mut agents = self.agents();
@@ -178,6 +187,18 @@ impl Shared {
             Some(OwnedBy::User) => "Only the GPUs on which you have a process",
             Some(OwnedBy::Job) => "Only the GPUs on which your Slurm job has a process",
             Some(OwnedBy::Visible) => "Only the GPUs that *_VISIBLE_DEVICES selects",
+        };
+        self.notify(Tone::Text, text);
+    }
+
+    pub fn toggle_pin(&mut self, metric: String) {
+        let pinned = &mut self.options.pinned;
+        let text = if pinned.iter().any(|name| name.eq_ignore_ascii_case(&metric)) {
+            pinned.retain(|name| !name.eq_ignore_ascii_case(&metric));
+            format!("{metric} is no longer pinned")
+        } else {
+            pinned.push(metric.clone());
+            format!("{metric} is pinned to the overview. `charts` in the config keeps pins.")
         };
         self.notify(Tone::Text, text);
     }

@@ -55,6 +55,23 @@ impl Shared {
         short_duration(self.history().store().duration(frames, self.interval))
     }
 
+    /// `14:02:11`
+    pub fn clock_time(&self, time: SystemTime) -> String {
+        self.options.zone.clock_time(time, false)
+    }
+
+    /// `14:02:11 CET`, for the frame on screen.
+    pub fn clock(&self) -> Option<String> {
+        let time = self.frame()?.time;
+        Some(format!("{} {}", self.clock_time(time), self.options.zone.name(time)))
+    }
+
+    /// When the frame of this age was taken, or would have been if it is older than the history.
+    pub fn time_at(&self, age: usize) -> Option<SystemTime> {
+        let store = self.history().store();
+        store.time_at(age).or(store.time_at(0)?.checked_sub(store.duration(age, self.interval)))
+    }
+
     pub fn zoom(&mut self, is_out: bool) {
         let spans = SPANS.map(|span| span.min(self.hosts.capacity));
         self.span = next_step(&spans, self.span, is_out).unwrap_or(self.span);

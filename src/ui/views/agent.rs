@@ -5,6 +5,7 @@ use crate::ui::prelude::*;
 use crate::ui::widgets::roofline::Roofline;
 
 const MIN_WIDTH_FOR_SIDE_BY_SIDE: u16 = 150;
+const MIN_HEIGHT_FOR_CONSTANTS: u16 = 30;
 const VALUE_WIDTH: u16 = 11;
 const METER_WIDTH: u16 = 9;
 /// Lower coverage gets a warning colour.
@@ -54,6 +55,10 @@ impl View for AgentView {
             canvas.text(take_top(&mut area, 1), format!(" {note}"), Tone::Warning);
         }
         let rows = self.rows(shared);
+        // A low screen shows them once the user has gone past all that changes.
+        if area.height >= MIN_HEIGHT_FOR_CONSTANTS || self.table.cursor + 1 >= rows.len() {
+            draw_constants(canvas, &mut area, agent);
+        }
         let Some(selected) = rows.get(self.table.cursor) else {
             return canvas.text(area, " No metric is selected.", Tone::Muted);
         };
@@ -73,6 +78,9 @@ impl View for AgentView {
             _ if let Some(reading) = self.table.act(action, &rows) => {
                 shared.chosen_metric = Some(reading.metric.name.clone());
             }
+            Action::Pin if let Some(reading) = rows.get(self.table.cursor) => {
+                shared.toggle_pin(reading.metric.name.clone());
+            }
             Action::Open => shared.is_maximised = !shared.is_maximised,
             Action::Left | Action::Right => shared.step_agent(action == Action::Right),
             _ => self.sort.act(action, &FIELDS),
@@ -80,7 +88,8 @@ impl View for AgentView {
     }
 
     fn hints(&self) -> &'static [Hint] {
-        &[(Action::Counters, "counters"), (Action::Presets, "presets"), (Action::Sort, "sort")]
+        use Action::{Counters, Pin, Presets, Sort};
+        &[(Counters, "counters"), (Presets, "presets"), (Sort, "sort"), (Pin, "pin")]
     }
 }
 
@@ -88,6 +97,7 @@ impl AgentView {
     fn rows<'a>(&mut self, shared: &'a Shared) -> Vec<&'a Reading> {
         let Some(agent) = shared.agent() else { return Vec::new() };
         let mut rows = Vec::from_iter(&agent.readings);
+        rows.retain(|reading| !is_constant(shared, agent.id(), reading));
         let sort = self.sort;
         if matches!(sort.key, Field::Catalogue | Field::Name) {
             if sort.key == Field::Name {
@@ -139,6 +149,33 @@ impl AgentView {
     }
 }
 
+/// A limit, a setting or a count of errors gets a row only once it changes.
+fn is_constant(shared: &Shared, agent: AgentId, reading: &Reading) -> bool {
+    let metric = &reading.metric;
+    let is_flat = || {
+        let series = shared.history().series(agent, &metric.name);
+        let values = (0..shared.span).map_while(|age| series?.at(age)).flatten();
+        values.clone().reduce(f32::min) == values.reduce(f32::max)
+    };
+    let is_clean = metric.is_cumulative && reading.measured() == Some(0.0);
+    (metric.is_constant || is_clean) && reading.value.is_ok() && is_flat()
+}
+
+fn draw_constants(canvas: &mut Canvas, area: &mut Rect, agent: &AgentFrame) {
+    let constants = agent.readings.iter().filter(|it| is_constant(canvas.shared, agent.id(), it));
+    // Blanks that do not break keep each value beside its name.
+    let texts = constants.filter_map(|it| {
+        let text = format!("{} {}", it.metric.name, quantity(it.measured()?, it.metric.unit));
+        Some(text.replace(' ', "\u{a0}"))
+    });
+    let text = Vec::from_iter(texts).join(", ");
+    if !text.is_empty() && area.height > 10 && !canvas.shared.is_maximised {
+        let mut room = Rect { height: area.height / 4, ..*area };
+        canvas.wrapped(&mut room, canvas.span(text, Tone::Muted).into());
+        take_top(area, room.y - area.y);
+    }
+}
+
 /// The table goes on top, or on the left of a screen that is wide and too low for that.
 fn take_table(area: &mut Rect, wanted: u16) -> Rect {
     let Rect { width, height, .. } = *area;
@@ -181,7 +218,7 @@ fn draw_charts(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame, reading:
         }
     }
     if area.height >= 3 {
-        chart::draw(canvas, area, agent.id().into(), reading);
+        chart::draw(canvas, area, Chart::new(agent.id(), reading));
     }
 }
 

@@ -1,6 +1,8 @@
 //! The timeline, newest first, and the charts of the agent that the selected event is about.
 
-use crate::model::display::{clock_time, event_line, repeats};
+use std::time::UNIX_EPOCH;
+
+use crate::model::display::{event_line, repeats};
 use crate::model::{AgentFrame, Event, NoteKind};
 use crate::ui::prelude::*;
 use crate::ui::widgets::chart::event_mark;
@@ -19,9 +21,10 @@ impl View for EventsView {
         let shared = canvas.shared;
         let rows = self.rows(shared);
         let count = pluralize(rows.len(), "event", "events");
+        let zone = shared.options.zone.name(shared.frame().map_or(UNIX_EPOCH, |frame| frame.time));
         let heading = match shared.history().timeline.dropped {
-            0 => format!("{count}, in UTC"),
-            dropped => format!("{count}, {dropped} dropped, in UTC"),
+            0 => format!("{count}, in {zone}"),
+            dropped => format!("{count}, {dropped} dropped, in {zone}"),
         };
         self.filter.draw_heading(canvas, &mut area, &heading);
         explain_missing_driver_events(canvas, &mut area);
@@ -34,7 +37,7 @@ impl View for EventsView {
             let height = spare.clamp(area.height * 2 / 5, area.height / 2);
             let mut charts = take_bottom(&mut area, height);
             status::draw_identity(canvas, take_top(&mut charts, 1), agent);
-            chart_grid::draw_key_metrics(canvas, charts, agent);
+            chart_grid::draw_key_metrics(canvas, charts, agent, None);
         }
         if rows.is_empty() {
             return self.filter.draw_empty(canvas, area, "Nothing has happened yet.");
@@ -141,7 +144,7 @@ fn draw_row(canvas: &mut Canvas, area: Rect, event: &Event) {
     let is_muted = is_in_the_future(event, canvas.shared);
     let kind_tone = if is_muted { Tone::Muted } else { Tone::of_event(event) };
     let text_tone = if is_muted { Tone::Muted } else { Tone::Text };
-    let time = clock_time(event.time, has_details);
+    let time = canvas.shared.options.zone.clock_time(event.time, has_details);
     canvas.text(take_left(&mut line, time.len() as u16 + 1), time, Tone::Muted);
     canvas.line(take_left(&mut line, 2), canvas.bold(event_mark(event).to_string(), kind_tone));
     let agent = event.agent.map(|id| id.to_string()).unwrap_or_default();

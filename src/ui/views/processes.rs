@@ -13,7 +13,7 @@ const MAX_SPARKLINE_WIDTH: u16 = 40;
 const MIN_COMMAND_WIDTH: u16 = 16;
 const DETAILS_HEIGHT: u16 = 4;
 const MIN_CHART_SIZE: Size = Size::new(38, 8);
-const UNKNOWN_COMMAND: &str = "(a pid of another namespace)";
+pub const UNKNOWN_COMMAND: &str = "(a pid of another namespace)";
 
 const COLUMNS: [(Field, &str); 21] = [
     (Field::Agent, "AGENT"),
@@ -113,13 +113,11 @@ impl View for ProcessesView {
 
 impl ProcessesView {
     fn rows<'a>(&mut self, shared: &'a Shared) -> Vec<ProcessRow<'a>> {
-        let options = &shared.options;
         let mut rows = Vec::new();
         for agent in shared.agents() {
             for process in &agent.processes.list {
                 let row = ProcessRow { agent: agent.id(), process };
-                let is_shown = options.mine.is_none_or(|by| options.owner.owns(by, &process.info));
-                if is_shown && self.filter.passes(|| row.search_text()) {
+                if shared.is_shown(process) && self.filter.passes(|| row.search_text()) {
                     rows.push(row);
                 }
             }
@@ -236,13 +234,13 @@ fn host_summary(process: &Process) -> Option<String> {
 fn draw_charts(canvas: &mut Canvas, mut area: Rect, row: ProcessRow, sorted_by: Field) {
     let main = row.main_reading(sorted_by);
     let others = row.process.readings.iter().filter(|&it| it.value.is_ok() && Some(it) != main);
-    let readings: Vec<_> = main.into_iter().chain(others).collect();
+    let charts = Vec::from_iter(main.into_iter().chain(others).map(|it| Chart::new(row.key(), it)));
     let columns = usize::from(area.width / MIN_CHART_SIZE.width).clamp(1, 3);
     let max_bands = usize::from(area.height / MIN_CHART_SIZE.height).max(1);
-    let bands = readings.chunks(columns).take(max_bands);
+    let bands = charts.chunks(columns).take(max_bands);
     let height = area.height / bands.len().max(1) as u16;
-    for readings in bands {
-        chart::draw_row(canvas, take_top(&mut area, height), row.key(), readings);
+    for charts in bands {
+        chart::draw_row(canvas, take_top(&mut area, height), charts);
     }
 }
 

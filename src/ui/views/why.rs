@@ -3,9 +3,13 @@
 use crate::model::display::step_time;
 use crate::model::{AgentFrame, Finding, Unit};
 use crate::ui::prelude::*;
+use crate::ui::widgets::call_tree;
 
 const DETAILS_HEIGHT: u16 = 7;
 const MIN_HEIGHT_FOR_CHARTS: u16 = 7;
+/// The list of findings gives up rows until the tree has this many.
+const TREE_HEIGHT: u16 = 8;
+const MIN_TABLE_HEIGHT: u16 = 4;
 
 #[derive(Default)]
 pub struct WhyView {
@@ -35,14 +39,21 @@ impl View for WhyView {
             Column::right("LOST", 4).indented(1),
             Column::left("EVIDENCE", u16::MAX).indented(2),
         ];
-        let height =
-            table_height(rows.len()).min(area.height.saturating_sub(DETAILS_HEIGHT).max(2));
+        let blame = selected.finding.map(|it| &it.blame).filter(|it| !it.stacks.is_empty());
+        let tree_height = blame.map_or(0, call_tree::height);
+        let reserved = DETAILS_HEIGHT + tree_height.min(TREE_HEIGHT);
+        let room = area.height.saturating_sub(reserved).max(MIN_TABLE_HEIGHT);
+        let height = table_height(rows.len()).min(room);
         self.table.draw(canvas, take_top(&mut area, height), &columns, &rows, draw_row);
         take_top(&mut area, 1);
         status::draw_identity(canvas, take_top(&mut area, 1), selected.agent);
         draw_details(canvas, &mut area, selected);
+        if let Some(blame) = blame.filter(|_| area.height >= 3) {
+            call_tree::draw(canvas, take_top(&mut area, tree_height), blame);
+        }
         if area.height >= MIN_HEIGHT_FOR_CHARTS {
-            chart_grid::draw_key_metrics(canvas, area, selected.agent);
+            let finding = selected.finding.map(|finding| (selected.agent, finding));
+            chart_grid::draw_key_metrics(canvas, area, selected.agent, finding);
         }
     }
 
@@ -58,7 +69,11 @@ impl View for WhyView {
     }
 
     fn hints(&self) -> &'static [Hint] {
-        &[(Action::Open, "its processes"), (Action::Start, "run counters")]
+        &[
+            (Action::Stacks, "stacks"),
+            (Action::Open, "its processes"),
+            (Action::Start, "run counters"),
+        ]
     }
 }
 
@@ -110,12 +125,18 @@ fn doubt(agent: &AgentFrame) -> Option<&str> {
 
 fn draw_details(canvas: &mut Canvas, area: &mut Rect, Row { agent, finding, .. }: Row) {
     if let Some(finding) = finding {
-        status::draw_finding(canvas, area, finding);
+        for line in status::finding_lines(canvas, finding, None) {
+            canvas.wrapped(area, line);
+        }
         let process = agent.processes.list.iter().find(|it| Some(it.info.pid) == finding.pid);
         if let Some(info) = process.map(|process| &process.info) {
             let text = format!(" {}  {}", info.pid, info.command.as_deref().unwrap_or_default());
             canvas.text(take_top(area, 1), text, Tone::Muted);
         }
+    }
+    if let Some(gap) = agent.diagnosis.as_ref().and_then(|it| it.stacks_gap.as_ref()) {
+        let text = canvas.span(format!("No stacks: {}.", gap.reason()), Tone::of_gap(gap.kind));
+        canvas.wrapped(area, text.into());
     }
     if let Some(doubt) = doubt(agent) {
         canvas.wrapped(area, canvas.span(format!("Not sure: {doubt}."), Tone::Text).into());

@@ -20,8 +20,8 @@ pub type Hint = (Action, &'static str);
 pub enum Target {
     Action(Action),
     Time(SystemTime),
-    /// Of the metric with this name.
-    Chart(String),
+    /// Of an agent's metric with this name.
+    Chart(AgentId, String),
     /// An agent of the host with this index.
     Agent(usize, AgentId),
     /// It only keeps clicks from what lies beneath.
@@ -107,11 +107,8 @@ impl<'a> Canvas<'a> {
 
     /// Draws `line` over as many rows as it needs, and takes those off the top of `area`.
     pub fn wrapped(&mut self, area: &mut Rect, line: Line) {
-        let width = usize::from(inset(*area).width).max(1);
-        let options =
-            textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
-        let rows = textwrap::wrap(&line.to_string(), options).len().min(area.height.into());
-        self.paragraph(inset(take_top(area, rows as u16)), vec![line]);
+        let rows = wrapped_height(&line, *area);
+        self.paragraph(inset(take_top(area, rows)), vec![line]);
     }
 
     /// A heavy line on a faint track. `share` runs from 0 to 1.
@@ -190,6 +187,14 @@ impl<'a> Canvas<'a> {
         self.line(area, spans);
         self.on_click(area, hint.0);
     }
+}
+
+/// The rows of `area` that [`Canvas::wrapped`] takes.
+pub fn wrapped_height(line: &Line, area: Rect) -> u16 {
+    let width = usize::from(inset(area).width).max(1);
+    let options =
+        textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&line.to_string(), options).len().min(area.height.into()) as u16
 }
 
 /// With a blank on either side, and capped at more than any screen has.

@@ -12,6 +12,9 @@ const BLANK_BRAILLE: u32 = 0x2800;
 const MIN_SHARE_OF_LIMIT: f64 = 0.04;
 /// A narrower chart states its scale in the title, where that costs no columns.
 const MIN_WIDTH_FOR_AXIS: u16 = 70;
+/// A clock time, and a cell on either side.
+const TIME_WIDTH: u16 = 10;
+const TICK_SPACING: u16 = 24;
 
 pub fn event_mark(event: &Event) -> char {
     match event.severity {
@@ -21,18 +24,32 @@ pub fn event_mark(event: &Event) -> char {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Chart<'a> {
+    pub owner: SeriesOwner,
+    pub reading: &'a Reading,
+    /// The same metric of the other GPUs is drawn behind it.
+    pub has_peers: bool,
+}
+
+impl<'a> Chart<'a> {
+    pub fn new(owner: impl Into<SeriesOwner>, reading: &'a Reading) -> Self {
+        Self { owner: owner.into(), reading, has_peers: false }
+    }
+}
+
 /// Side by side. A click on an agent's chart opens that metric.
-pub fn draw_row(canvas: &mut Canvas, mut area: Rect, owner: SeriesOwner, readings: &[&Reading]) {
-    for (width, reading) in even_parts(area.width, readings.len()).zip(readings) {
+pub fn draw_row(canvas: &mut Canvas, mut area: Rect, charts: &[Chart]) {
+    for (width, &chart) in even_parts(area.width, charts.len()).zip(charts) {
         let cell = take_left(&mut area, width);
-        draw(canvas, cell, owner, reading);
-        if let SeriesOwner(_, None) = owner {
-            canvas.targets.push((cell, Target::Chart(reading.metric.name.clone())));
+        draw(canvas, cell, chart);
+        if let SeriesOwner(agent, None) = chart.owner {
+            canvas.targets.push((cell, Target::Chart(agent, chart.reading.metric.name.clone())));
         }
     }
 }
 
-pub fn draw(canvas: &mut Canvas, area: Rect, owner: SeriesOwner, reading: &Reading) {
+pub fn draw(canvas: &mut Canvas, area: Rect, Chart { owner, reading, has_peers }: Chart) {
     let shared = canvas.shared;
     let metric = &reading.metric;
     let tone = Tone::of_metric(metric);
@@ -46,8 +63,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, owner: SeriesOwner, reading: &Readi
 
     let has_axis = area.width >= MIN_WIDTH_FOR_AXIS;
     let value = canvas.value(reading, u16::MAX);
-    let mut title = vec![canvas.bold(metric.name.as_str(), tone)];
-    let title_width = metric.name.len() + value.width() + top_label.chars().count() + 12;
+    let name = match owner.0 {
+        _ if has_peers => format!("{}, all GPUs", metric.name),
+        agent if Some(agent) != shared.agent_id() => format!("{agent} {}", metric.name),
+        _ => metric.name.clone(),
+    };
+    let value = match has_peers {
+        true => canvas.bold(format!("{} {value}", owner.0), tone),
+        false => value,
+    };
+    let mut title = vec![canvas.bold(name.as_str(), tone)];
+    let title_width = name.len() + value.width() + top_label.chars().count() + 12;
     if !has_axis && summary.is_some() && title_width <= area.width.into() {
         title.push(canvas.span(format!(" 0–{top_label}"), Tone::Muted));
     }
@@ -63,19 +89,50 @@ pub fn draw(canvas: &mut Canvas, area: Rect, owner: SeriesOwner, reading: &Readi
         canvas.text_right(line_at(axis, 0), top_label, Tone::Muted);
     }
 
-    let border = Rect { y: area.bottom() - 1, height: 1, ..plot };
-    let age = format!(" -{} ", shared.duration_of(shared.chart_end() + shared.chart_span()));
     let [mean, max] = [summary.mean, summary.max].map(|value| quantity(value, metric.unit));
-    let statistics = format!(" mean {mean}  max {max} ");
-    if statistics.len() + age.len() < border.width.into() {
-        canvas.text_right(border, statistics, Tone::Muted);
-    }
-    canvas.text(border, age, Tone::Muted);
+    let statistics = (!has_peers).then(|| format!(" mean {mean}  max {max} "));
+    draw_time_axis(canvas, Rect { y: area.bottom() - 1, height: 1, ..plot }, statistics);
 
-    let points = resample(series, shared.chart_span(), DOTS.len() * usize::from(plot.width));
-    draw_line(canvas, plot, &points, top, tone);
+    let points =
+        |series| resample(series, shared.chart_span(), DOTS.len() * usize::from(plot.width));
+    for peer in shared.agents().into_iter().filter(|it| has_peers && it.id() != owner.0) {
+        let series = shared.history().series(peer.id(), &metric.name);
+        if let Some(series) = series.filter(|_| peer.id().kind() == owner.0.kind()) {
+            let points = points(series.ending_at(shared.chart_end()));
+            draw_line(canvas, plot, &points, top, Tone::Muted, false);
+        }
+    }
+    draw_line(canvas, plot, &points(series), top, tone, true);
     draw_cursor(canvas, plot);
     draw_events(canvas, plot, owner);
+}
+
+/// The time of its left edge, then `statistics`, and times further right where there is room.
+fn draw_time_axis(canvas: &mut Canvas, border: Rect, statistics: Option<String>) {
+    let shared = canvas.shared;
+    let label_at = |x: u16| {
+        let columns_back = usize::from(border.right() - 1 - x);
+        let frames_back = columns_back * shared.chart_span() / usize::from(border.width - 1).max(1);
+        shared.time_at(shared.chart_end() + frames_back).map(|time| shared.clock_time(time))
+    };
+    let mut rest = border;
+    let first = take_left(&mut rest, TIME_WIDTH);
+    canvas.text(first, format!(" {} ", label_at(border.x).unwrap_or_default()), Tone::Muted);
+    let statistics = statistics.filter(|text| text.chars().count() <= rest.width.into());
+    let statistics_width = statistics.as_ref().map_or(0, |text| text.chars().count() as u16);
+    if rest.width > statistics_width + TIME_WIDTH {
+        let now = label_at(border.right() - 1).unwrap_or_default();
+        canvas.text(take_right(&mut rest, TIME_WIDTH), format!(" {now} "), Tone::Muted);
+        take_right(&mut rest, 1);
+    }
+    if let Some(text) = statistics {
+        canvas.text(take_right(&mut rest, statistics_width), text, Tone::Muted);
+    }
+    while rest.width >= TICK_SPACING + 2 {
+        take_left(&mut rest, TICK_SPACING - TIME_WIDTH);
+        let tick = take_left(&mut rest, TIME_WIDTH);
+        canvas.text(tick, format!("┴{} ", label_at(tick.x).unwrap_or_default()), Tone::Muted);
+    }
 }
 
 /// `span` frames as `count` points: means where frames are many, interpolated where they are few.
@@ -96,7 +153,14 @@ fn resample(series: SeriesView, span: usize, count: usize) -> Vec<Option<Point>>
 }
 
 /// A cell is two dots wide and four high. A depth counts dots from the top of the plot.
-fn draw_line(canvas: &mut Canvas, plot: Rect, points: &[Option<Point>], top: f64, tone: Tone) {
+fn draw_line(
+    canvas: &mut Canvas,
+    plot: Rect,
+    points: &[Option<Point>],
+    top: f64,
+    tone: Tone,
+    is_main: bool,
+) {
     let height = usize::from(plot.height);
     let depth_of = |value: f32| {
         let share = (f64::from(value) / top).clamp(0.0, 1.0);
@@ -104,7 +168,8 @@ fn draw_line(canvas: &mut Canvas, plot: Rect, points: &[Option<Point>], top: f64
     };
     let tint = |row: usize| canvas.theme().tint(tone, 0.2 - 0.15 * row as f64 / height as f64);
     let tints: Vec<_> = (0..height).map(tint).collect();
-    let style = canvas.style(tone);
+    let dimmed = canvas.theme().tint(tone, 0.6).filter(|_| !is_main);
+    let style = dimmed.map_or(canvas.style(tone), |colour| canvas.style(tone).fg(colour));
 
     let mut previous_depth = None;
     let mut column = vec![0; height];
@@ -128,14 +193,18 @@ fn draw_line(canvas: &mut Canvas, plot: Rect, points: &[Option<Point>], top: f64
         }
         for (row, &bits) in column.iter().enumerate() {
             let Some(cell) = canvas.buffer.cell_mut((x, plot.y + row as u16)) else { continue };
-            if mean_depth.is_some_and(|depth| depth <= 4 * row + 1) {
+            if is_main && mean_depth.is_some_and(|depth| depth <= 4 * row + 1) {
                 cell.bg = tints[row].unwrap_or(cell.bg);
             }
             if bits != 0 {
+                // Lines of peers that share a cell both keep their dots.
+                let before = cell.symbol().chars().next().filter(|_| !is_main).map_or(0, u32::from);
+                let bits =
+                    bits | before.checked_sub(BLANK_BRAILLE).filter(|&it| it < 0x100).unwrap_or(0);
                 cell.set_char(char::from_u32(BLANK_BRAILLE + bits).unwrap_or(' ')).set_style(style);
             }
         }
-        if mean_depth.is_none() && pair.iter().any(Option::is_some) {
+        if is_main && mean_depth.is_none() && pair.iter().any(Option::is_some) {
             canvas.put(x, plot.bottom() - 1, GAP_MARK, canvas.style(Tone::Muted));
         }
     }

@@ -1,5 +1,6 @@
 //! The bottom line: a notice, or else the keys that are most useful now.
 
+use super::header;
 use crate::ui::keymap::Action::*;
 use crate::ui::prelude::*;
 
@@ -18,11 +19,14 @@ pub fn height(canvas: &Canvas) -> u16 {
 }
 
 /// `view_hints` is `None` while a popup covers the view.
-pub fn draw(canvas: &mut Canvas, area: Rect, view_hints: Option<&[Hint]>) {
+pub fn draw(canvas: &mut Canvas, mut area: Rect, view_hints: Option<&[Hint]>) {
     let shared = canvas.shared;
     if let Some(notice) = &shared.notice {
         let text = canvas.span(notice.text.as_str(), notice.tone);
         return canvas.paragraph(inset(area), vec![text.into()]);
+    }
+    if let Some(clock) = shared.clock().filter(|_| !header::has_clock(canvas)) {
+        canvas.text(take_right(&mut area, clock.len() as u16 + 1), clock, Tone::Text);
     }
     let mut hints = view_hints.map(|view_hints| hints(shared, view_hints)).unwrap_or_default();
     hints.extend([(Help, "help"), (Quit, "quit")]);
@@ -42,7 +46,7 @@ fn hints(shared: &Shared, view_hints: &[Hint]) -> Vec<Hint> {
     }
     hints.extend(view_hints);
     let runs_counters = shared.frame().is_some_and(|frame| frame.cost_note().is_some());
-    if runs_counters || shared.selection().wants_driver_events {
+    if runs_counters || shared.selection().wants_driver_events || shared.selection().wants_stacks {
         hints.push((Release, "release"));
     }
     if shared.mode.is_replay() || shared.hosts.is_paused() {

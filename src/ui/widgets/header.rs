@@ -2,11 +2,12 @@
 
 use super::status::short_name;
 use crate::model::Frame;
-use crate::model::display::{clock_time, short_duration};
+use crate::model::display::short_duration;
 use crate::ui::prelude::*;
 
 const MIN_WIDTH_FOR_TABS: u16 = 56;
 const MIN_WIDTH_FOR_NAMES: u16 = 80;
+const MIN_WIDTH_FOR_CLOCK: u16 = 100;
 const MIN_WIDTH_FOR_SPACING: u16 = 120;
 
 /// When the line is too long, the parts of each priority are dropped in this order.
@@ -33,11 +34,16 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect) {
     canvas.line(area, Line::from_iter(spans));
 }
 
+/// Where it has no room for the clock, the bottom line shows that.
+pub fn has_clock(canvas: &Canvas) -> bool {
+    canvas.buffer.area.width >= MIN_WIDTH_FOR_CLOCK || canvas.shared.shows_the_past()
+}
+
 /// Takes the right end of `area`.
 fn draw_tabs(canvas: &mut Canvas, area: &mut Rect) {
     let shared = canvas.shared;
     // A time or a host on the left matters more than the names of other views.
-    let reserved = if shared.shows_the_past() || shared.mode.is_remote() { 30 } else { 0 };
+    let reserved = if shared.shows_the_past() || shared.mode.is_remote() { 34 } else { 0 };
     let has_names = area.width >= MIN_WIDTH_FOR_NAMES + reserved;
     let spacing = if area.width >= MIN_WIDTH_FOR_SPACING { " " } else { "" };
     for view in shared.views().into_iter().rev() {
@@ -74,6 +80,10 @@ fn parts<'a>(canvas: &Canvas<'a>) -> Vec<(Priority, Span<'a>)> {
         parts.extend(hardware.map(|span| (Priority::Hardware, span)));
     }
     parts.push((Priority::Always, liveness(canvas)));
+    if has_clock(canvas) && !shared.shows_the_past() {
+        parts
+            .extend(shared.clock().map(|clock| (Priority::Always, canvas.span(clock, Tone::Text))));
+    }
     if shared.is_recording {
         parts.push((Priority::Always, canvas.bold("● REC", Tone::Danger)));
     }
@@ -92,7 +102,7 @@ fn parts<'a>(canvas: &Canvas<'a>) -> Vec<(Priority, Span<'a>)> {
 fn liveness(canvas: &Canvas) -> Span<'static> {
     let shared = canvas.shared;
     let interval = short_duration(shared.interval);
-    let time = shared.frame().map(|frame| clock_time(frame.time, false)).unwrap_or_default();
+    let time = shared.clock().unwrap_or_default();
     if let Mode::Replay(playback) = shared.mode {
         let symbol = if playback.is_playing { '►' } else { '■' };
         canvas.bold(format!("{symbol} replay {time} ×{}", playback.speed), Tone::Accent)

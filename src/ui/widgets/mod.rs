@@ -1,6 +1,7 @@
 //! The pieces that views are drawn from.
 
 pub mod ascii;
+pub mod call_tree;
 pub mod canvas;
 pub mod chart;
 pub mod chart_grid;

@@ -17,7 +17,8 @@ pub fn bar(share: f64) -> char {
 /// The top of a scale that holds values up to `peak`: 100%, the limit, or a round number.
 pub fn scale_top(unit: Unit, limit: Option<f64>, peak: f64) -> f64 {
     match (unit, limit) {
-        (Unit::Percent, _) => 100.0,
+        // CPU time has 100% for each core, and overshoots a little by rounding.
+        (Unit::Percent, _) => 100.0 * (peak / 100.0 - 0.05).ceil().max(1.0),
         (_, Some(limit)) => limit.max(peak),
         (Unit::Celsius, _) => peak.max(100.0),
         (Unit::Bytes, _) => {

@@ -3,7 +3,6 @@
 use std::time::SystemTime;
 
 use super::chart::event_mark;
-use crate::model::display::clock_time;
 use crate::model::{Event, Severity};
 use crate::ui::Playback;
 use crate::ui::prelude::*;
@@ -12,8 +11,9 @@ const MIN_WIDTH_FOR_DATES: u16 = 100;
 
 pub fn draw(canvas: &mut Canvas, mut area: Rect, Playback { start, end, .. }: Playback) {
     let shared = canvas.shared;
+    let has_dates = area.width >= MIN_WIDTH_FOR_DATES;
     // 19 characters leave out the milliseconds.
-    let label = |time| format!(" {:.19} ", clock_time(time, area.width >= MIN_WIDTH_FOR_DATES));
+    let label = |time| format!(" {:.19} ", shared.options.zone.clock_time(time, has_dates));
     let [first, last] = [start, end].map(label);
     canvas.text(take_left(&mut area, first.len() as u16), first, Tone::Muted);
     canvas.text(take_right(&mut area, last.len() as u16), last, Tone::Muted);

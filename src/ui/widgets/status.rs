@@ -1,7 +1,7 @@
 //! An agent in a line of text: who it is, how it is doing, and its verdict.
 
 use crate::model::display::{agent_labels, capitalised, outlier};
-use crate::model::{AgentFrame, Finding, State, Verdict, portable};
+use crate::model::{AgentFrame, AgentId, Finding, State, Verdict, portable};
 use crate::ui::prelude::*;
 
 /// Throttling for less of the time than this is not mentioned.
@@ -65,12 +65,22 @@ pub fn verdict_line(canvas: &Canvas, agent: &AgentFrame) -> Option<Line<'static>
     (!spans.is_empty()).then(|| spans.into())
 }
 
-/// Its headline, evidence and advice in full. It takes their rows off the top of `area`.
-pub fn draw_finding(canvas: &mut Canvas, area: &mut Rect, finding: &Finding) {
-    let headline = canvas.bold(capitalised(&finding.headline()), Tone::of_finding(finding.kind));
+/// The headline with the evidence, the line at fault, and the advice. `owner` goes before them.
+pub fn finding_lines(
+    canvas: &Canvas,
+    finding: &Finding,
+    owner: Option<AgentId>,
+) -> Vec<Line<'static>> {
+    let headline = match owner {
+        Some(owner) => format!("{owner} {}", finding.headline()),
+        None => capitalised(&finding.headline()),
+    };
+    let headline = canvas.bold(headline, Tone::of_finding(finding.kind));
     let evidence = canvas.span(format!(": {}.", finding.evidence), Tone::Text);
-    canvas.wrapped(area, vec![headline, evidence].into());
-    canvas.wrapped(area, canvas.span(finding.advice.as_str(), Tone::Accent).into());
+    let place =
+        finding.blame.places.first().map(|it| canvas.bold(it.sentence(), Tone::Text).into());
+    let advice = canvas.span(finding.advice.clone(), Tone::Accent).into();
+    [vec![headline, evidence].into()].into_iter().chain(place).chain([advice]).collect()
 }
 
 /// The agent's id and name, and as many of its labels as fit.

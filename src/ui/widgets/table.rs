@@ -93,7 +93,7 @@ pub fn move_cursor(cursor: usize, rows: usize, page: usize, action: Action) -> O
 }
 
 fn draw_header(canvas: &mut Canvas, area: Rect, columns: &[Column]) {
-    let mut cells = Cells { index: 0, columns: columns.iter(), rest: area };
+    let mut cells = Cells::of(columns, area);
     for (index, column) in columns.iter().enumerate() {
         let title = match column.sort_mark {
             Some(mark) => canvas.bold(format!("{}{mark}", column.title), Tone::Accent),
@@ -115,7 +115,7 @@ fn draw_scroll_bar(canvas: &mut Canvas, area: Rect, visible: &Range<usize>, rows
 }
 
 pub struct Column {
-    title: Cow<'static, str>,
+    pub title: Cow<'static, str>,
     pub width: u16,
     alignment: Alignment,
     /// Blank cells before it.
@@ -152,7 +152,12 @@ pub struct Cells<'a> {
     pub rest: Rect,
 }
 
-impl Cells<'_> {
+impl<'a> Cells<'a> {
+    /// For a row outside a [`Table`].
+    pub fn of(columns: &'a [Column], row: Rect) -> Self {
+        Self { index: 0, columns: columns.iter(), rest: row }
+    }
+
     /// The next cell, for the caller to draw in.
     pub fn take(&mut self) -> Rect {
         let Some(column) = self.columns.next() else { return Rect::ZERO };

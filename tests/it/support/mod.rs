@@ -1,6 +1,7 @@
 //! Running the binary, and what it runs on.
 
 mod machine;
+mod node;
 mod nvidia;
 mod pty;
 mod rocm;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 pub use machine::{Machine, table};
+pub use node::Node;
 pub use nvidia::Nvidia;
 pub use pty::Pty;
 pub use rocm::Rocm;
@@ -53,6 +55,12 @@ pub fn need_program(name: &str) -> Option<PathBuf> {
     let places = env::var("PATH").unwrap_or_default() + ":/usr/sbin";
     let found = env::split_paths(&places).map(|place| place.join(name)).find(|path| path.is_file());
     found.or_else(|| skip(&format!("{name} is not installed")))
+}
+
+/// One of the interpreters that `.ci/install-pythons` installs.
+pub fn need_python(version: &str) -> Option<PathBuf> {
+    let path = repository().join(format!("target/pythons/{version}/bin/python3"));
+    if path.exists() { Some(path) } else { skip(&format!("Python {version} is not installed")) }
 }
 
 /// A copy of the binary that any user can run, as the build directory's need not be.

@@ -3,6 +3,7 @@
 mod device;
 mod kernels;
 mod memory;
+pub mod ranks;
 mod stopped;
 pub mod straggler;
 mod waiting;
@@ -13,12 +14,13 @@ use strum::VariantArray;
 
 use super::FindingThresholds;
 use super::advice::Advice;
+use super::blame;
 use super::observation::Signal;
 use super::span::Span;
 use super::steady::Steady;
 use super::track::Track;
 use crate::model::display::pluralize;
-use crate::model::{Diagnosis, Finding, FindingKind, Unit};
+use crate::model::{Blame, Diagnosis, Finding, FindingKind, Unit};
 
 /// A live diagnosis follows the job's pace over this long.
 const RECENT_SECONDS: f64 = 10.0;
@@ -52,6 +54,8 @@ pub struct Case<'a> {
     /// The part of the steady phase whose pace is judged, once that is known.
     pace: Option<Span<'a>>,
     steady: Option<Span<'a>>,
+    /// The time in which stalls were found.
+    stalling: Option<Span<'a>>,
     findings: Vec<Finding>,
     unsure: Option<String>,
     undecided: BTreeMap<FindingKind, String>,
@@ -68,6 +72,7 @@ impl<'a> Case<'a> {
             pid,
             pace: None,
             steady: None,
+            stalling: None,
             findings: Vec::new(),
             unsure: None,
             undecided: BTreeMap::new(),
@@ -118,17 +123,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn into_diagnosis(mut self) -> Diagnosis {
-        // A hang or a leak ends the job, which is worse than any share of its time.
-        let is_fatal =
-            |it: &Finding| matches!(it.kind, FindingKind::Hung | FindingKind::MemoryGrowth);
-        let is_cause = |it: &Finding| it.kind == FindingKind::Straggler;
-        self.findings.sort_by(|a, b| {
-            let by_loss = b.lost.unwrap_or(0.0).total_cmp(&a.lost.unwrap_or(0.0));
-            (is_fatal(b), is_cause(b))
-                .cmp(&(is_fatal(a), is_cause(a)))
-                .then(by_loss)
-                .then(a.kind.cmp(&b.kind))
-        });
+        self.findings.sort_by(Finding::compare);
         // The work then repeats with the stalls, or with each round of batches from the workers.
         let has_workers = self.pace.is_some_and(|span| span.amount(Signal::Workers) > 1.5);
         let is_period_a_step = self.findings.iter().all(|finding| match finding.kind {
@@ -143,6 +138,7 @@ impl<'a> Case<'a> {
             steady: times.filter(|_| self.scope == Scope::Whole),
             findings: self.findings,
             unsure: self.unsure,
+            stacks_gap: self.pid.and_then(|_| self.track.stacks.gap()),
             // An alert must end with its finding.
             undecided: if self.scope == Scope::Whole { self.undecided } else { BTreeMap::new() },
         }
@@ -162,8 +158,17 @@ impl<'a> Case<'a> {
         let cores = self.free_cores().unwrap_or(0.0) as usize;
         let advice = advice.replace("{cores}", &pluralize(cores, "core is", "cores are"));
         let lost = lost.map(|share| (share.clamp(0.0, 1.0) * 1e3).round() / 1e3);
-        self.findings.push(Finding { kind, lost, pid: self.pid, evidence, advice });
+        let blame = self.blame(kind).unwrap_or_default();
+        self.findings.push(Finding { kind, lost, pid: self.pid, evidence, advice, blame });
         true
+    }
+
+    fn blame(&self, kind: FindingKind) -> Option<Blame> {
+        let span = match kind {
+            FindingKind::Stalls => self.stalling?,
+            _ => self.pace?,
+        };
+        Some(blame::of(kind, &self.track.stacks.samples(self.pid?, &span.times()?)))
     }
 
     /// Tells the user why these kinds are undecided.

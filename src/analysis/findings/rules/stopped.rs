@@ -178,5 +178,6 @@ pub fn stalls(case: &mut Case, steady: &Steady) -> bool {
         ..=1 => format!("the GPU stopped for {each:.1} s of {period:.1} s{meanwhile}"),
         _ => format!("the GPU stops for about {each:.1} s in every {period:.1} s{meanwhile}"),
     };
+    case.stalling = Some(judged);
     case.find(Stalls, Some(lost), evidence, advice)
 }

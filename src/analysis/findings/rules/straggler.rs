@@ -1,12 +1,11 @@
 //! One GPU of a job that holds up the rest. They spin at 100% while they wait, and it looks different.
 
-use super::Case;
+use super::{Case, ranks};
 use crate::analysis::findings::advice::Advice;
 use crate::analysis::findings::observation::Signal;
 use crate::analysis::findings::span::{Span, quantile};
-use crate::analysis::findings::track::have_one_allocation;
+use crate::model::FindingKind;
 use crate::model::display::pluralize;
-use crate::model::{FindingKind, ProcessInfo};
 
 /// In percent. GPUs that wait in a collective are at least this busy.
 const SPINNING: f64 = 90.0;
@@ -21,16 +20,7 @@ const LOADS: [(Signal, &str); 4] = [
 ];
 
 pub fn examine(cases: &mut [&mut Case]) {
-    let mut jobs: Vec<Vec<usize>> = Vec::new();
-    let job_of =
-        |index: usize| cases[index].track.job.as_deref().filter(|_| cases[index].pid.is_some());
-    for index in (0..cases.len()).filter(|&index| cases[index].pace.is_some()) {
-        let Some(process) = job_of(index) else { continue };
-        match jobs.iter_mut().find(|job| job_of(job[0]).is_some_and(|it| are_ranks(it, process))) {
-            Some(job) => job.push(index),
-            None => jobs.push(vec![index]),
-        }
-    }
+    let jobs = ranks::jobs(cases, |case| case.pace.is_some());
     for job in jobs.iter().filter(|job| job.len() > 1) {
         let spans: Vec<_> = job.iter().filter_map(|&index| cases[index].pace).collect();
         let behind = cases[job[0]].limits.behind;
@@ -54,19 +44,6 @@ pub fn examine(cases: &mut [&mut Case]) {
             Advice::FixStraggler,
         );
     }
-}
-
-/// Ranks run one command but for their numbers.
-fn are_ranks(one: &ProcessInfo, other: &ProcessInfo) -> bool {
-    let stem = |it: &ProcessInfo| {
-        it.command.as_ref().map(|it| it.replace(|c: char| c.is_ascii_digit(), ""))
-    };
-    let are_alike = one.uid == other.uid
-        && one.job == other.job
-        && one.pod == other.pod
-        && stem(one).is_some()
-        && stem(one) == stem(other);
-    have_one_allocation(one, other) || are_alike
 }
 
 /// If the others wait for the one at `at`: the share of their time that costs, and the evidence.

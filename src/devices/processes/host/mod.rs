@@ -1,7 +1,7 @@
 //! Adds to each process on a GPU what it and its descendants do on the host.
 
 mod container;
-mod family;
+pub mod family;
 mod job;
 mod quota;
 mod server;

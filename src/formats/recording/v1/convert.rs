@@ -6,9 +6,8 @@
 use super::names::{Name, Named};
 use super::wire;
 use crate::model::{
-    Agent, AgentId, Claim, Diagnosis, DriverScope, Event, EventDetail, EventKind, Finding, Gap,
-    Identity, Metric, Origin, Outlier, PciAddress, Peer, ProcessInfo, Severity, Topology, Vendor,
-    portable,
+    Agent, AgentId, Claim, DriverScope, Event, EventDetail, EventKind, Gap, Identity, Metric,
+    Origin, Outlier, PciAddress, Peer, ProcessInfo, Severity, Topology, Vendor, portable,
 };
 
 impl From<&Gap> for wire::Gap {
@@ -258,9 +257,11 @@ impl From<wire::Metric> for Metric {
             .more_dimensions
             .into_iter()
             .filter_map(|(name, extent)| Some((name.parse().ok()?, extent)));
+        let declared = portable::find(&metric.name);
         let claim = |wire::Claim { pool, slots }| Claim { pool, slots };
         Self {
-            is_flag: portable::find(&metric.name).is_some_and(|declared| declared.is_flag),
+            is_flag: declared.is_some_and(|declared| declared.is_flag),
+            is_constant: declared.is_some_and(|declared| declared.is_constant),
             name: metric.name,
             unit: metric.unit.0,
             block: metric.block,
@@ -283,35 +284,6 @@ impl From<wire::Metric> for Metric {
             is_throughput: metric.flows,
             default: metric.default,
             companion_of: metric.companion_of,
-        }
-    }
-}
-
-impl wire::Diagnosis {
-    pub fn new(agent: usize, diagnosis: &Diagnosis) -> Self {
-        let Diagnosis { findings, unsure, step_seconds, steady: _, undecided: _ } =
-            diagnosis.clone();
-        let store = |Finding { kind, lost, pid, evidence, advice }| wire::Finding {
-            kind: kind.name().into(),
-            lost,
-            pid,
-            evidence,
-            advice,
-        };
-        Self { agent, findings: findings.into_iter().map(store).collect(), unsure, step_seconds }
-    }
-}
-
-impl From<wire::Diagnosis> for Diagnosis {
-    fn from(wire::Diagnosis { findings, unsure, step_seconds, agent: _ }: wire::Diagnosis) -> Self {
-        let restore = |wire::Finding { kind, lost, pid, evidence, advice }| {
-            Some(Finding { kind: kind.parse().ok()?, lost, pid, evidence, advice })
-        };
-        Self {
-            findings: findings.into_iter().filter_map(restore).collect(),
-            unsure,
-            step_seconds,
-            ..Self::default()
         }
     }
 }

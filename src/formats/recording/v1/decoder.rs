@@ -2,8 +2,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::names::Name;
+use super::stacks::StackReader;
 use super::{Damage, numbers, unpack, wire};
-use crate::model::{AgentFrame, Frame, Metric, Verdict, from_epoch_nanos};
+use crate::model::{
+    AgentFrame, Diagnosis, Frame, Metric, ProcessStacks, Verdict, from_epoch_nanos,
+};
 
 const MAX_METRICS: usize = 100_000;
 
@@ -12,6 +15,8 @@ const MAX_METRICS: usize = 100_000;
 pub struct Decoder {
     metrics: Vec<Arc<Metric>>,
     head: Option<wire::Head>,
+    stacks: StackReader,
+    diagnoses: Vec<(usize, Arc<Diagnosis>)>,
     agents: Vec<AgentState>,
 }
 
@@ -30,9 +35,7 @@ impl Decoder {
         if self.metrics.len() > MAX_METRICS {
             return Err(Damage::new("it has too many metrics"));
         }
-        self.head = head.or(self.head.take());
-        let wire::Head { host, simulated, has_gpus, dropped_before, diagnoses } =
-            self.head.clone().ok_or_else(missing_base)?;
+        let stacks = head.map(|head| self.read_head(head)).transpose()?.unwrap_or_default();
 
         let mut reader = numbers::Reader::new(&numbers);
         let mut previous = std::mem::take(&mut self.agents).into_iter();
@@ -42,15 +45,33 @@ impl Decoder {
             self.agents.push(agent);
         }
         let mut agents: Vec<_> = self.agents.iter().map(|agent| agent.frame.clone()).collect();
-        for diagnosis in diagnoses {
-            if let Some(agent) = agents.get_mut(diagnosis.agent) {
-                agent.diagnosis = Some(Arc::new(diagnosis.into()));
+        for (index, diagnosis) in &self.diagnoses {
+            if let Some(agent) = agents.get_mut(*index) {
+                agent.diagnosis = Some(diagnosis.clone());
             }
         }
-        let frame = Frame::new(from_epoch_nanos(time), Duration::from_nanos(window), host, agents);
-        let events = events.into_iter().map(Into::into).collect();
-        let dropped_before = dropped_before.map_or(0, u32::from);
-        Ok(Frame { simulated, has_gpus, monitor_cpu, dropped_before, events, ..frame })
+        let head = self.head.as_ref().ok_or_else(missing_base)?;
+        let window = Duration::from_nanos(window);
+        Ok(Frame {
+            simulated: head.simulated,
+            has_gpus: head.has_gpus,
+            monitor_cpu,
+            dropped_before: head.dropped_before.map_or(0, u32::from),
+            events: events.into_iter().map(Into::into).collect(),
+            stacks,
+            ..Frame::new(from_epoch_nanos(time), window, head.host.clone(), agents)
+        })
+    }
+
+    /// Keeps what holds for later records too, and returns what does not.
+    fn read_head(&mut self, mut head: wire::Head) -> Result<Vec<ProcessStacks>, Damage> {
+        let stacks = self.stacks.read(head.stacks.take().unwrap_or_default())?;
+        if !head.same_diagnoses {
+            let diagnoses = head.diagnoses.drain(..).map(|it| self.stacks.diagnosis(it));
+            self.diagnoses = diagnoses.collect::<Result<_, _>>()?;
+        }
+        self.head = Some(head);
+        Ok(stacks)
     }
 
     fn apply(

@@ -3,14 +3,16 @@ use std::sync::Arc;
 
 use super::names::Name;
 use super::shape::{have_same_catalogues, have_same_shape};
+use super::stacks::{StackNumbers, StackWriter};
 use super::{nanoseconds, numbers, pack, wire};
-use crate::model::{AgentFrame, Frame, Metric, since_epoch};
+use crate::model::{AgentFrame, Diagnosis, Frame, Metric, since_epoch};
 
 /// Writes each frame as its difference from the one before.
 #[derive(Clone, Default)]
 pub struct Encoder {
     with_catalogues: bool,
     metrics: MetricTable,
+    stacks: StackNumbers,
     previous: Option<Arc<Frame>>,
     /// Each agent's numbers in the previous frame.
     numbers: Vec<Vec<f64>>,
@@ -38,18 +40,37 @@ impl Encoder {
             writer.write(agent, &mut self.numbers[index]);
             agents.push(record);
         }
-        let is_same_head = previous.is_some_and(|previous| head(&previous) == head(frame));
         let record = wire::Record(
             nanoseconds(since_epoch(frame.time)),
             nanoseconds(frame.window),
             frame.monitor_cpu,
-            (!is_same_head).then(|| head(frame)),
+            self.head(frame, previous.as_deref()),
             self.metrics.unwritten.drain(..).map(|metric| (&*metric).into()).collect(),
             agents,
             frame.events.iter().map(Into::into).collect(),
             writer.finish().into(),
         );
         pack(&record, bytes);
+    }
+
+    /// `None` if it would say nothing new.
+    fn head(&mut self, frame: &Frame, previous: Option<&Frame>) -> Option<wire::Head> {
+        let same_diagnoses = previous.is_some_and(|it| diagnoses(it).eq(diagnoses(frame)));
+        let mut writer = StackWriter::new(&mut self.stacks);
+        let new = diagnoses(frame).filter(|_| !same_diagnoses);
+        let stored = new.map(|(agent, diagnosis)| writer.diagnosis(agent, diagnosis)).collect();
+        let stacks = writer.finish(&frame.stacks);
+        let facts = |it: &Frame| (it.host.clone(), it.simulated, it.has_gpus, it.dropped_before);
+        let is_same = same_diagnoses && previous.map(facts) == Some(facts(frame));
+        (!is_same || stacks.is_some()).then(|| wire::Head {
+            host: frame.host.clone(),
+            simulated: frame.simulated,
+            has_gpus: frame.has_gpus,
+            dropped_before: frame.dropped_before.try_into().ok(),
+            diagnoses: stored,
+            same_diagnoses: same_diagnoses && diagnoses(frame).next().is_some(),
+            stacks,
+        })
     }
 
     fn agent_record(
@@ -73,17 +94,9 @@ impl Encoder {
     }
 }
 
-fn head(frame: &Frame) -> wire::Head {
-    let agents = frame.agents.iter().enumerate();
-    let diagnoses =
-        agents.filter_map(|(at, it)| Some(wire::Diagnosis::new(at, it.diagnosis.as_ref()?)));
-    wire::Head {
-        diagnoses: diagnoses.collect(),
-        host: frame.host.clone(),
-        simulated: frame.simulated,
-        has_gpus: frame.has_gpus,
-        dropped_before: frame.dropped_before.try_into().ok(),
-    }
+/// Each with its agent's place in the frame.
+fn diagnoses(frame: &Frame) -> impl Iterator<Item = (usize, &Diagnosis)> {
+    frame.agents.iter().enumerate().filter_map(|(at, it)| Some((at, it.diagnosis.as_deref()?)))
 }
 
 /// Numbers the metrics in the order in which they first appear.

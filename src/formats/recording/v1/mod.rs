@@ -17,6 +17,7 @@ mod encoder;
 pub mod names;
 mod numbers;
 mod shape;
+mod stacks;
 #[cfg(test)]
 pub mod tests;
 pub mod wire;

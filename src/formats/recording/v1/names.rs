@@ -6,7 +6,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::{
-    Dimension, EventKind, Fold, GapKind, NoteKind, State, Unit, Vendor, VerdictKind,
+    Activity, Dimension, EventKind, Fold, GapKind, NoteKind, Role, State, Unit, Vendor, VerdictKind,
 };
 
 pub trait Named: Copy + PartialEq + 'static {
@@ -94,6 +94,14 @@ names! { EventKind, else Driver:
 // The first release does not read this one, so it may grow.
 names! { NoteKind, else Other:
     Sensors = "sensors", Counters = "counters", DriverEvents = "driver_events", Other = "other",
+}
+
+names! { Role, else OtherThread:
+    MainThread = "main", OtherThread = "thread", Worker = "worker",
+}
+
+names! { Activity, else Unknown:
+    Host = "host", GpuWait = "wait", Copy = "copy", Unknown = "unknown",
 }
 
 /// The first release does not read this one, so it may grow.

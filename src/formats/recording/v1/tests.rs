@@ -6,7 +6,10 @@ use proptest::prelude::*;
 use super::*;
 use crate::devices::demo::Scenario;
 use crate::formats::json;
-use crate::model::{Agent, Dimension, DriverScope, EventKind, Frame, GapKind, Severity, Vendor};
+use crate::model::{
+    Agent, CodeLine, Dimension, DriverScope, EventKind, Frame, GapKind, Sample, Selection,
+    Severity, Stack, Vendor,
+};
 use crate::testing::Stepper;
 
 pub fn demo_frames(scenario: Scenario, count: usize) -> Vec<Arc<Frame>> {
@@ -38,6 +41,29 @@ fn every_scenario_comes_back_as_it_was() {
             assert!(back.agents[1].offered().eq(frame.agents[1].offered()));
         }
     }
+}
+
+#[test]
+fn stacks_come_back_when_they_start_stop_and_outgrow_their_table() {
+    let mut stepper = Stepper::demo(Scenario::Problems, Duration::from_secs(1));
+    let mut frames = Vec::new();
+    for second in 0..24 {
+        stepper
+            .select(Selection { wants_stacks: (2..20).contains(&second), ..Selection::default() });
+        let mut frame = stepper.step();
+        if let Some(stacks) = frame.stacks.first_mut().filter(|_| second == 15) {
+            let deep =
+                |first| (first..first + 100).map(|line| CodeLine::new("f", "a.py", line, false));
+            let (usual, _) = stacks.samples[0].clone();
+            let rare =
+                |first| (Sample { stack: Stack::of(deep(first)).unwrap(), ..usual.clone() }, 0.01);
+            stacks.samples.extend((0..250).map(rare));
+        }
+        frames.push(Arc::new(frame));
+    }
+    assert!(!frames[19].agents[0].findings()[0].blame.places.is_empty());
+    let back = decoded(&encoded(Encoder::default(), &frames)).unwrap();
+    assert!(back.iter().map(json::frame).eq(frames.iter().map(|frame| json::frame(frame))));
 }
 
 fn one_gpu(count: usize) -> Vec<Frame> {

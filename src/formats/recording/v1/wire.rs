@@ -13,7 +13,7 @@ use serde_bytes::ByteBuf;
 
 use super::names::Name;
 use crate::model::{
-    Dimension, EventKind, Fold, GapKind, NoteKind, State, Unit, Vendor, VerdictKind,
+    Activity, Dimension, EventKind, Fold, GapKind, NoteKind, Role, State, Unit, Vendor, VerdictKind,
 };
 
 /// One frame. `None` for a head, a shape, catalogues or evidence means "as in the frame before".
@@ -35,7 +35,7 @@ pub struct Record(
 );
 
 /// New fields of a frame go here.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Head {
     pub host: Arc<str>,
     pub simulated: bool,
@@ -45,18 +45,62 @@ pub struct Head {
     /// Here and not in a shape, which is far larger and would be written anew with each change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnoses: Vec<Diagnosis>,
+    /// They are left out, since they are those of the frame before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub same_diagnoses: bool,
+    /// Unlike the rest of a head, these hold only for their own record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<Stacks>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stacks {
+    /// Earlier lines and calls are forgotten, and numbers begin at 0 again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub restarts: bool,
+    /// Those that no earlier record had: function, file, line, and whether it is a library's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<(String, String, u32, bool)>,
+    /// The same for calls: the number of a line, and that of the call that led to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<(u32, Option<u32>)>,
+    pub processes: Vec<ProcessStacks>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ProcessStacks {
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub samples: Vec<Sample>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Sample(
+    /// The number of its innermost call.
+    pub u32,
+    pub Name<Role>,
+    pub Name<Activity>,
+    /// Whether the thread was running.
+    pub bool,
+    /// The time that it stands for, in microseconds.
+    pub u64,
+);
+
+#[derive(Serialize, Deserialize)]
 pub struct Diagnosis {
     /// The agent's place in the frame.
     pub agent: usize,
     pub findings: Vec<Finding>,
     pub unsure: Option<String>,
     pub step_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stacks_gap: Option<Gap>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Finding {
     /// A finding of a kind that is unknown is left out.
     pub kind: String,
@@ -64,6 +108,11 @@ pub struct Finding {
     pub pid: Option<u32>,
     pub evidence: String,
     pub advice: String,
+    /// Each is the number of a call, and a share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<(u32, f64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<(u32, f64)>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -29,7 +29,8 @@ impl View for LinksView {
             let names = [fabric.tx, fabric.rx, PCIE_TX, PCIE_RX, PCIE_BANDWIDTH, PCIE_REPLAYS];
             let readings = names.iter().filter_map(|name| selected.reading(name));
             let readings: Vec<_> = readings.filter(|reading| !is_unsupported(reading)).collect();
-            chart_grid::draw(canvas, area, selected, &readings);
+            let charts = Vec::from_iter(readings.iter().map(|it| Chart::new(selected.id(), it)));
+            chart_grid::draw(canvas, area, &charts);
         }
     }
 

@@ -1,14 +1,18 @@
-//! A row for each agent, and charts of the selected one in the room that is left.
+//! A row for each agent and the top finding; then processes and charts, in the room that is left.
 
 mod columns;
+mod processes;
 
 use self::columns::{DataColumn, SPACING};
 use crate::model::display::NO_GPU;
-use crate::model::{AgentFrame, State};
+use crate::model::{AgentFrame, Finding, State};
 use crate::ui::prelude::*;
+use crate::ui::widgets::canvas::wrapped_height;
 use crate::ui::widgets::chart_grid::MIN_CHART_SIZE;
 
 const MIN_HEIGHT_FOR_CHARTS: u16 = 8;
+const MIN_CHART_HEIGHT: u16 = 5;
+const MIN_TABLE_HEIGHT: u16 = 2;
 
 #[derive(Default)]
 pub struct Overview {
@@ -28,18 +32,33 @@ impl View for Overview {
         }
         pad_top(&mut area);
         let agents = self.rows(shared);
+        let finding = top_finding(shared, selected);
+        let story = finding.map_or_else(Vec::new, |(subject, finding)| {
+            let owner = Some(subject.id()).filter(|&id| id != selected.id());
+            status::finding_lines(canvas, finding, owner)
+        });
+        let story_height: u16 = story.iter().map(|line| wrapped_height(line, area)).sum();
         let wanted = table_height(agents.len());
-        let height = match area.height {
+        let height = match area.height.saturating_sub(story_height) {
             _ if shared.is_maximised => 0,
             height if wanted + MIN_HEIGHT_FOR_CHARTS <= height => wanted,
             height @ 36.. => height - MIN_CHART_SIZE.height - 2,
-            height => wanted.min(height.saturating_sub(1)),
+            height => wanted.min(height.saturating_sub(1).max(MIN_TABLE_HEIGHT)),
         };
         self.draw_table(canvas, take_top(&mut area, height), &agents);
-        if area.height > MIN_HEIGHT_FOR_CHARTS + 2 && !shared.is_maximised {
+        if area.height > MIN_HEIGHT_FOR_CHARTS + story_height + 2 && !shared.is_maximised {
             take_top(&mut area, 1);
         }
-        draw_details(canvas, area, selected);
+        draw_details(canvas, &mut area, selected, story_height);
+        for line in story {
+            canvas.wrapped(&mut area, line);
+        }
+        if !shared.is_maximised {
+            processes::draw(canvas, &mut area, selected.id());
+        }
+        if area.height >= MIN_CHART_HEIGHT {
+            chart_grid::draw_key_metrics(canvas, area, selected, finding);
+        }
     }
 
     fn act(&mut self, action: Action, shared: &mut Shared) {
@@ -60,7 +79,8 @@ impl View for Overview {
     }
 
     fn hints(&self) -> &'static [Hint] {
-        &[(Action::Counters, "counters"), (Action::Presets, "presets"), (Action::Open, "open")]
+        use Action::{Counters, Open, Presets, Stacks};
+        &[(Counters, "counters"), (Stacks, "stacks"), (Presets, "presets"), (Open, "open")]
     }
 }
 
@@ -130,22 +150,30 @@ fn id_label(canvas: &Canvas, agent: &AgentFrame, next: Option<&AgentFrame>) -> V
     vec![canvas.bold(format!(" {id}"), tone), canvas.span(marker, Tone::Muted)]
 }
 
-fn draw_details(canvas: &mut Canvas, mut area: Rect, agent: &AgentFrame) {
+/// The selected agent's, or else the worst of all.
+fn top_finding<'a>(
+    shared: &'a Shared,
+    selected: &'a AgentFrame,
+) -> Option<(&'a AgentFrame, &'a Finding)> {
+    let first = |agent: &'a AgentFrame| Some((agent, agent.findings().first()?));
+    let worst = || shared.agents().into_iter().filter_map(first).min_by(|a, b| a.1.compare(b.1));
+    first(selected).or_else(worst)
+}
+
+/// Who the agent is and how it is doing, as far as that leaves `reserved` rows.
+fn draw_details(canvas: &mut Canvas, area: &mut Rect, agent: &AgentFrame, reserved: u16) {
     let supported = agent.readings.iter().filter(|reading| !is_unsupported(reading));
     let first_gap = supported.filter_map(describe_gap).next();
     let remark = agent.notes.first().map(ToString::to_string).or(first_gap);
-    if area.height > 1 || remark.is_none() {
-        status::draw_identity(canvas, take_top(&mut area, 1), agent);
+    let remark_height = u16::from(remark.is_some());
+    if area.height > reserved + remark_height {
+        status::draw_identity(canvas, take_top(area, 1), agent);
     }
-    if let Some(finding) = agent.findings().first() {
-        status::draw_finding(canvas, &mut area, finding);
-    } else if let Some(line) = status::verdict_line(canvas, agent) {
-        canvas.line(take_top(&mut area, 1), line);
+    let verdict = status::verdict_line(canvas, agent).filter(|_| agent.findings().is_empty());
+    if let Some(line) = verdict.filter(|_| area.height > reserved + remark_height) {
+        canvas.line(take_top(area, 1), line);
     }
-    if let Some(remark) = remark {
-        canvas.text(take_top(&mut area, 1), format!(" {remark}"), Tone::Muted);
-    }
-    if area.height >= 5 {
-        chart_grid::draw_key_metrics(canvas, area, agent);
+    if let Some(remark) = remark.filter(|_| area.height > reserved) {
+        canvas.text(take_top(area, 1), format!(" {remark}"), Tone::Muted);
     }
 }

@@ -1,5 +1,7 @@
 //! Findings on frames that are made here, with only the sensors that a Radeon or an Instinct has.
 
+mod stacks;
+
 use std::time::SystemTime;
 
 use super::*;
@@ -55,8 +57,12 @@ fn frames(seconds: u32, gpus: impl Fn(f64) -> Vec<Values>) -> impl Iterator<Item
 }
 
 fn diagnose(seconds: u32, gpus: impl Fn(f64) -> Vec<Values>) -> Vec<Diagnosis> {
+    diagnose_frames(frames(seconds, gpus))
+}
+
+fn diagnose_frames(frames: impl Iterator<Item = Frame>) -> Vec<Diagnosis> {
     let mut run = RunFindings::new(FindingThresholds::default());
-    let mut last = frames(seconds, gpus).inspect(|frame| run.push(frame, None)).last().unwrap();
+    let mut last = frames.inspect(|frame| run.push(frame, None)).last().unwrap();
     run.apply_to(&mut last);
     last.agents.iter().map(|agent| agent.diagnosis.as_deref().cloned().unwrap()).collect()
 }
@@ -131,6 +137,20 @@ fn a_job_gets_no_credit_for_the_work_of_another() {
     }
     run.apply_to(&mut frames[0]);
     assert_eq!(kinds(frames[0].agents[0].diagnosis.as_ref().unwrap()), [IdleHolding]);
+}
+
+#[test]
+fn a_gpu_is_shared_with_another_job_and_not_with_the_jobs_own_processes() {
+    let beside = |job: &str| {
+        let mut other = agent(1, &vec![("job.cu.occupancy", 30.0)]).processes.list.remove(0);
+        other.info = Arc::new(ProcessInfo { job: Some(job.into()), ..ProcessInfo::unknown(7) });
+        let frames = frames(10, |_| vec![vec![("job.cu.occupancy", 40.0)]]).map(|mut frame| {
+            frame.agents[0].processes.list.push(other.clone());
+            frame
+        });
+        kinds(&diagnose_frames(frames)[0])
+    };
+    assert_eq!([beside("2"), beside("1")], [vec![Shared], vec![]]);
 }
 
 #[test]

@@ -1,0 +1,72 @@
+//! The stacks that a finding blames, as a tree from the outermost call down.
+
+use std::sync::Arc;
+
+use crate::model::{Blame, CallTree, CodeLine, Stack};
+use crate::ui::prelude::*;
+
+/// Of a stack without any line of the user's, this many calls are shown.
+const LIBRARY_CALLS: usize = 4;
+const METER_WIDTH: u16 = 10;
+
+struct Row {
+    branches: String,
+    line: CodeLine,
+    share: f64,
+}
+
+pub fn height(blame: &Blame) -> u16 {
+    table_height(rows(&blame.stacks, usize::MAX).len()) + 1
+}
+
+/// Where room is short, it leaves out the rarest stacks, and then the outermost calls.
+pub fn draw(canvas: &mut Canvas, area: Rect, blame: &Blame) {
+    let title = vec![canvas.bold("Python stacks", Tone::Accent)];
+    let aside = vec![canvas.span("share of the time lost", Tone::Muted)];
+    let inside = inset(canvas.frame(area, Tone::Faint, title, aside));
+    let room = usize::from(inside.height);
+    let fewer = (1..=blame.stacks.len()).rev().map(|count| rows(&blame.stacks[..count], room));
+    let rows = fewer.into_iter().find(|rows| rows.len() <= room).unwrap_or_default();
+    for (row, mut area) in rows.iter().zip(inside.rows()) {
+        let tone = if row.line.is_library { Tone::Muted } else { Tone::Text };
+        canvas.text_right(take_left(&mut area, 4), format!("{:.0}%", 100.0 * row.share), tone);
+        canvas.meter(inset(take_left(&mut area, METER_WIDTH)), row.share, Tone::Warning);
+        let branches = canvas.span(row.branches.as_str(), Tone::Muted);
+        canvas.line(area, vec![branches, canvas.span(row.line.to_string(), tone)]);
+    }
+}
+
+fn rows(stacks: &[(Stack, f64)], max_depth: usize) -> Vec<Row> {
+    let paths = Vec::from_iter(stacks.iter().map(|(stack, share)| (path(stack), *share)));
+    let skipped = paths.first().map_or(0, |(path, _)| path.len().saturating_sub(max_depth));
+    let mut tree = CallTree::default();
+    for (path, share) in paths {
+        tree.add(path.into_iter().skip(skipped), share);
+    }
+    let mut rows = Vec::new();
+    add_rows(&tree, None, &mut rows);
+    rows
+}
+
+/// The user's lines, and of the libraries below them the first call and the last.
+fn path(stack: &Stack) -> Vec<&Arc<CodeLine>> {
+    let lines = stack.outermost_first();
+    let Some(last_own) = lines.iter().rposition(|line| !line.is_library) else {
+        return lines[lines.len().saturating_sub(LIBRARY_CALLS)..].to_vec();
+    };
+    let is_shown = |index| index == last_own + 1 || index == lines.len() - 1;
+    let shown = lines.iter().enumerate().filter(|&(at, line)| !line.is_library || is_shown(at));
+    shown.map(|(_, line)| *line).collect()
+}
+
+/// `indent` is `None` for the outermost calls, which hang on no branch.
+fn add_rows(tree: &CallTree, indent: Option<&str>, rows: &mut Vec<Row>) {
+    let callees = tree.callees();
+    for (index, &(line, below)) in callees.iter().enumerate() {
+        let (branch, trunk) =
+            if index + 1 < callees.len() { ("├ ", "│ ") } else { ("└ ", "  ") };
+        let after = |part| indent.map_or(String::new(), |indent| format!("{indent}{part}"));
+        rows.push(Row { branches: after(branch), line: line.clone(), share: below.amount });
+        add_rows(below, Some(&after(trunk)), rows);
+    }
+}
