@@ -22,6 +22,7 @@ parser.add_argument("binary")
 parser.add_argument("folder", type=Path)
 parser.add_argument("patterns", nargs="+")
 parser.add_argument("--why", action="store_true")
+parser.add_argument("--stacks", action="store_true", help="sample stacks in each command")
 options = parser.parse_args()
 
 
@@ -46,8 +47,9 @@ def watch(name, job):
     elif is_deep:
         file = options.folder / f"{name}.deep.rec"
         commands["deep"] = [*record, "--interval", "10ms", "--pmc", COUNTERS, file]
+    stacks = ["--stacks"] if options.stacks else []
     started = {
-        key: subprocess.Popen([options.binary, *command], stdout=subprocess.PIPE)
+        key: subprocess.Popen([options.binary, *stacks, *command], stdout=subprocess.PIPE)
         for key, command in commands.items()
     }
     printed = {key: process.communicate()[0] for key, process in started.items()}

@@ -1,4 +1,4 @@
-"""Measures how much plain `why` slows a training loop: `slowdown.py BINARY [ROUNDS]`.
+"""Measures how much `why` slows a training loop: `slowdown.py BINARY [ROUNDS [FLAG...]]`.
 
 Each round times the loop for the whole life of one `why`, its start included, and for as long
 without it. The order changes from round to round.
@@ -14,7 +14,7 @@ import work
 
 binary, rounds = sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 20
 SECONDS = 4
-WHY = [binary, "why", "--pid", str(os.getpid()), "--duration", f"{SECONDS}s"]
+WHY = [binary, "why", "--pid", str(os.getpid()), "--duration", f"{SECONDS}s", *sys.argv[3:]]
 step = work.transformer()
 
 
