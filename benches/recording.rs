@@ -1,4 +1,5 @@
-//! The size of a recording of the 8-GPU demo at 1 s, and what opening a day of it takes.
+//! The size of a recording of the 8-GPU demo at 1 s, and what opening a day of it, and a report
+//! on that, take. It needs GNU time.
 //!
 //!     cargo bench --features internals --bench recording
 
@@ -6,6 +7,7 @@ mod terminal;
 mod timing;
 
 use std::io;
+use std::process::Command;
 
 use terminal::Watched;
 
@@ -16,6 +18,15 @@ fn main() -> io::Result<()> {
         rocount_top::testing::record_demo(&file, "training", frames);
         println!("{name}: {:.2} MB", file.metadata()?.len() as f64 / 1e6);
     }
+    let page = scratch.path().join("day.html");
+    let mut report = Command::new("/usr/bin/time");
+    report.args([
+        "--format",
+        "report of the day: %U + %S s of CPU, at most %M KiB",
+        terminal::BINARY,
+    ]);
+    report.arg("report").arg(&file).arg("--output").arg(&page).status()?;
+    println!("its page: {:.0} KiB", page.metadata()?.len() as f64 / 1024.0);
     for from in ["0s", "-1s"] {
         let opened = (0..5).map(|_| {
             let mut replay = Watched::start(

@@ -1,3 +1,5 @@
+use crate::model::Reading;
+
 /// Integrates one value over time. Time without a value counts only towards the coverage.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Accumulator {
@@ -17,6 +19,26 @@ impl Accumulator {
             let (min, max) = self.range.unwrap_or((value, value));
             self.range = Some((min.min(value), max.max(value)));
         }
+    }
+
+    /// Makes it cover the time of `other` too.
+    pub fn absorb(&mut self, other: &Self) {
+        self.integral += other.integral;
+        self.measured_seconds += other.measured_seconds;
+        self.all_seconds += other.all_seconds;
+        let widen = |a: (f64, f64), b: (f64, f64)| (a.0.min(b.0), a.1.max(b.1));
+        self.range = self.range.into_iter().chain(other.range).reduce(widen);
+    }
+
+    /// A sensor that stalled stands for only part of the time.
+    pub fn add_reading(&mut self, reading: &Reading, seconds: f64) {
+        let measured = seconds * reading.share_of_window();
+        self.add(reading.measured().filter(|value| value.is_finite()), measured);
+        self.add(None, seconds - measured);
+    }
+
+    pub fn min(&self) -> Option<f64> {
+        self.range.map(|(min, _)| min)
     }
 
     pub fn integral(&self) -> f64 {

@@ -60,7 +60,8 @@ impl Expectations {
         for judge in &self.judges {
             let outcome = |agent, Ruling { holds, measured, expected, .. }| {
                 let expectation = judge.condition.text.clone();
-                Outcome { expectation, agent, measured, expected, passed: holds == Some(true) }
+                let passed = holds == Some(true);
+                Outcome { expectation, host: None, agent, measured, expected, passed }
             };
             let before = outcomes.len();
             for agent in &frame.agents {

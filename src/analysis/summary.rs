@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use super::accumulator::Accumulator;
+use crate::model::formula::{BoundDefines, Defines};
 use crate::model::{
-    AgentFrame, AgentId, AgentKind, Catalogue, Frame, Metric, Origin, Reading, Timeline, portable,
+    AgentFrame, AgentId, AgentKind, Catalogue, Frame, Metric, Origin, Reading, Selection, Timeline,
+    portable,
 };
 
 static RUN_CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
@@ -33,9 +35,7 @@ impl RunSummary {
             for reading in agent.readings.iter().filter(|reading| is_sampled(&reading.metric)) {
                 let sensor =
                     self.sensors.entry((agent.id(), reading.metric.name.clone())).or_default();
-                let measured = seconds * reading.share_of_window();
-                sensor.add(reading.measured(), measured);
-                sensor.add(None, seconds - measured);
+                sensor.add_reading(reading, seconds);
             }
         }
         self.events.extend(frame.events.iter().cloned());
@@ -55,19 +55,41 @@ impl RunSummary {
     fn summarise_sensors(&self, agent: &mut AgentFrame, seconds: f64) {
         let id = agent.id();
         for reading in &mut agent.readings {
-            let metric = &reading.metric;
-            let Some(sensor) = self.sensors.get(&(id, metric.name.clone())) else { continue };
-            let Some((mean, max)) = sensor.mean().zip(sensor.max()) else { continue };
-            reading.value = Ok(if metric.has_total() {
-                mean * seconds
-            } else if metric.is_level() {
-                max
-            } else {
-                mean
-            });
-            reading.coverage = sensor.coverage().filter(|&share| share < 1.0);
-            reading.instances.clear();
+            if let Some(sensor) = self.sensors.get(&(id, reading.metric.name.clone())) {
+                summarise(reading, sensor, seconds);
+            }
         }
+    }
+}
+
+/// Makes `reading` stand for `seconds`, in which it had these `values`. Without any, it stays.
+pub(super) fn summarise(reading: &mut Reading, values: &Accumulator, seconds: f64) {
+    let Some((mean, max)) = values.mean().zip(values.max()) else { return };
+    let metric = &reading.metric;
+    reading.value = Ok(if metric.has_total() {
+        mean * seconds
+    } else if metric.is_level() && is_sampled(metric) {
+        max
+    } else {
+        mean
+    });
+    reading.coverage = values.coverage().filter(|&share| share < 1.0);
+    reading.instances.clear();
+}
+
+/// Adds the user-defined metrics to a frame that stands for a run, and gives totals their units.
+pub fn complete_totals(frame: &mut Frame, defines: &Defines, selection: &Selection) {
+    let seconds = frame.window.as_secs_f64();
+    for agent in &mut frame.agents {
+        BoundDefines::default().extend(agent, defines, selection, seconds);
+        relabel_totals(agent, seconds);
+    }
+}
+
+pub(super) fn relabel_totals(agent: &mut AgentFrame, seconds: f64) {
+    for reading in agent.readings.iter_mut().filter(|reading| reading.metric.has_total()) {
+        reading.metric = Arc::new(reading.metric.as_total());
+        reading.limit = reading.limit.map(|per_second| per_second * seconds);
     }
 }
 
@@ -76,7 +98,7 @@ fn is_sampled(metric: &Metric) -> bool {
     metric.is_sensor() || metric.origin == Origin::Counter(Vec::new())
 }
 
-fn add_run_readings(agent: &mut AgentFrame, seconds: f64) {
+pub(super) fn add_run_readings(agent: &mut AgentFrame, seconds: f64) {
     let inputs = [(portable::POWER_DRAW, seconds), (portable::VRAM_USED, 1.0)];
     for (metric, (input, factor)) in RUN_CATALOGUE.metrics.iter().zip(inputs) {
         if let Some(input) = agent.reading(input) {

@@ -10,6 +10,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use strum::{EnumMessage, VariantArray};
 
+use super::describe::Schema;
 use super::serve::http::parse_address;
 use crate::analysis::OwnedBy;
 use crate::devices::amd::xgmi::SmiRoute;
@@ -18,7 +19,9 @@ use crate::feed::stream::Limits;
 use crate::formats::Format;
 use crate::formats::prometheus::MetricNames;
 use crate::formats::recording::TimeSpec;
-use crate::model::display::{parse_duration, parse_interval};
+use crate::model::display::{parse_duration, parse_interval, printable};
+use crate::model::report::Part;
+use crate::os::workload::marks::MAX_NAME_BYTES;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +37,9 @@ Examples:
   rocount-top --events --alert 'temp.junction > 95 for 10s'
   rocount-top record night.rec                 Keep frames, for `replay` and `export`
   rocount-top replay night.rec --from 03:10
+  rocount-top record run.rec -- python train.py
+  rocount-top report run.rec --output run.html  One page on how it did
+  rocount-top report run.rec --against base.rec --expect 'change.duration < 5%'
   rocount-top --host 'node[01-16]'             Several machines, through ssh
   rocount-top serve --listen :9942             For Prometheus to scrape
   rocount-top --prometheus localhost:9090      The whole fleet that it scrapes
@@ -64,17 +70,16 @@ pub enum Command {
     },
     /// Print a frame every interval
     Stream(LimitOptions),
-    /// Write frames to a recording; with --format or --output, print them too
-    Record {
-        /// The recording
-        #[arg(value_name = "FILE")]
-        file: PathBuf,
-        /// Add to the file if it exists
-        #[arg(long, conflicts_with = "force")]
-        append: bool,
-        #[command(flatten)]
-        limits: LimitOptions,
+    /// Write frames to a recording, or record a command; with --format or --output, print them too
+    Record(RecordOptions),
+    /// Begin a named phase, from inside the command of record, stat or why; elsewhere it does nothing
+    Mark {
+        /// The phase's name
+        #[arg(value_name = "NAME", value_parser = phase_name)]
+        name: String,
     },
+    /// Say how a recorded job did and what to change, or compare it with a base run
+    Report(ReportOptions),
     /// Show a recording in the live view
     Replay {
         /// The recording
@@ -119,8 +124,11 @@ pub enum Command {
     },
     /// Print the manual page
     Man,
-    /// Print the JSON Schema of frames
-    Schema,
+    /// Print the JSON Schema of frames, or of reports
+    Schema {
+        #[arg(value_name = "OF", default_value = "frame", ignore_case = true, value_parser = one_of::<Schema>())]
+        of: Schema,
+    },
     #[command(name = crate::sampler::worker::COMMAND, hide = true)]
     Worker { service: String, arguments: Vec<String> },
     #[command(name = crate::feed::ssh::COMMAND, hide = true)]
@@ -157,16 +165,86 @@ pub struct ListOptions {
 }
 
 #[derive(Debug, Args)]
-pub struct StatOptions {
+pub struct RecordOptions {
+    /// The recording; %h stands for the host's name, and %j for the Slurm job's number
+    #[arg(value_name = "FILE")]
+    pub file: PathBuf,
+    /// Add to the file if it exists
+    #[arg(long, conflicts_with = "force")]
+    pub append: bool,
+    #[command(flatten)]
+    pub limits: LimitOptions,
+    /// Record for as long as this command, after --, runs
+    #[arg(value_name = "COMMAND", last = true, conflicts_with_all = ["count", "duration"])]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct ReportOptions {
+    /// The recording, or one for each host of a job, or a folder of them
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    /// Say what changed since this base run: its recording, or a folder with one for each host
+    #[arg(long, value_name = "BASE")]
+    pub against: Vec<PathBuf>,
+    #[command(flatten)]
+    pub part: PartOptions,
+    #[command(flatten)]
+    pub expectations: ExpectOptions,
+}
+
+#[derive(Debug, Args)]
+pub struct ExpectOptions {
     /// Fail unless this holds, such as 'SQ_WAVES == 16384' or 'vram.peak < 70GiB and not input_starved'
     #[arg(long, value_name = "CONDITION")]
     pub expect: Vec<String>,
     /// A file with one expectation or metric on each line
     #[arg(long, value_name = "FILE")]
     pub expect_file: Vec<PathBuf>,
+}
+
+impl ExpectOptions {
+    pub fn is_empty(&self) -> bool {
+        self.expect.is_empty() && self.expect_file.is_empty()
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct PartOptions {
+    /// Judge only the steady phase, without start-up and shutdown
+    #[arg(long)]
+    steady: bool,
+    /// Judge only the phase that `mark NAME` began
+    #[arg(long, value_name = "NAME", conflicts_with = "steady", value_parser = phase_name)]
+    phase: Option<String>,
+}
+
+impl PartOptions {
+    pub fn chosen(&self) -> Part {
+        match &self.phase {
+            Some(name) => Part::Phase(name.clone()),
+            None if self.steady => Part::Steady,
+            None => Part::Whole,
+        }
+    }
+}
+
+fn phase_name(text: &str) -> Result<String, String> {
+    match printable(text.trim()) {
+        name if (1..=MAX_NAME_BYTES).contains(&name.len()) => Ok(name.into()),
+        _ => Err(format!("a phase's name has 1 to {MAX_NAME_BYTES} bytes")),
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct StatOptions {
+    #[command(flatten)]
+    pub expectations: ExpectOptions,
+    #[command(flatten)]
+    pub part: PartOptions,
     /// If the counters do not all fit at once, run the command once for each group of them, so that
     /// every count is exact
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["steady", "phase"])]
     pub rerun: bool,
     /// Measure this many times, and give the mean and standard deviation
     #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..=10_000))]
@@ -187,6 +265,9 @@ pub struct WhyOptions {
     /// Also sample stacks, and run the hardware counters that settle more, at some cost to the job
     #[arg(long)]
     pub deep: bool,
+    /// Judge only the phase that `mark NAME` began, in the command or the recording
+    #[arg(long, value_name = "NAME", value_parser = phase_name)]
+    pub phase: Option<String>,
     /// Judge a recording in place of this machine
     #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "deep", "pid"])]
     pub recording: Option<PathBuf>,
@@ -275,7 +356,7 @@ pub struct Options {
           conflicts_with_all = ["host", "root", "demo", "agent", "pmc", "preset", "pmc_file", "define", "all", "stacks", "events", "alert"])]
     pub prometheus: Option<String>,
 
-    /// The time between frames, from 10ms [default: 1s; for stat and why, 100ms]
+    /// The time between frames, from 10ms [default: 1s; for stat, why and a recorded command's first 10m, 100ms]; export joins frames to this length
     #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]
     pub interval: Option<Duration>,
     /// Collect these metrics, by name or glob, in place of the default counters; sensors stay
@@ -328,7 +409,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "NAMES", help_heading = "Output", ignore_case = true,
         value_parser = one_of::<MetricNames>())]
     pub metric_names: Option<MetricNames>,
-    /// Write to FILE, which must not exist yet
+    /// Write to FILE, which must not exist yet; %h stands for the host's name, and %j for the Slurm job's number
     #[arg(long, global = true, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
     /// Let --output, --bundle and record replace an existing file, and selftest use a GPU that is busy

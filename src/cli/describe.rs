@@ -5,12 +5,28 @@ use clap::builder::StyledStr;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::flags::public_command;
 
-pub const SCHEMA: &str = include_str!("../../assets/frame.schema.json");
 const FILES: &str = "config.toml, presets/ and themes/ under $XDG_CONFIG_HOME/rocount-top/. \
                      The manual is in /usr/share/doc/rocount-top/.";
+
+#[derive(Debug, Clone, Copy, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Schema {
+    Frame,
+    Report,
+}
+
+impl Schema {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Frame => include_str!("../../assets/frame.schema.json"),
+            Self::Report => include_str!("../../assets/report.schema.json"),
+        }
+    }
+}
 
 pub fn completions(shell: Shell) -> Vec<u8> {
     let mut script = Vec::new();

@@ -54,7 +54,9 @@ impl FrameEncoder {
             Format::Json => json::frame(frame),
             Format::Csv => csv::frame(frame, is_first),
             Format::WideCsv => self.wide.frame(frame),
-            Format::Text | Format::Junit => text::frame(frame, is_first).into_bytes(),
+            Format::Text | Format::Junit | Format::Markdown | Format::Html => {
+                text::frame(frame, is_first).into_bytes()
+            }
             Format::Compact => compact::frame(frame, self.names_host).into_bytes(),
             Format::Perfetto => self.trace.frame(frame),
             Format::Folded => {

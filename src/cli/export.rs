@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::settings::Settings;
+use crate::analysis::Resampler;
 use crate::formats::Format;
 use crate::formats::recording::{Recording, TimeSpec};
 use crate::model::display::clock_time;
@@ -54,16 +55,24 @@ pub fn run(
     }
 
     let mut progress = Progress::new("exported", total);
+    let mut resampler = settings.interval_flag.map(Resampler::new);
     let mut is_finished = false;
     destination.write_all(std::iter::from_fn(|| match frames.next() {
         Some((count, frame)) => {
             progress.update(count);
-            Some(encoder.encode(&narrowed(frame)))
+            let frames = match &mut resampler {
+                Some(resampler) => resampler.push(narrowed(frame)),
+                None => vec![narrowed(frame)],
+            };
+            Some(frames.iter().flat_map(|frame| encoder.encode(frame)).collect())
         }
         None if is_finished => None,
         None => {
             is_finished = true;
-            Some(encoder.finish())
+            let last = resampler.as_mut().and_then(Resampler::finish);
+            Some(
+                [last.map(|it| encoder.encode(&it)).unwrap_or_default(), encoder.finish()].concat(),
+            )
         }
     }))
 }

@@ -5,17 +5,31 @@ use std::path::{Path, PathBuf};
 
 use super::args::{Cli, Command, EvalOptions};
 use super::config;
+use super::report::recordings_in;
 use crate::devices::amd::profile::SystemInfo;
 use crate::formats::recording::is_recording;
 use crate::model::Error;
-use crate::os::output::{is_device, is_same_file, is_stdout};
+use crate::os::output::{is_device, is_same_file, is_stdout, names};
 
 /// A file, with what it is to the command.
 type Role = (&'static str, PathBuf);
 
+/// Replaces `%h` and `%j` in the name of each output.
+pub fn expand_names(Cli { command, options }: &mut Cli) -> Result<(), Error> {
+    let of_command = match command {
+        Some(Command::Record(record)) => Some(&mut record.file),
+        Some(Command::Doctor(doctor)) => doctor.bundle.as_mut(),
+        _ => None,
+    };
+    for path in [options.output.as_mut(), options.log.as_mut(), of_command].into_iter().flatten() {
+        *path = names::expand(path)?;
+    }
+    Ok(())
+}
+
 pub fn check(cli: &Cli) -> Result<(), Error> {
-    if let Some(Command::Record { file, .. }) = &cli.command {
-        check_stdout_has_one_use(file, cli)?;
+    if let Some(Command::Record(record)) = &cli.command {
+        check_stdout_has_one_use(&record.file, cli)?;
     }
     check_apart(cli)?;
     match cli.options.log.as_deref().filter(|log| log.is_file() && is_recording(log)) {
@@ -26,11 +40,14 @@ pub fn check(cli: &Cli) -> Result<(), Error> {
 
 fn check_apart(cli: &Cli) -> Result<(), Error> {
     let outputs = outputs(cli);
-    if let Some(Command::Export { file, .. } | Command::Eval(EvalOptions { file, .. })) =
-        &cli.command
-        && file.is_file()
-        && is_same_file(file, Path::new("/dev/stdout"))
-    {
+    let read_whole = match &cli.command {
+        Some(Command::Export { file, .. } | Command::Eval(EvalOptions { file, .. })) => vec![file],
+        Some(Command::Report(report)) => report.files.iter().chain(&report.against).collect(),
+        _ => Vec::new(),
+    };
+    let is_stdout_too =
+        |file: &&PathBuf| file.is_file() && is_same_file(file, Path::new("/dev/stdout"));
+    if let Some(file) = read_whole.into_iter().find(is_stdout_too) {
         return Err(Error::usage(format!(
             "standard output goes to the input itself: {}",
             file.display()
@@ -73,7 +90,7 @@ fn check_stdout_has_one_use(recording: &Path, cli: &Cli) -> Result<(), Error> {
 fn outputs(Cli { command, options }: &Cli) -> Vec<Role> {
     let mut files = vec![("--log", options.log.clone()), ("--output", options.output.clone())];
     match command {
-        Some(Command::Record { file, .. }) => files.push(("the recording", Some(file.clone()))),
+        Some(Command::Record(record)) => files.push(("the recording", Some(record.file.clone()))),
         Some(Command::Doctor(doctor)) => files.push(("--bundle", doctor.bundle.clone())),
         _ => {}
     }
@@ -97,10 +114,30 @@ fn inputs(Cli { command, options }: &Cli) -> Vec<Role> {
             files
                 .extend(files_named_in(&why.command).map(|it| ("a file of the command", Some(it))));
         }
+        Some(Command::Record(record)) => {
+            files.extend(
+                files_named_in(&record.command).map(|it| ("a file of the command", Some(it))),
+            );
+        }
+        Some(Command::Report(report)) => {
+            let recordings = [&report.files, &report.against].into_iter().flatten();
+            let recordings =
+                recordings.flat_map(|path| recordings_in(std::slice::from_ref(path))).flatten();
+            files.extend(recordings.map(|it| ("the recording", Some(it))));
+            files.extend(
+                report
+                    .expectations
+                    .expect_file
+                    .iter()
+                    .map(|it| ("--expect-file", Some(it.clone()))),
+            );
+        }
         Some(Command::List(list)) => files.push(("--defs", list.defs.clone())),
         Some(Command::Selftest(test)) => files.push(("--code-object", test.code_object.clone())),
         Some(Command::Stat(stat)) => {
-            files.extend(stat.expect_file.iter().map(|it| ("--expect-file", Some(it.clone()))));
+            files.extend(
+                stat.expectations.expect_file.iter().map(|it| ("--expect-file", Some(it.clone()))),
+            );
             files.extend(
                 files_named_in(&stat.command).map(|it| ("a file of the command", Some(it))),
             );

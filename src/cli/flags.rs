@@ -35,7 +35,8 @@ fn is_used(command: &str, flag: &str) -> bool {
         "stat" => &[MACHINE, DEMO, METRICS, STACKS, EVENTS, INTERVAL, OUTPUT],
         "why" => &[MACHINE, DEMO, INTERVAL, STACKS, &["events"], OUTPUT],
         "replay" => &[&["mine"], APPEARANCE],
-        "export" => &[&["agent", "mine"], OUTPUT, NAMES],
+        "export" => &[&["agent", "mine"], INTERVAL, OUTPUT, NAMES],
+        "report" => &[&["agent", "mine"], OUTPUT],
         "list" => &[MACHINE, DEMO, &["define"], OUTPUT],
         "eval" => &[METRICS, OUTPUT],
         "selftest" | "doctor" => &[MACHINE, OUTPUT],
@@ -84,13 +85,18 @@ pub fn check(Cli { command, options }: &Cli) -> Result<(), Error> {
     use Command::*;
     let Some(command) = command else { return Ok(()) };
     let problem = match command {
-        Snapshot { .. } | Stream(_) | Record { .. } => return Ok(()),
-        Completions { .. } | Man | Schema | Worker { .. } | Remote => return Ok(()),
+        Snapshot { .. } | Stream(_) | Record(_) => return Ok(()),
+        Completions { .. } | Man | Mark { .. } | Schema { .. } | Worker { .. } | Remote => {
+            return Ok(());
+        }
         _ if options.is_remote() => {
             "--host and --prometheus are only for the live view, snapshot, stream and record"
         }
-        Export { .. } | Replay { .. } if options.asks_to_measure() => {
+        Export { .. } | Replay { .. } | Report(_) if options.asks_to_measure() => {
             "a recording holds what was measured; give --pmc, --preset, --define and --alert to `record`"
+        }
+        Why(why) if why.phase.is_some() && why.command.is_empty() && why.recording.is_none() => {
+            "--phase needs a command after --, or --recording"
         }
         Doctor(_) if options.demo.is_some() => "doctor examines real hardware, so it has no --demo",
         Selftest(_) if options.demo.is_some() => {
@@ -128,7 +134,7 @@ fn unmet_condition(flag: &str, Cli { command, options }: &Cli) -> Option<&'stati
         ("metric_names", _) => {
             (options.format == Some(Format::Prometheus), "without --format prometheus")
         }
-        ("force", Some(Command::Record { .. } | Command::Selftest(_))) => return None,
+        ("force", Some(Command::Record(_) | Command::Selftest(_))) => return None,
         ("force", Some(Command::Doctor(doctor))) if doctor.bundle.is_some() => return None,
         ("force", _) => (options.output.is_some(), "without --output"),
         ("root" | "demo" | "agent" | "smi" | "mine", Some(Command::List(list))) => {

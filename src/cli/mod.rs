@@ -1,6 +1,7 @@
 //! The command line: its arguments, the config file, and a module for each command.
 
 mod args;
+mod command_events;
 pub mod config;
 mod describe;
 mod doctor;
@@ -9,11 +10,13 @@ mod eval;
 mod export;
 mod files;
 mod flags;
+mod focus;
 mod list;
 mod live;
 mod notes;
 mod output;
 mod record;
+mod report;
 mod selftest;
 mod serve;
 mod settings;
@@ -35,7 +38,7 @@ use crate::formats::Format;
 use crate::model::Error;
 use crate::os::output::Destination;
 use crate::os::stderr::warn;
-use crate::os::workload::witness;
+use crate::os::workload::{marks, witness};
 use crate::os::{logging, privilege};
 
 pub fn main() -> ExitCode {
@@ -56,8 +59,9 @@ fn run() -> Result<ExitCode, Error> {
         witness::serve();
         return Ok(ExitCode::SUCCESS);
     }
-    let (cli, matches) = flags::parse();
+    let (mut cli, matches) = flags::parse();
     flags::check(&cli)?;
+    files::expand_names(&mut cli)?;
     files::check(&cli)?;
     if let Some(path) = &cli.options.log {
         logging::log_to(path)?;
@@ -75,9 +79,9 @@ fn run() -> Result<ExitCode, Error> {
         None => snapshot::run(settings()?, None, Format::Text)?,
         Some(Command::Snapshot { window }) => snapshot::run(settings()?, window, Format::Json)?,
         Some(Command::Stream(limits)) => stream::run(settings()?, limits.into())?,
-        Some(Command::Record { file, append, limits }) => {
-            record::run(settings()?, &file, limits.into(), append)?
-        }
+        Some(Command::Record(record)) => return record::run(&options, &record),
+        Some(Command::Mark { name }) => marks::send(&name),
+        Some(Command::Report(report)) => return report::run(&settings()?, &report),
         Some(Command::Replay { file, from }) => live::replay(settings()?, &file, from)?,
         Some(Command::Export { file, from, to }) => export::run(&settings()?, &file, from, to)?,
         Some(Command::Serve { listen }) => serve::run(settings()?, listen)?,
@@ -91,7 +95,7 @@ fn run() -> Result<ExitCode, Error> {
             Destination::Stdout.write(&describe::completions(shell))?
         }
         Some(Command::Man) => Destination::Stdout.write(&describe::man_page())?,
-        Some(Command::Schema) => Destination::Stdout.write(describe::SCHEMA.as_bytes())?,
+        Some(Command::Schema { of }) => Destination::Stdout.write(of.text().as_bytes())?,
         Some(Command::Worker { service, arguments }) => worker::run(&service, &arguments)?,
         Some(Command::Remote) => ssh::serve()?,
     }

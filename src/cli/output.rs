@@ -20,12 +20,13 @@ pub struct Output {
     pub is_remote: bool,
 }
 
-/// What a command prints. Each has JSON, CSV and text, and some have more.
+/// What a command prints. Each has JSON and text, and most have more.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Content {
     Frames,
     Checks,
     Findings,
+    Report,
     Table,
 }
 
@@ -36,9 +37,13 @@ impl Output {
 
     pub fn format(&self, content: Content, default: Format) -> Result<Format, Error> {
         let problem = match self.format.unwrap_or(default) {
-            Format::Junit if content != Content::Checks => {
-                "--format junit is only for stat, selftest and doctor"
+            Format::Junit if !matches!(content, Content::Checks | Content::Report) => {
+                "--format junit is only for stat, report, selftest and doctor"
             }
+            Format::Markdown | Format::Html if content != Content::Report => {
+                "--format markdown and html are only for report"
+            }
+            Format::Csv if content == Content::Report => "a report has no CSV; `export` gives that",
             Format::Prometheus | Format::Perfetto if content != Content::Frames => {
                 "--format prometheus and perfetto are only for snapshot, stream, record and export"
             }

@@ -1,5 +1,7 @@
 //! `stream`: a frame for each interval.
 
+use std::ops::ControlFlow;
+
 use super::notes::NoteLogger;
 use super::settings::Settings;
 use crate::feed::stream::{Limits, Stream};
@@ -12,7 +14,7 @@ pub fn run(mut settings: Settings, limits: Limits) -> Result<(), Error> {
     stream.for_each(|frame| {
         let frame = settings.mine.apply(frame);
         notes.state_cost_and_gaps(&frame);
-        printer.print(&frame)
+        printer.print(&frame).map(ControlFlow::Continue)
     })?;
     printer.finish()
 }

@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{LocalSampler, Plan};
-use crate::analysis::RunSummary;
+use crate::analysis::{RunSummary, complete_totals};
 use crate::devices::cpu::TaskProvider;
-use crate::model::formula::BoundDefines;
 use crate::model::{Error, Frame, Selection, planner};
 use crate::sampler::{FIRMWARE_PERIOD, Run, SamplerHandle, TotalsRequest};
 
@@ -28,14 +27,14 @@ pub struct Session {
 impl Session {
     /// Nothing is started yet.
     pub fn open(plan: Plan, task: TaskProvider) -> Result<Self, Error> {
-        Self::open_observed(plan, task, |_| {})
+        Self::open_observed(plan, task, |frame| frame)
     }
 
-    /// `observe` sees every frame of every run, and must not block.
+    /// `observe` sees every frame of every run, may add events to it, and must not block.
     pub fn open_observed(
         mut plan: Plan,
         task: TaskProvider,
-        mut observe: impl FnMut(&Frame) + Send + 'static,
+        mut observe: impl FnMut(Frame) -> Frame + Send + 'static,
     ) -> Result<Self, Error> {
         let mut local = LocalSampler::open(&mut plan, Some(task))?;
         let survey = if plan.selection.needs_full_catalogue() {
@@ -50,7 +49,7 @@ impl Session {
         let (sender, frames) = mpsc::channel();
         let mut is_first = true;
         let sampler = local.start(Run::OnCommand, move |frame| {
-            observe(&frame);
+            let frame = observe(frame);
             shared.lock().add(&frame);
             let is_awaited = is_first || frame.is_last;
             is_first = frame.is_last;
@@ -96,19 +95,7 @@ impl Session {
     fn summarise(&self, mut frame: Frame, length: Duration) -> Frame {
         frame.window = length;
         std::mem::take(&mut *self.summary.lock()).apply_to(&mut frame);
-        let seconds = length.as_secs_f64();
-        for agent in &mut frame.agents {
-            BoundDefines::default().extend(
-                agent,
-                &self.plan.defines,
-                &self.plan.selection,
-                seconds,
-            );
-            for reading in agent.readings.iter_mut().filter(|reading| reading.metric.has_total()) {
-                reading.metric = Arc::new(reading.metric.as_total());
-                reading.limit = reading.limit.map(|per_second| per_second * seconds);
-            }
-        }
+        complete_totals(&mut frame, &self.plan.defines, &self.plan.selection);
         frame
     }
 }

@@ -1,6 +1,7 @@
 //! A frame for each interval, until a count, a duration or a signal: for `stream` and `record`.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -24,7 +25,9 @@ pub struct Limits {
 pub struct Stream {
     /// `None` stands for a signal to stop.
     updates: mpsc::Receiver<Option<Update>>,
-    _feed: Arc<dyn Feed>,
+    /// One that has been taken from there already.
+    first: Option<Update>,
+    pub feed: Arc<dyn Feed>,
     limits: Limits,
     interval: Duration,
     host_count: Option<usize>,
@@ -55,20 +58,26 @@ impl Stream {
             origin.start(plan, Run::Measured { windows: None }, origin.deliver_to(sender, Some))?;
         Ok(Self {
             updates,
-            _feed: release_on_suspend(feed, &plan.selection)?,
+            first: None,
+            feed: release_on_suspend(feed, &plan.selection)?,
             limits,
             interval: plan.interval,
             host_count: origin.host_count(),
         })
     }
 
+    /// Returns once a host has begun to measure, or has been found lost.
+    pub fn wait_for_start(&mut self) {
+        self.first = self.updates.recv().ok().flatten();
+    }
+
     /// Fails at the end if some host never answered.
     pub fn for_each(
-        self,
-        mut consume: impl FnMut(Frame) -> Result<(), Error>,
+        mut self,
+        mut consume: impl FnMut(Frame) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
         let mut hosts = HashMap::<Arc<str>, HostProgress>::new();
-        while let Ok(Some(update)) = self.updates.recv() {
+        while let Some(update) = self.first.take().or_else(|| self.updates.recv().ok()?) {
             let is_round = matches!(update, Update::Round(_));
             let is_answer = matches!(update, Update::Frame(_));
             match update {
@@ -78,8 +87,10 @@ impl Stream {
                     }
                     let host = hosts.entry(frame.host.clone()).or_default();
                     host.has_answered |= is_answer;
-                    if let Some(frame) = host.accept(frame, self.interval, self.limits) {
-                        consume(frame)?;
+                    if let Some(frame) = host.accept(frame, self.interval, self.limits)
+                        && consume(frame)?.is_break()
+                    {
+                        break;
                     }
                 }
                 Update::Round(Some(error)) if hosts.is_empty() => return Err(Error::Other(error)),

@@ -17,7 +17,8 @@ impl Folded {
         let host = if names_host { format!("{} ", frame.host) } else { String::new() };
         let mark = if frame.simulated { "simulated " } else { "" };
         for stacks in frame.stacks.iter().filter(|stacks| !stacks.samples.is_empty()) {
-            let rank = stacks.rank.map(|rank| format!("rank {rank}, ")).unwrap_or_default();
+            let rank =
+                stacks.rank.map(|rank| format!("rank {}, ", rank.number)).unwrap_or_default();
             let sums = self.seconds.entry(format!("{mark}{host}{rank}pid {}", stacks.pid));
             let sums = sums.or_default();
             for (sample, seconds) in &stacks.samples {
@@ -39,7 +40,8 @@ impl Folded {
     }
 }
 
-/// Only the stacks that findings blame, each with the time that it cost. `frame` stands for a watch.
+/// Only the stacks that findings blame, each with the time that it cost, or where that is unknown
+/// with its share of a second. `frame` stands for a watch.
 pub fn findings(frame: &Frame) -> Vec<u8> {
     let mut lines = Vec::new();
     for agent in &frame.agents {
@@ -47,7 +49,8 @@ pub fn findings(frame: &Frame) -> Vec<u8> {
         let length = steady.and_then(|it| it.end.duration_since(it.start).ok());
         let name = format!("{}{}", if frame.simulated { "simulated " } else { "" }, agent.id());
         for finding in agent.findings() {
-            let lost = length.unwrap_or(frame.window).as_secs_f64() * finding.lost.unwrap_or(1.0);
+            let lost =
+                length.zip(finding.lost).map_or(1.0, |(all, share)| all.as_secs_f64() * share);
             let roots = [name.as_str(), finding.kind.name()];
             let stacks = finding.blame.stacks.iter();
             lines.extend(stacks.map(|(stack, share)| line(roots, stack, share * lost)));

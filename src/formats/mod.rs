@@ -9,7 +9,9 @@ pub mod json;
 mod junit;
 pub mod prometheus;
 pub mod recording;
+pub mod report;
 pub mod stat;
+mod table;
 pub mod text;
 pub mod trace;
 pub mod why;
@@ -35,7 +37,7 @@ pub enum Format {
     /// A trace of counter tracks, for ui.perfetto.dev
     #[strum(to_string = "perfetto", serialize = "trace")]
     Perfetto,
-    /// JUnit XML, for stat, selftest and doctor
+    /// JUnit XML, for stat, report, selftest and doctor
     Junit,
     /// One line for each GPU, for scripts and status bars
     Compact,
@@ -44,6 +46,11 @@ pub enum Format {
     WideCsv,
     /// Python stacks, for flame graph tools
     Folded,
+    /// For report: to paste into a pull request
+    #[strum(to_string = "markdown", serialize = "md")]
+    Markdown,
+    /// For report: one page that works offline
+    Html,
 }
 
 /// What `list` prints: the metrics that each agent can measure.

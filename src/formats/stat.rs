@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use serde::Serialize;
 
 use super::json::{self, FrameJson, Number};
+use super::report::gpu_table;
 use super::{Checklist, Format, csv, text};
-use crate::model::{Frame, Gap, Outcome};
+use crate::model::{AgentId, Frame, Gap, Outcome};
 
 pub struct StatResult {
     /// Stands for the whole run.
@@ -41,10 +42,22 @@ impl StatResult {
                     elapsed += &format!(", the mean of {} runs", self.runs);
                 }
                 let ending = [vec![String::new(), elapsed], self.checklist().lines()].concat();
-                (text::frame(frame, true) + &text::joined(&ending)).into_bytes()
+                [summary(frame), text::frame(frame, true), text::joined(&ending)]
+                    .concat()
+                    .into_bytes()
             }
         }
     }
+}
+
+/// A line for each GPU, since the totals of several fill many screens.
+fn summary(frame: &Frame) -> String {
+    let gpus = Vec::from_iter(frame.agents.iter().filter(|agent| agent.id() != AgentId::Cpu));
+    if gpus.len() < 2 {
+        return String::new();
+    }
+    let table = gpu_table(gpus.into_iter().map(|gpu| (gpu.id().to_string(), gpu)));
+    text::joined(&table.lines()) + "\n"
 }
 
 #[derive(Serialize)]
@@ -57,8 +70,10 @@ struct StatJson<'a> {
 }
 
 #[derive(Serialize)]
-struct OutcomeJson<'a> {
+pub(super) struct OutcomeJson<'a> {
     expectation: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<&'a str>,
     agent: Option<String>,
     expected: Option<Number>,
     measured: Option<Number>,
@@ -71,6 +86,7 @@ impl<'a> From<&'a Outcome> for OutcomeJson<'a> {
     fn from(outcome: &'a Outcome) -> Self {
         Self {
             expectation: &outcome.expectation,
+            host: outcome.host.as_deref().filter(|_| outcome.agent.is_some()),
             agent: outcome.agent.map(|agent| agent.to_string()),
             expected: outcome.expected.clone().ok().map(Number),
             measured: outcome.measured.clone().ok().map(Number),

@@ -13,6 +13,8 @@ use crate::model::{
 pub const SIMULATED: &str = "SIMULATED: none of this is from real hardware";
 /// A counter that ran for less of the window than this is marked as an estimate.
 const MIN_EXACT_COVERAGE: f64 = 0.995;
+/// Sentences are wrapped to fit a terminal of 80 columns.
+pub const WIDTH: usize = 79;
 const VALUES_PER_LINE: usize = 4;
 
 pub fn frame(frame: &Frame, is_first: bool) -> String {
@@ -153,6 +155,14 @@ pub fn listing(listing: &Listing) -> String {
         }
     }
     joined(&lines)
+}
+
+pub fn wrapped(indent: &str, text: &str) -> Vec<String> {
+    let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent);
+    textwrap::wrap(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+        .into_iter()
+        .map(String::from)
+        .collect()
 }
 
 /// The lines as one text, with control characters replaced.

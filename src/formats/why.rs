@@ -3,12 +3,10 @@
 use serde::Serialize;
 
 use super::json::{self, DiagnosisJson, SCHEMA, VerdictJson};
+use super::text::wrapped;
 use super::{Format, csv, folded, text};
 use crate::model::display::{NO_GPU, capitalised, short_duration, step_time, timestamp};
 use crate::model::{AgentFrame, Frame, State};
-
-/// Text is wrapped to fit a terminal of 80 columns.
-const WIDTH: usize = 79;
 
 /// `frame` stands for the whole watch.
 pub fn render(frame: &Frame, format: Format) -> Vec<u8> {
@@ -121,12 +119,4 @@ fn heading(agent: &AgentFrame) -> String {
         step.map(|seconds| format!("a step takes {}", step_time(seconds))),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("  ")
-}
-
-fn wrapped(indent: &str, text: &str) -> Vec<String> {
-    let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent);
-    textwrap::wrap(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
-        .into_iter()
-        .map(String::from)
-        .collect()
 }

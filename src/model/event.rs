@@ -17,7 +17,7 @@ pub struct Event {
     pub kind: EventKind,
     /// That of its kind, unless the circumstances make it harmless.
     pub severity: Severity,
-    /// For people. Logic reads `kind` and `detail`.
+    /// For people. Logic reads `kind` and `detail`, and of a mark its name.
     pub message: String,
     pub detail: Option<EventDetail>,
     pub pid: Option<u32>,
@@ -62,6 +62,8 @@ impl Event {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EventDetail {
     Listening(DriverScope),
+    /// As a shell would give it.
+    ExitStatus(u8),
 }
 
 /// Which events the driver lets us see.
@@ -107,6 +109,13 @@ pub enum EventKind {
     HostBack,
     Finding,
     FindingEnd,
+    /// Of the command that is recorded. The message is its command line.
+    CommandStart,
+    /// One of its processes has come to a GPU.
+    CommandOnGpu,
+    CommandEnd,
+    /// A phase begins. The message is its name.
+    Mark,
 }
 
 impl EventKind {

@@ -20,6 +20,10 @@ pub struct Diagnosis {
     pub undecided: BTreeMap<FindingKind, String>,
     /// The time that was judged, where that is a whole run or watch.
     pub steady: Option<Range<SystemTime>>,
+    /// The times within `steady` in which the job had stopped, if it has stalls.
+    pub stalls: Vec<Range<SystemTime>>,
+    /// The share of the time in which it only waits for a straggler of its job.
+    pub waiting_for_straggler: Option<f64>,
     /// The period of the work, if it clearly has one.
     pub step_seconds: Option<f64>,
     /// Why the job's stacks, which were asked for, are missing.
@@ -87,18 +91,33 @@ impl FindingKind {
     pub fn words(self) -> &'static str {
         self.get_message().unwrap_or_default()
     }
+
+    /// Whether its time lost is time in which the GPU is idle.
+    pub fn is_of_idle_time(self) -> bool {
+        use FindingKind::*;
+        matches!(self, CpuStarved | InputStarved | TransferBound | HostBound | LaunchBound | Stalls)
+    }
+
+    /// Lower comes first, whatever the time lost. A hang or a leak ends the job, and a straggler
+    /// explains other findings.
+    pub fn urgency(self) -> u8 {
+        match self {
+            Self::Hung | Self::MemoryGrowth => 0,
+            Self::Straggler => 1,
+            _ => 2,
+        }
+    }
 }
 
 impl Finding {
-    /// Worst first. A hang or a leak ends the job, and a straggler explains other findings.
+    /// Worst first.
     pub fn compare(&self, other: &Self) -> Ordering {
-        let class = |it: &Self| match it.kind {
-            FindingKind::Hung | FindingKind::MemoryGrowth => 0,
-            FindingKind::Straggler => 1,
-            _ => 2,
-        };
         let by_loss = other.lost.unwrap_or(0.0).total_cmp(&self.lost.unwrap_or(0.0));
-        class(self).cmp(&class(other)).then(by_loss).then(self.kind.cmp(&other.kind))
+        self.kind
+            .urgency()
+            .cmp(&other.kind.urgency())
+            .then(by_loss)
+            .then(self.kind.cmp(&other.kind))
     }
 
     /// The evidence, the line at fault if that is known, and the advice.

@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -69,6 +70,11 @@ impl Frame {
         });
         let frame = Self::new(self.time + window, window, self.host.clone(), agents.collect());
         Self { simulated: self.simulated, has_gpus: self.has_gpus, ..frame }
+    }
+
+    /// The time that it covers.
+    pub fn times(&self) -> Range<SystemTime> {
+        self.time.checked_sub(self.window).unwrap_or(self.time)..self.time
     }
 
     /// Also removes the events and stacks of the agents that it removes.
@@ -211,6 +217,17 @@ impl AgentFrame {
             &[portable::THROTTLE_POWER],
             &[portable::THROTTLED_POWER, portable::THROTTLED_CURRENT],
         )
+    }
+
+    /// In percent of the peak FLOP/s.
+    pub fn compute_share(&self) -> Option<f64> {
+        Some(100.0 * self.reading(portable::FLOPS)?.share_of_limit()?)
+    }
+
+    /// In percent of the peak bandwidth, or else as the memory controllers' load.
+    pub fn memory_share(&self) -> Option<f64> {
+        let of_peak = self.reading(portable::MEM_TOTAL).and_then(|it| it.share_of_limit());
+        of_peak.map(|share| 100.0 * share).or(self.value(portable::MEM_BUSY))
     }
 
     fn time_share(&self, shares: &[&str], flags: &[&str]) -> Option<f64> {

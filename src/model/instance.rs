@@ -36,7 +36,7 @@ impl Dimension {
 }
 
 /// An index along each dimension that an instance has.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Position {
     /// One more than the index, so that zero marks a dimension that does not apply.
     ordinals: [u16; Dimension::VARIANTS.len()],

@@ -24,6 +24,7 @@ mod preset;
 mod process;
 mod process_metrics;
 mod reading;
+pub mod report;
 mod selection;
 mod stack;
 mod time;
@@ -52,9 +53,9 @@ pub use self::process_metrics::{USAGES, Usage, usage};
 pub use self::reading::Reading;
 pub use self::selection::{Dependency, Edit, Pattern, Selection};
 pub use self::stack::{
-    Activity, Blame, CodeLine, MAX_STACK_DEPTH, Place, ProcessStacks, Role, Sample, Stack,
+    Activity, Blame, CodeLine, MAX_STACK_DEPTH, Place, ProcessStacks, Rank, Role, Sample, Stack,
 };
-pub use self::time::{from_epoch_nanos, since_epoch};
+pub use self::time::{from_epoch_nanos, seconds_of, since_epoch};
 pub use self::timeline::Timeline;
 pub use self::total::{EventClass, Total, Totals};
 pub use self::unit::Unit;

@@ -1,8 +1,12 @@
+use std::sync::Arc;
+
 use super::{AgentId, Check, Gap, Status};
 
 /// The result of one expectation on one agent.
 pub struct Outcome {
     pub expectation: String,
+    /// Set where there are several.
+    pub host: Option<Arc<str>>,
     pub agent: Option<AgentId>,
     pub measured: Result<f64, Gap>,
     pub expected: Result<f64, Gap>,
@@ -12,6 +16,12 @@ pub struct Outcome {
 impl Outcome {
     pub fn gap(&self) -> Option<&Gap> {
         self.measured.as_ref().err().or(self.expected.as_ref().err())
+    }
+
+    /// `gpu0`, or `node7:gpu0`. `None` if it is about the whole job.
+    pub fn subject(&self) -> Option<String> {
+        let host = self.host.as_ref().map(|host| format!("{host}:")).unwrap_or_default();
+        self.agent.map(|agent| format!("{host}{agent}"))
     }
 
     pub fn check(&self) -> Check {
@@ -26,9 +36,6 @@ impl Outcome {
             shown(&self.measured)
         );
         let status = if self.passed { Status::Pass } else { Status::Fail };
-        Check {
-            agent: self.agent.map(|agent| agent.to_string()),
-            ..Check::new(&self.expectation, status, detail)
-        }
+        Check { agent: self.subject(), ..Check::new(&self.expectation, status, detail) }
     }
 }

@@ -11,7 +11,7 @@ pub struct Reading {
     /// stands for if sampling stalled.
     pub coverage: Option<f64>,
     /// A sensor's value stands for its whole window, however long, since the hardware integrated
-    /// it. Other sensors are samples of about one moment. This is not stored.
+    /// it. Other sensors are samples of about one moment.
     pub is_window_mean: bool,
     /// The ceiling that the value is judged against: a capacity, a cap or a peak.
     pub limit: Option<f64>,

@@ -10,7 +10,7 @@ use strum::{IntoStaticStr, VariantArray};
 use super::Gap;
 use super::display::printable;
 
-/// Of a deeper stack, the innermost calls are kept.
+/// Of a deeper stack, the innermost calls and the user's own are kept.
 pub const MAX_STACK_DEPTH: usize = 128;
 const MAX_NAME_CHARS: usize = 200;
 
@@ -152,12 +152,19 @@ pub struct Sample {
     pub stack: Stack,
 }
 
+/// A process's place in a distributed job.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Rank {
+    pub number: u32,
+    /// The pid of its parent, which it shares with the job's other ranks on this host.
+    pub launcher: u32,
+}
+
 /// What one process on a GPU, and its workers, did in one frame.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ProcessStacks {
     pub pid: u32,
-    /// Its number in a distributed job.
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     /// Each with the seconds that it stands for.
     pub samples: Vec<(Sample, f64)>,
     /// Why the process, or one of its workers, cannot be sampled.
@@ -201,10 +208,10 @@ impl Place {
     }
 }
 
-/// `93% in load_batch (train.py:88), calling Image.resize`
+/// `93% in load_batch (train.py:88), most often calling Image.resize`
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0}% in {}", 100.0 * self.share, self.line())?;
-        self.callee().map_or(Ok(()), |callee| write!(f, ", calling {}", callee.function))
+        self.callee().map_or(Ok(()), |callee| write!(f, ", most often calling {}", callee.function))
     }
 }

@@ -30,11 +30,17 @@ impl Progress {
         }
     }
 
-    /// Counts seconds. Nothing else is printed meanwhile, so it stays on one line of a terminal.
-    pub fn of_watch(duration: Duration) -> Self {
-        let mut progress = Self::new("watched", duration.as_secs().max(1));
-        progress.noun = "seconds";
+    /// Nothing else is printed meanwhile, so it stays on one line of a terminal.
+    pub fn of_reading(frames: u64) -> Self {
+        let mut progress = Self::new("read", frames);
         progress.is_in_place = io::stderr().is_terminal();
+        progress
+    }
+
+    /// The same, for seconds.
+    pub fn of_watch(duration: Duration) -> Self {
+        let mut progress = Self::of_reading(duration.as_secs().max(1));
+        (progress.verb, progress.noun) = ("watched", "seconds");
         progress
     }
 

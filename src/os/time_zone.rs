@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 
 use crate::model::display::clock_time;
 
+const MAX_OFFSET_HOURS: i32 = 14;
 const HALF_A_YEAR: Duration = Duration::from_secs(182 * 86_400);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -31,7 +32,13 @@ impl Zone {
         match [now, now + HALF_A_YEAR].into_iter().find(|&time| is(&local.name(time))) {
             Some(time) => Some(Self(TimeZone::fixed(local.0.to_offset(timestamp(time))))),
             None if is("local") => Some(local),
-            None => DateTimeParser::new().parse_time_zone(text).ok().map(Self),
+            None if text.starts_with(['+', '-']) => {
+                let zone = DateTimeParser::new().parse_time_zone(text).ok()?;
+                let hours = zone.to_offset(Timestamp::UNIX_EPOCH).seconds() / 3600;
+                (hours.abs() <= MAX_OFFSET_HOURS).then_some(Self(zone))
+            }
+            // Not as a POSIX rule, in which `UTC+2` lies west of Greenwich.
+            None => TimeZone::get(text).ok().map(Self),
         }
     }
 

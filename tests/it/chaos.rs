@@ -287,7 +287,7 @@ fn the_live_view_takes_any_key_and_size_meanwhile_and_quits_with_reads_stuck() {
     chaos.machine.add_gpu(9, 0x740f);
     chaos.machine.block(9, "gpu_busy_percent");
     pty.resize(100, 30);
-    wait_until("it is drawn again", || pty.screen().contents().contains("rocount-top"));
+    wait_until("it is drawn again", || pty.screen().contents().contains("? help"));
     pty.press("\x03");
     pty.finish();
 }

@@ -170,6 +170,6 @@ fn a_bad_alert_is_refused_with_its_cause() {
     let error = |alert| Run::new("--demo snapshot --alert").arg(alert).error(2);
     assert!(error("temp.juncton > 95").contains("the nearest is 'temp.junction'"));
     assert!(error("temp.junction > 95 for ever").contains("after 'for', expected a time"));
-    assert!(error("temp.junction").contains("expected ==, !="));
+    assert!(error("temp.junction").contains("has no ==, !="));
     assert!(error("gpu9: gpu.busy > 1").contains("names no agent"));
 }

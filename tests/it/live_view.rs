@@ -210,8 +210,7 @@ fn a_key_is_taken_at_once_with_a_resize_or_after_escape() {
 #[test]
 fn the_clock_is_local_and_names_its_zone_unless_utc_is_asked_for() {
     for (flag, zone) in [("", " IST"), ("--utc", " UTC")] {
-        let mut pty =
-            Pty::open(&format!("--demo {flag}"), |_, command| command.env("TZ", "IST-5:30"));
+        let pty = Pty::open(&format!("--demo {flag}"), |_, command| command.env("TZ", "IST-5:30"));
         pty.see(&[zone]);
     }
 }

@@ -21,6 +21,7 @@ mod prometheus;
 mod recordings;
 mod release;
 mod remote;
+mod report;
 mod selftest;
 mod sensors;
 mod smi;

@@ -254,7 +254,7 @@ fn replay_seeks_steps_changes_speed_and_jumps_to_events() {
     pty.press("c");
     pty.see(&["cannot be changed in a replay"]);
     pty.press("++++++ ");
-    pty.see(&["■ replay 00:02:09 ×300"]);
+    pty.see(&["■ replay 00:02:09 UTC ×300"]);
     // A click on the left end of the seek bar.
     pty.press("\x1b[<0;22;29M\x1b[<0;22;29m");
     pty.see(&["replay 00:00:00"]);

@@ -14,7 +14,8 @@ use crate::support::{
 };
 
 const BARE: &str = "";
-const WRAPPERS: [&str; 2] = ["stat --agent cpu --", "why --agent cpu --"];
+const WRAPPERS: [&str; 3] =
+    ["stat --agent cpu --", "why --agent cpu --", "record /dev/null --agent cpu --"];
 
 struct Probe {
     scratch: Machine,

@@ -28,6 +28,7 @@ pub enum Advice {
     FindPeriodicWait,
     DumpStacks,
     FindMissingRank,
+    FixBlockedLine,
     FreeMemory,
     StopGrowth,
     FitMemory,

@@ -13,6 +13,9 @@ const MIN_LINE_SECONDS: f64 = 0.1;
 const MIN_PROVEN_SHARE: f64 = 0.4;
 /// In cores. Threads that use this much are what the job waits for.
 const BUSY_HELPERS: f64 = 0.5;
+/// Shares of the GPU's idle time, and of all the time.
+const MOST: f64 = 0.5;
+const ALWAYS: f64 = 0.9;
 const MIN_PLACE_SHARE: f64 = 0.05;
 const MAX_PLACES: usize = 5;
 const MIN_STACK_SHARE: f64 = 0.005;
@@ -26,11 +29,15 @@ pub fn of(kind: FindingKind, samples: &Samples) -> Blame {
     }
     let is_host_work = |sample: &Sample| profile.is_host_work(sample);
     let shares = match kind {
-        FindingKind::InputStarved | FindingKind::CpuStarved => {
-            profile.of_helpers().unwrap_or_else(|| profile.of_job(is_host_work))
+        FindingKind::InputStarved => {
+            profile.of_helpers(true).unwrap_or_else(|| profile.of_job(is_host_work))
+        }
+        FindingKind::CpuStarved => {
+            let own = profile.of_job(|it| it.is_running && is_host_work(it));
+            profile.of_helpers(false).filter(|_| sum(&own) < MOST).unwrap_or(own)
         }
         FindingKind::HostBound => profile.of_job(|it| it.is_running && is_host_work(it)),
-        FindingKind::Stalls => profile.of_job(is_host_work),
+        FindingKind::Stalls => profile.of_stalls(),
         // Launching is compiled code, and a GPU that waits for launches is not waited for.
         FindingKind::LaunchBound => {
             profile.of_job(|it| matches!(it.activity, Activity::Host | Activity::Unknown))
@@ -137,25 +144,51 @@ impl<'a> Profile<'a> {
         chosen.map(|(sample, &time)| (&sample.stack, time)).collect()
     }
 
-    /// The shares of the job's own threads.
+    /// The shares of the main thread, or if that explains little, of all the job's own threads.
     fn of_job(&self, counts: impl Fn(&Sample) -> bool) -> Vec<(&'a Stack, f64)> {
-        let chosen = self.select(|sample| sample.role != Role::Worker && counts(sample));
-        let total: f64 = chosen.iter().map(|&(_, time)| self.waiting(time)).sum();
-        // Where the culprit could not be counted, a short line must not inherit its share.
-        let share = |time: Time| {
-            (self.waiting(time) / total.max(f64::MIN_POSITIVE))
-                .min(time.sampled / self.idle_seconds())
+        let of = |roles: &[Role]| {
+            let mut chosen =
+                self.select(|it| roles.contains(&it.role) && counts(it) && !self.is_parked(it));
+            let total: f64 = chosen.iter().map(|&(_, time)| self.waiting(time)).sum();
+            chosen.retain(|_| total > 0.0);
+            // Where the culprit could not be counted, a short line must not inherit its share.
+            let share =
+                |time: Time| (self.waiting(time) / total).min(time.sampled / self.idle_seconds());
+            Vec::from_iter(chosen.into_iter().map(|(stack, time)| (stack, share(time))))
         };
-        chosen.into_iter().map(|(stack, time)| (stack, share(time))).collect()
+        let of_main = of(&[Role::MainThread]);
+        if sum(&of_main) >= MOST { of_main } else { of(&[Role::MainThread, Role::OtherThread]) }
+    }
+
+    /// It sleeps on one line whatever the GPU does, as while another thread runs the job.
+    fn is_parked(&self, sample: &Sample) -> bool {
+        !sample.is_running && self.samples[sample].sampled >= ALWAYS * self.whole.sampled
+    }
+
+    /// Sensors resolve a stall, so a line counts by how much more it runs in them than between them.
+    fn of_stalls(&self) -> Vec<(&'a Stack, f64)> {
+        let is_work = |it: &Sample| matches!(it.activity, Activity::Host | Activity::Unknown);
+        let usual = self.whole.idle_share();
+        let excess = |time: Time| time.sampled * (time.idle_share() - usual) / (1.0 - usual);
+        let chosen = self.select(|it| it.role != Role::Worker && is_work(it)).into_iter();
+        let stands_out = |&(_, time): &(_, Time)| excess(time) >= MIN_PROVEN_SHARE * time.sampled;
+        let chosen =
+            Vec::from_iter(chosen.filter(stands_out).map(|(stack, time)| (stack, excess(time))));
+        let total = sum(&chosen).max(self.idle_seconds());
+        chosen.into_iter().map(|(stack, seconds)| (stack, seconds / total)).collect()
     }
 
     /// The shares of the workers or loader threads, if they are what the job waits for. All their
     /// time counts, since a batch that the GPU waits for was begun while it still worked.
-    fn of_helpers(&self) -> Option<Vec<(&'a Stack, f64)>> {
+    fn of_helpers(&self, may_sleep: bool) -> Option<Vec<(&'a Stack, f64)>> {
         let is_work = |it: &Sample| matches!(it.activity, Activity::Host | Activity::Unknown);
+        // A library has handed it a task. A sleeper that the user started may be a mere heartbeat.
+        let has_task = |it: &Sample| it.stack.lines().last().is_some_and(|line| line.is_library);
         let candidates = [
             self.select(|it| it.role == Role::Worker && it.is_running),
-            self.select(|it| it.role == Role::Worker),
+            self.select(|it| {
+                it.role == Role::Worker && (it.is_running || (may_sleep && has_task(it)))
+            }),
             self.select(|it| it.role == Role::OtherThread && is_work(it)),
         ];
         candidates.into_iter().find_map(|chosen| {
@@ -164,4 +197,8 @@ impl<'a> Profile<'a> {
             (total >= BUSY_HELPERS * self.whole.sampled).then(|| shares.collect())
         })
     }
+}
+
+fn sum(shares: &[(&Stack, f64)]) -> f64 {
+    shares.iter().map(|(_, share)| share).sum()
 }

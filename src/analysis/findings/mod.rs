@@ -8,6 +8,7 @@ mod advice;
 mod blame;
 mod live;
 mod observation;
+mod pace;
 mod rules;
 mod span;
 mod stack_log;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 use self::live::Shown;
 use self::observation::Signal;
+pub use self::pace::{Pace, apply_straggler, find_straggler};
 use self::rules::{Case, Scope, ranks, straggler};
 pub use self::thresholds::FindingThresholds;
 use self::track::Track;
@@ -109,6 +111,12 @@ impl RunFindings {
     /// With a `focus`, those processes are the job, and any others are other jobs.
     pub fn push(&mut self, frame: &Frame, focus: Option<&BTreeSet<u32>>) {
         self.0.push(frame, focus);
+    }
+
+    /// Of each agent whose pace could be judged.
+    pub(super) fn paces(&self) -> BTreeMap<AgentId, Pace> {
+        let cases = self.0.cases(Scope::Whole).into_iter();
+        cases.filter_map(|(id, case)| Some((id, Pace::of(case.pace()?)?))).collect()
     }
 
     /// Gives each agent of `frame` its diagnosis. Returns the means over each steady phase, with

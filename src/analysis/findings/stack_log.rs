@@ -5,7 +5,7 @@ use std::ops::{AddAssign, Range};
 use std::time::{Duration, SystemTime};
 
 use super::observation::{Observation, Signal};
-use crate::model::{Gap, GapKind, ProcessStacks, Sample};
+use crate::model::{Gap, GapKind, ProcessStacks, Rank, Sample};
 
 const MIN_BUCKET: Duration = Duration::from_millis(250);
 /// Past this, the shortest neighbours are joined, so that a run of any length fits.
@@ -56,7 +56,7 @@ impl Bucket {
 #[derive(Default)]
 pub struct StackLog {
     buckets: Vec<Bucket>,
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     gap: Option<Gap>,
 }
 

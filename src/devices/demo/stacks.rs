@@ -7,7 +7,8 @@ use super::scenario::Scenario;
 use crate::model::Activity::{GpuWait, Host};
 use crate::model::Role::{MainThread, Worker};
 use crate::model::{
-    Activity, AgentId, CodeLine, Frame, GapKind, ProcessInfo, ProcessStacks, Role, Sample, Stack,
+    Activity, AgentId, CodeLine, Frame, GapKind, ProcessInfo, ProcessStacks, Rank, Role, Sample,
+    Stack,
 };
 use crate::sampler::StackSampler;
 
@@ -94,5 +95,7 @@ fn stacks_of(process: &ProcessInfo, parts: &[Part], window: Duration) -> Process
         Some((Sample { role, activity, is_running, stack }, share * window.as_secs_f64()))
     });
     let rank = command.split_once("--rank ").and_then(|(_, rank)| rank.parse().ok());
+    let launcher = process.job.as_ref().and_then(|job| job.parse().ok()).unwrap_or(1);
+    let rank = rank.map(|number| Rank { number, launcher });
     ProcessStacks { rank, samples: samples.collect(), ..ProcessStacks::empty(process.pid) }
 }

@@ -40,6 +40,7 @@ pub struct Gpm {
     next_sample: Duration,
     /// When a sample that has none before it was taken.
     first_taken_at: Option<Instant>,
+    last_taken_at: Option<Instant>,
 }
 
 impl Gpm {
@@ -53,7 +54,12 @@ impl Gpm {
         if let Some(first) = self.first_taken_at.take() {
             thread::sleep(REFRESH_PERIOD.saturating_sub(first.elapsed()));
         }
+        // The last sample came late. One so soon after it would cover almost no time.
+        if self.last_taken_at.is_some_and(|last| last.elapsed() < REFRESH_PERIOD / 2) {
+            return false;
+        }
         let sample = check_support(gpu).map_err(Failure::from).and_then(|()| Ok(gpu.gpm_sample()?));
+        self.last_taken_at = Some(Instant::now());
         match &sample {
             Ok(sample) if self.repeats_latest(sample) => return false,
             Ok(_) if self.latest.is_none() => self.first_taken_at = Some(Instant::now()),

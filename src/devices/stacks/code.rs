@@ -55,9 +55,11 @@ fn author(path: &str) -> Author<'_> {
 /// Outermost first. A forked worker's begin at the fork, since the calls before are its parent's.
 pub fn lines(trace: &StackTrace) -> Vec<CodeLine> {
     let is_fork = |frame: &Frame| {
-        frame.filename.ends_with("multiprocessing/process.py") && frame.name.ends_with("_bootstrap")
+        let name = frame.name.rsplit('.').next().unwrap_or_default();
+        frame.filename.ends_with("multiprocessing/process.py")
+            && ["run", "_bootstrap"].contains(&name)
     };
-    let own = trace.frames.iter().take_while(|frame| !is_fork(frame)).take(MAX_STACK_DEPTH);
+    let own = trace.frames.iter().take_while(|frame| !is_fork(frame));
     // A comprehension runs as a function of its own, which nobody thinks of as one.
     let is_comprehension = |frame: &Frame| COMPREHENSIONS.iter().any(|it| frame.name.ends_with(it));
     let describe = |frame: &Frame| {
@@ -67,6 +69,10 @@ pub fn lines(trace: &StackTrace) -> Vec<CodeLine> {
         CodeLine::new(name, file, frame.line.try_into().unwrap_or(0), is_library)
     };
     let mut lines: Vec<_> = own.filter(|frame| !is_comprehension(frame)).map(describe).collect();
+    if lines.len() > MAX_STACK_DEPTH {
+        let outer = lines.split_off(MAX_STACK_DEPTH / 2);
+        lines.extend(outer.into_iter().filter(|line| !line.is_library).take(MAX_STACK_DEPTH / 2));
+    }
     lines.reverse();
     lines
 }

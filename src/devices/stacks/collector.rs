@@ -11,14 +11,16 @@ use parking_lot::Mutex;
 
 use super::service::{ProcessSample, Request, SERVICE, Subject, ThreadSample, not_yet};
 use crate::devices::processes::{Family, Procfs};
-use crate::model::{CodeLine, Gap, GapKind, ProcessStacks, Sample, Stack};
+use crate::model::{CodeLine, Gap, GapKind, ProcessStacks, Rank, Sample, Stack};
 use crate::sampler::worker::{Launch, Target, Worker};
 
 const PERIOD: Duration = Duration::from_millis(10);
 /// It rests for this many times as long as a round took, so it uses at most a quarter of a core.
 const REST_FACTOR: u32 = 3;
 const IDLE_PERIOD: Duration = Duration::from_millis(50);
-const LISTING_PERIOD: Duration = Duration::from_secs(1);
+const LISTING_PERIOD: Duration = Duration::from_millis(250);
+/// After a longer wait, a sample says little of the time before it.
+const MAX_SAMPLE_TIME: Duration = Duration::from_millis(500);
 /// The workers of a job do the same work, so they take turns.
 const WORKERS_PER_ROUND: usize = 2;
 /// Of more different stacks in one frame, the rest are left out.
@@ -33,7 +35,7 @@ pub struct Collected {
 
 #[derive(Default)]
 struct Job {
-    rank: Option<u32>,
+    rank: Option<Rank>,
     seconds: HashMap<Sample, f64>,
     own_gap: Option<Gap>,
     workers_gap: Option<Gap>,
@@ -73,6 +75,7 @@ pub struct Collector {
     skipped: HashSet<u32>,
     known_calls: HashSet<Stack>,
     rounds: usize,
+    last_round: Instant,
 }
 
 impl Collector {
@@ -93,6 +96,7 @@ impl Collector {
             skipped: HashSet::new(),
             known_calls: HashSet::new(),
             rounds: 0,
+            last_round: Instant::now(),
         }
     }
 
@@ -116,6 +120,7 @@ impl Collector {
         }
         let jobs = Vec::from_iter(collected.lock().jobs.keys().copied());
         if jobs.is_empty() {
+            self.last_round = Instant::now();
             return Ok(IDLE_PERIOD);
         }
         let turns = self.next_turns(&jobs);
@@ -123,8 +128,10 @@ impl Collector {
         let round = self.worker.call(Target::default(), |reply| Request(subjects, reply))?;
         let cost = round.cost.min(Duration::from_secs(1));
         let rest = PERIOD.saturating_sub(cost).max(REST_FACTOR * cost);
+        let elapsed = std::mem::replace(&mut self.last_round, Instant::now()).elapsed();
+        let seconds = elapsed.min(MAX_SAMPLE_TIME.max(2 * (cost + rest))).as_secs_f64();
         for (turn, result) in turns.iter().zip(round.results) {
-            self.add(collected, turn, result, turn.weight * (cost + rest).as_secs_f64());
+            self.add(collected, turn, result, turn.weight * seconds);
         }
         Ok(rest)
     }

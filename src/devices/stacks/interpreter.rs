@@ -2,15 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::path::Path;
 
 use py_spy::config::LockingStrategy;
 use py_spy::{Config, PythonSpy, StackTrace};
 
 use super::code::{self, Sources};
 use super::service::ThreadSample;
-use crate::model::display::printable;
-use crate::model::{Gap, GapKind, Role};
-use crate::os::process::state;
+use crate::model::{Gap, GapKind, Rank, Role};
+use crate::os::process::{ancestors, state};
 
 /// The process changes its stack while we read it, so a read can fail by chance.
 const READS_PER_SAMPLE: usize = 3;
@@ -22,7 +22,7 @@ pub struct Interpreter {
     pid: u32,
     spy: PythonSpy,
     sources: Sources,
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
 }
 
 impl Interpreter {
@@ -45,7 +45,7 @@ impl Interpreter {
             collect_thread_names: false,
             ..Config::default()
         };
-        let spy = PythonSpy::new(pid as i32, &config).map_err(|error| unreadable(pid, error))?;
+        let spy = PythonSpy::new(pid as i32, &config).map_err(|_| unreadable(pid))?;
         Ok(Self { pid, spy, sources: Sources::of(pid), rank: rank_of(pid) })
     }
 
@@ -56,7 +56,7 @@ impl Interpreter {
         for _ in 1..READS_PER_SAMPLE {
             traces = traces.or_else(|_| self.spy.get_stack_traces());
         }
-        let traces = traces.map_err(|error| unreadable(self.pid, error))?;
+        let traces = traces.map_err(|_| unreadable(self.pid))?;
         // Threads are listed newest first.
         let Some((main, others)) = traces.split_last() else { return Ok(Vec::new()) };
         // Before 3.11, and in another pid namespace, py-spy only guesses which threads run.
@@ -83,11 +83,12 @@ fn maps_python(mapping: &str) -> bool {
     name.starts_with("python") || name.starts_with("libpython") || name.contains(".cpython-")
 }
 
-fn rank_of(pid: u32) -> Option<u32> {
+fn rank_of(pid: u32) -> Option<Rank> {
     let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
     let environment = String::from_utf8_lossy(&environment);
     let value = |name| environment.split('\0').find_map(|entry| entry.strip_prefix(name));
-    RANK_VARIABLES.into_iter().find_map(|name| value(name)?.parse().ok())
+    let number = RANK_VARIABLES.into_iter().find_map(|name| value(name)?.parse().ok())?;
+    Some(Rank { number, launcher: ancestors(Path::new("/proc"), pid).next()? })
 }
 
 fn ended() -> Gap {
@@ -111,11 +112,11 @@ fn gap_for_error(error: io::Error) -> Gap {
     GapKind::Denied.because("this user may not read its memory").with_fix(fix)
 }
 
-fn unreadable(pid: u32, error: impl ToString) -> Gap {
+fn unreadable(pid: u32) -> Gap {
     if matches!(state(pid), None | Some('Z' | 'X')) {
         return ended();
     }
     GapKind::Unsupported
-        .because(format!("its Python cannot be read ({:.120})", printable(&error.to_string())))
+        .because("its Python is of a version or a build that cannot be read")
         .with_fix("use CPython 3.9 to 3.15, and not a free-threaded build")
 }

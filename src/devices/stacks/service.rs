@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::interpreter::Interpreter;
-use crate::model::{Activity, CodeLine, Gap, GapKind, Role};
+use crate::model::{Activity, CodeLine, Gap, GapKind, Rank, Role};
 use crate::os::privilege::become_ordinary;
 use crate::sampler::worker::{self, Protocol, Reply, ReplyTo, Service, Target};
 
@@ -40,7 +40,7 @@ pub struct Round {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct ProcessSample {
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     pub threads: Vec<ThreadSample>,
 }
 

@@ -41,7 +41,7 @@ impl<'a> From<&'a AgentFrame> for DiagnosisJson<'a> {
 }
 
 #[derive(Serialize)]
-struct FindingJson<'a> {
+pub struct FindingJson<'a> {
     kind: &'static str,
     lost: Option<Number>,
     pid: Option<u32>,
@@ -50,7 +50,7 @@ struct FindingJson<'a> {
     r#where: Vec<PlaceJson<'a>>,
 }
 
-fn finding(finding: &Finding) -> FindingJson<'_> {
+pub fn finding(finding: &Finding) -> FindingJson<'_> {
     FindingJson {
         kind: finding.kind.name(),
         lost: finding.lost.map(Number),

@@ -181,7 +181,7 @@ fn topology(agent: &AgentFrame, frame: &Frame) -> Option<TopologyJson> {
 }
 
 #[derive(Serialize)]
-struct EventJson<'a> {
+pub struct EventJson<'a> {
     time: String,
     agent: Option<String>,
     kind: &'static str,
@@ -191,7 +191,7 @@ struct EventJson<'a> {
     count: u64,
 }
 
-fn event(event: &Event) -> EventJson<'_> {
+pub fn event(event: &Event) -> EventJson<'_> {
     EventJson {
         time: timestamp(event.time),
         agent: event.agent.map(|agent| agent.to_string()),

@@ -1,6 +1,6 @@
 //! The JSON format. Scripts depend on it: fields may be added, but never changed.
 
-mod diagnosis;
+pub(super) mod diagnosis;
 mod frame;
 mod listing;
 mod readings;
@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use serde::{Serialize, Serializer};
 
 pub use self::diagnosis::{DiagnosisJson, VerdictJson};
-pub use self::frame::{FrameJson, frame};
+pub use self::frame::{FrameJson, event, frame};
 pub use self::listing::{listing, metrics};
 pub use self::readings::Readings;
 use crate::model::Gap;

@@ -63,6 +63,11 @@ impl<'a> From<&'a ProcessStacks> for StacksJson<'a> {
             stack: sample.stack.outermost_first().into_iter().map(|it| (&**it).into()).collect(),
         };
         let samples = samples.iter().map(sample).collect();
-        Self { pid: *pid, rank: *rank, samples, gap: gap.as_ref().map(Into::into) }
+        Self {
+            pid: *pid,
+            rank: rank.map(|rank| rank.number),
+            samples,
+            gap: gap.as_ref().map(Into::into),
+        }
     }
 }

@@ -122,7 +122,7 @@ mod tests {
         ] {
             assert_eq!(in_a_night(text).unwrap(), expected);
         }
-        for text in ["25:00", "noon", "", "03:10 Mars/Olympus", "03:10+99"] {
+        for text in ["25:00", "noon", "", "03:10 Mars/Olympus", "03:10+25:00", "03:10 UTC+2"] {
             assert!(in_a_night(text).is_err(), "{text}");
         }
     }

@@ -3,7 +3,7 @@
 use crate::model::Unit::{self, *};
 
 /// Letter case does not matter. A size followed by `/s` is a rate.
-const SUFFIXES: [(&str, Unit, f64); 22] = [
+const SUFFIXES: [(&str, Unit, f64); 26] = [
     ("%", Percent, 1.0),
     ("b", Bytes, 1.0),
     ("kb", Bytes, 1e3),
@@ -20,6 +20,10 @@ const SUFFIXES: [(&str, Unit, f64); 22] = [
     ("kj", Joules, 1e3),
     ("wh", Joules, 3600.0),
     ("kwh", Joules, 3.6e6),
+    ("ms", Seconds, 1e-3),
+    ("s", Seconds, 1.0),
+    ("min", Seconds, 60.0),
+    ("h", Seconds, 3600.0),
     ("mhz", Hertz, 1e6),
     ("ghz", Hertz, 1e9),
     ("c", Celsius, 1.0),

@@ -5,6 +5,7 @@
 
 mod appender;
 mod draft;
+pub mod names;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};

@@ -12,6 +12,7 @@
 mod foreground;
 mod inherited;
 mod job;
+pub mod marks;
 mod runner;
 pub mod witness;
 

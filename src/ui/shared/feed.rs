@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Playback, Shared};
 use crate::feed::{Command, History, Update};
 use crate::model::display::{MIN_INTERVAL, event_line};
-use crate::model::{AgentFrame, EventKind, Frame, Metric, Selection};
+use crate::model::{AgentFrame, EventKind, Frame, Metric, Selection, USAGES};
 use crate::ui::keymap::Action;
 use crate::ui::views::ViewId;
 use crate::ui::{Effect, Tone};
@@ -101,6 +101,19 @@ impl Shared {
                 None => self.notice = None,
             }
         }
+        if !frame.window.is_zero() && !std::mem::replace(&mut self.has_checked_pins, true) {
+            let readings = frame.agents.iter().flat_map(AgentFrame::all_readings);
+            let names =
+                Vec::from_iter(readings.map(|it| &it.metric).chain(&*USAGES).map(|it| &it.name));
+            let is_missing =
+                |pin: &&String| !names.iter().any(|name| name.eq_ignore_ascii_case(pin));
+            if let Some(pin) = self.options.pinned.iter().find(is_missing) {
+                self.notify(
+                    Tone::Warning,
+                    format!("The config pins '{pin}', and no metric of that name is collected."),
+                );
+            }
+        }
         let cost = if self.has_shown_cost_note { None } else { frame.cost_note() };
         if let Some(cost) = cost {
             let key = self.options.keymap.label(Action::Release).unwrap_or_default();
@@ -191,7 +204,7 @@ impl Shared {
     pub fn toggle_stacks(&mut self) {
         let is_wanted = !self.selection().wants_stacks;
         let text = match is_wanted {
-            true => "Sampling Python stacks. Findings will name their lines in a few seconds.",
+            true => "Sampling Python stacks. Findings about the host will soon name their lines.",
             false => "Stacks are no longer sampled.",
         };
         self.notify(Tone::Good, text);

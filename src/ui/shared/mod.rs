@@ -63,6 +63,7 @@ pub struct Shared {
     pub folded: BTreeSet<AgentId>,
     pub notice: Option<Notice>,
     has_shown_cost_note: bool,
+    has_checked_pins: bool,
     /// Those that the message being handled has caused so far.
     pub effects: Vec<Effect>,
 }
@@ -85,6 +86,7 @@ impl Shared {
             folded: BTreeSet::new(),
             notice: None,
             has_shown_cost_note: false,
+            has_checked_pins: false,
             effects: Vec::new(),
         }
     }

@@ -90,7 +90,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, Chart { owner, reading, has_peers }
     }
 
     let [mean, max] = [summary.mean, summary.max].map(|value| quantity(value, metric.unit));
-    let statistics = (!has_peers).then(|| format!(" mean {mean}  max {max} "));
+    let statistics = [format!(" mean {mean}  max {max} "), format!(" max {max} ")];
+    let statistics = if has_peers { &[][..] } else { &statistics };
     draw_time_axis(canvas, Rect { y: area.bottom() - 1, height: 1, ..plot }, statistics);
 
     let points =
@@ -107,8 +108,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, Chart { owner, reading, has_peers }
     draw_events(canvas, plot, owner);
 }
 
-/// The time of its left edge, then `statistics`, and times further right where there is room.
-fn draw_time_axis(canvas: &mut Canvas, border: Rect, statistics: Option<String>) {
+/// The times of both edges, the first of `statistics` that fits, and more times where there is room.
+fn draw_time_axis(canvas: &mut Canvas, border: Rect, statistics: &[String]) {
     let shared = canvas.shared;
     let label_at = |x: u16| {
         let columns_back = usize::from(border.right() - 1 - x);
@@ -118,15 +119,13 @@ fn draw_time_axis(canvas: &mut Canvas, border: Rect, statistics: Option<String>)
     let mut rest = border;
     let first = take_left(&mut rest, TIME_WIDTH);
     canvas.text(first, format!(" {} ", label_at(border.x).unwrap_or_default()), Tone::Muted);
-    let statistics = statistics.filter(|text| text.chars().count() <= rest.width.into());
-    let statistics_width = statistics.as_ref().map_or(0, |text| text.chars().count() as u16);
-    if rest.width > statistics_width + TIME_WIDTH {
-        let now = label_at(border.right() - 1).unwrap_or_default();
-        canvas.text(take_right(&mut rest, TIME_WIDTH), format!(" {now} "), Tone::Muted);
+    let last = format!(" {} ", label_at(border.right() - 1).unwrap_or_default());
+    if rest.width > TIME_WIDTH {
+        canvas.text(take_right(&mut rest, TIME_WIDTH), last, Tone::Muted);
         take_right(&mut rest, 1);
     }
-    if let Some(text) = statistics {
-        canvas.text(take_right(&mut rest, statistics_width), text, Tone::Muted);
+    if let Some(text) = statistics.iter().find(|text| text.chars().count() < rest.width.into()) {
+        canvas.text(take_right(&mut rest, text.chars().count() as u16), text.as_str(), Tone::Muted);
     }
     while rest.width >= TICK_SPACING + 2 {
         take_left(&mut rest, TICK_SPACING - TIME_WIDTH);

@@ -65,8 +65,10 @@ pub fn draw_key_metrics<'a>(
 
     let mut charts: Vec<Chart> = Vec::new();
     let candidates = pinned
-        .chain(busy)
+        // A small screen has two charts, and a pin must not push out that of the finding.
+        .chain(busy.filter(|_| shared.options.pinned.is_empty()))
         .chain(signs.filter(|chart| !is_flat_zero(chart)))
+        .chain(busy)
         .chain(moving.filter(|chart| is_moving(shared, chart)))
         .chain(usual)
         .chain(counters.map(|reading| Chart::new(agent.id(), reading)));

@@ -9,6 +9,8 @@ pub mod straggler;
 mod waiting;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::SystemTime;
 
 use strum::VariantArray;
 
@@ -56,6 +58,8 @@ pub struct Case<'a> {
     steady: Option<Span<'a>>,
     /// The time in which stalls were found.
     stalling: Option<Span<'a>>,
+    stalls: Vec<Range<SystemTime>>,
+    waiting_for_straggler: Option<f64>,
     findings: Vec<Finding>,
     unsure: Option<String>,
     undecided: BTreeMap<FindingKind, String>,
@@ -73,6 +77,8 @@ impl<'a> Case<'a> {
             pace: None,
             steady: None,
             stalling: None,
+            stalls: Vec::new(),
+            waiting_for_straggler: None,
             findings: Vec::new(),
             unsure: None,
             undecided: BTreeMap::new(),
@@ -122,6 +128,10 @@ impl<'a> Case<'a> {
         self.steady
     }
 
+    pub fn pace(&self) -> Option<Span<'a>> {
+        self.pace
+    }
+
     pub fn into_diagnosis(mut self) -> Diagnosis {
         self.findings.sort_by(Finding::compare);
         // The work then repeats with the stalls, or with each round of batches from the workers.
@@ -136,6 +146,8 @@ impl<'a> Case<'a> {
         Diagnosis {
             step_seconds: stepping.and_then(|times| self.track.steps.seconds(times)),
             steady: times.filter(|_| self.scope == Scope::Whole),
+            stalls: if self.scope == Scope::Whole { self.stalls } else { Vec::new() },
+            waiting_for_straggler: self.waiting_for_straggler,
             findings: self.findings,
             unsure: self.unsure,
             stacks_gap: self.pid.and_then(|_| self.track.stacks.gap()),

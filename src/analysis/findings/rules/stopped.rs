@@ -150,6 +150,7 @@ pub fn stalls(case: &mut Case, steady: &Steady) -> bool {
     if gaps.is_empty() || between < MIN_SECONDS_BETWEEN_STALLS || case.works_on_request() {
         return false;
     }
+    case.stalls = steady.gaps.iter().filter_map(|gap| all.part(gap.clone()).times()).collect();
     let is_clear_of_gaps = |index: &usize| {
         gaps.iter().all(|gap| !(gap.start.saturating_sub(1)..=gap.end).contains(index))
     };

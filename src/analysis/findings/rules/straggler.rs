@@ -8,7 +8,7 @@ use crate::model::FindingKind;
 use crate::model::display::pluralize;
 
 /// In percent. GPUs that wait in a collective are at least this busy.
-const SPINNING: f64 = 90.0;
+pub const SPINNING: f64 = 90.0;
 /// Of their links' capacity. Jobs that merely run side by side exchange nothing.
 const MIN_TRAFFIC: f64 = 0.5;
 /// Signs of real work, the best first.
@@ -24,26 +24,30 @@ pub fn examine(cases: &mut [&mut Case]) {
     for job in jobs.iter().filter(|job| job.len() > 1) {
         let spans: Vec<_> = job.iter().filter_map(|&index| cases[index].pace).collect();
         let behind = cases[job[0]].limits.behind;
-        let mut suspects = (0..job.len()).filter_map(|at| Some((at, lag(&spans, at, behind)?)));
-        let (Some((at, (lost, how))), None) = (suspects.next(), suspects.next()) else { continue };
+        let Some((at, lost, evidence)) = find(&spans, behind) else { continue };
         let straggler = cases[job[at]].track.agent;
         for &index in job.iter().filter(|&&index| index != job[at]) {
-            // What their spinning looks like is no fault of theirs.
-            let is_symptom =
-                |kind| matches!(kind, FindingKind::LowParallelism | FindingKind::LinkBound);
             cases[index].findings.retain(|finding| !is_symptom(finding.kind));
+            cases[index].waiting_for_straggler = Some(lost);
             cases[index].unsure =
                 Some(format!("its own figures say little while it waits for {straggler}"));
         }
-        let others =
-            pluralize(job.len() - 1, "other GPU of its job waits", "other GPUs of its job wait");
-        cases[job[at]].find(
-            FindingKind::Straggler,
-            Some(lost),
-            format!("{others} for it: {how}"),
-            Advice::FixStraggler,
-        );
+        cases[job[at]].find(FindingKind::Straggler, Some(lost), evidence, Advice::FixStraggler);
     }
+}
+
+/// The index of the one that the others wait for, the share of their time that costs, and the evidence.
+pub fn find(spans: &[Span], behind: f64) -> Option<(usize, f64, String)> {
+    let mut suspects = (0..spans.len()).filter_map(|at| Some((at, lag(spans, at, behind)?)));
+    let (Some((at, (lost, how))), None) = (suspects.next(), suspects.next()) else { return None };
+    let others =
+        pluralize(spans.len() - 1, "other GPU of its job waits", "other GPUs of its job wait");
+    Some((at, lost, format!("{others} for it: {how}")))
+}
+
+/// What their spinning looks like is no fault of the GPUs that wait.
+pub fn is_symptom(kind: FindingKind) -> bool {
+    matches!(kind, FindingKind::LowParallelism | FindingKind::LinkBound)
 }
 
 /// If the others wait for the one at `at`: the share of their time that costs, and the evidence.

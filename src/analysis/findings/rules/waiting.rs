@@ -51,7 +51,10 @@ pub fn examine(case: &mut Case, span: Span) -> bool {
                 Some(_) => "the job mostly sleeps then, with no sign of what it waits for",
                 None => "what the job does on the host cannot be seen",
             };
-            case.doubt(&KINDS, format!("the GPU idles {idle:.0}% of the time; {state}"));
+            let place = case.blame(InputStarved).and_then(|it| it.places.into_iter().next());
+            let place =
+                place.map(|it| format!("; of that time, it spends {it}")).unwrap_or_default();
+            case.doubt(&KINDS, format!("the GPU idles {idle:.0}% of the time; {state}{place}"));
         }
     }
     true
@@ -129,9 +132,7 @@ fn input(case: &Case, span: Span, idle: f64) -> Option<Cause> {
             ..=1 => "its worker process uses".into(),
             count => format!("{count} worker processes each use"),
         };
-        let advice =
-            if case.free_cores() >= Some(1.0) { Advice::AddWorkers } else { Advice::CheaperInput };
-        return Some((InputStarved, format!("{workers} a whole core"), advice));
+        return Some((InputStarved, format!("{workers} a whole core"), advice_on_workers(case)));
     }
     if is_blocked || read >= MIN_DISK_RATE {
         let cause = format!("the job waits for storage, which gives it {}", rate(read));
@@ -143,6 +144,10 @@ fn input(case: &Case, span: Span, idle: f64) -> Option<Cause> {
         span.amount(Signal::BusiestThread) >= case.limits.saturated.max(main + 5.0);
     let cause = "its main thread waits for another, which uses a whole core";
     (is_main_waiting && has_busy_thread).then(|| (InputStarved, cause.into(), Advice::LoaderThread))
+}
+
+fn advice_on_workers(case: &Case) -> Advice {
+    if case.free_cores() >= Some(1.0) { Advice::AddWorkers } else { Advice::CheaperInput }
 }
 
 fn own_thread(case: &Case, span: Span, idle: f64) -> Option<Cause> {
@@ -193,6 +198,11 @@ fn silent_input(case: &Case, span: Span, idle: f64) -> Option<Cause> {
     let network = span.mean(Signal::NetworkRate).filter(|&it| it >= MIN_NETWORK_RATE);
     let network = network.map(|it| format!(", and the machine receives {}", rate(it)));
     let workers_cpu = span.amount(Signal::WorkersCpu);
+    // Workers that live for one batch are never seen as the busiest.
+    if workers_cpu >= MOST * 100.0 * span.amount(Signal::Workers).max(1.0) {
+        let cause = format!("the job waits for its workers, which use {workers_cpu:.0}% of a core");
+        return Some((InputStarved, cause, advice_on_workers(case)));
+    }
     let cause = if workers_cpu >= MIN_WORKER_CPU {
         format!(
             "the job waits for its workers, which use {workers_cpu:.0}% of a core and mostly wait too"

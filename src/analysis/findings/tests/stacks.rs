@@ -2,11 +2,11 @@
 
 use super::*;
 use crate::model::Activity::{self, Copy, GpuWait, Host, Unknown};
-use crate::model::Role::{self, MainThread, Worker};
-use crate::model::{CodeLine, ProcessStacks, Sample, Stack};
+use crate::model::Role::{self, MainThread, OtherThread, Worker};
+use crate::model::{CodeLine, ProcessStacks, Rank, Sample, Stack};
 
 /// Whose stack, what it does, its functions from the outermost, and its share of the time.
-/// Functions that begin with `lib.` are a library's.
+/// Functions that begin with `lib.` are a library's, and a thread whose last is `sleep` sleeps.
 type Part = (Role, Activity, &'static str, f64);
 
 fn sampled(mut frame: Frame, parts: impl Fn(u32, f64) -> Vec<Part>) -> Frame {
@@ -15,10 +15,18 @@ fn sampled(mut frame: Frame, parts: impl Fn(u32, f64) -> Vec<Part>) -> Frame {
     for rank in 0..frame.agents.len() as u32 {
         let samples = parts(rank, time).into_iter().map(|(role, activity, calls, share)| {
             let stack = Stack::of(calls.split(' ').map(line)).unwrap();
-            (Sample { role, activity, is_running: true, stack }, share * TICK.as_secs_f64())
+            (
+                Sample { role, activity, is_running: !calls.ends_with("sleep"), stack },
+                share * TICK.as_secs_f64(),
+            )
         });
         let samples = samples.collect();
-        frame.stacks.push(ProcessStacks { pid: 100 + rank, rank: Some(rank), samples, gap: None });
+        frame.stacks.push(ProcessStacks {
+            pid: 100 + rank,
+            rank: Some(Rank { number: rank, launcher: 1 }),
+            samples,
+            gap: None,
+        });
     }
     frame
 }
@@ -100,6 +108,42 @@ fn stalls_keep_their_line_over_a_long_run() {
         |time| vec![(MainThread, Unknown, if is_saving(time) { "save" } else { "step" }, 1.0)];
     // The rest of the idle time is the 1% between the kernels of each step.
     assert_eq!(blamed(1000, gpu, parts), ["save 96"]);
+}
+
+#[test]
+fn what_runs_or_sleeps_whatever_the_gpu_does_is_not_blamed() {
+    let is_stalled = |time| time % 5.0 >= 3.0;
+    let gpu = |time| vec![(GPU_BUSY, if is_stalled(time) { 0.0 } else { 100.0 })];
+    let parts = |time| {
+        let job = if is_stalled(time) {
+            (OtherThread, Host, "validate", 1.0)
+        } else {
+            (OtherThread, GpuWait, "step", 1.0)
+        };
+        vec![job, (MainThread, Host, "main lib.sleep", 1.0), (OtherThread, Host, "decode", 1.0)]
+    };
+    assert_eq!(blamed(23, gpu, parts), ["validate 100"]);
+
+    let own = [(MainThread, GpuWait, "step", 0.6), (MainThread, Host, "score", 0.4)];
+    assert_eq!(
+        at_60_percent(&[&own[..], &[(OtherThread, Host, "decode", 1.0)]].concat()),
+        ["score 100"]
+    );
+    let crowded = |_| vec![(GPU_BUSY, 60.0), ("job.cpu.wait", 60.0)];
+    let with_heartbeat = |_| [&own[..], &[(Worker, Unknown, "heartbeat sleep", 1.0)]].concat();
+    assert_eq!(blamed(10, crowded, with_heartbeat), ["score 100"]);
+}
+
+#[test]
+fn ranks_in_different_collectives_are_told_apart_by_their_callers() {
+    let spinning = vec![(GPU_BUSY, 100.0), (MEM_BUSY, 0.0), (POWER_DRAW, 25.0)];
+    let evaluating = (MainThread, GpuWait, "main evaluate lib.all_reduce", 1.0);
+    let parts = |rank, _| vec![if rank == 2 { evaluating } else { ALL_REDUCE }];
+    let frames = frames(31, |_| vec![spinning.clone(); 3]);
+    let first = &diagnose_frames(frames.map(|frame| sampled(frame, parts)))[0];
+    let expected = "rank 2 is in lib.all_reduce, from evaluate (job.py:1)";
+    assert!(first.findings[0].evidence.ends_with(expected), "{first:?}");
+    assert_eq!(places(first), ["evaluate 100"]);
 }
 
 const ALL_REDUCE: Part = (MainThread, GpuWait, "main step lib.all_reduce", 1.0);

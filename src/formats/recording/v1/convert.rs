@@ -171,6 +171,11 @@ impl From<wire::Outlier> for Outlier {
 impl From<&Event> for wire::Event {
     fn from(event: &Event) -> Self {
         let Event { time, agent, kind, severity, message, detail, pid, count } = event.clone();
+        let (all_processes, exit_status) = match detail {
+            Some(EventDetail::Listening(scope)) => (Some(scope == DriverScope::AllProcesses), None),
+            Some(EventDetail::ExitStatus(status)) => (None, Some(status)),
+            None => (None, None),
+        };
         Self {
             time,
             agent: agent.map(Into::into),
@@ -179,8 +184,8 @@ impl From<&Event> for wire::Event {
             pid,
             count,
             new_kind: kind.stored_name().is_none().then(|| kind.name().into()),
-            all_processes: detail
-                .map(|EventDetail::Listening(scope)| scope == DriverScope::AllProcesses),
+            all_processes,
+            exit_status,
             harmless: severity < kind.severity(),
         }
     }
@@ -197,6 +202,7 @@ impl From<wire::Event> for Event {
             count,
             new_kind,
             all_processes,
+            exit_status,
             harmless,
         } = event;
         let kind = new_kind.and_then(|name| name.parse().ok()).unwrap_or(kind.0);
@@ -206,6 +212,7 @@ impl From<wire::Event> for Event {
             DriverScope::DeviceOnly
         };
         let detail = (kind == EventKind::Listening).then_some(EventDetail::Listening(scope));
+        let detail = detail.or(exit_status.map(EventDetail::ExitStatus));
         let severity = if harmless { Severity::Info } else { kind.severity() };
         Self { time, agent: agent.map(Into::into), kind, severity, message, detail, pid, count }
     }

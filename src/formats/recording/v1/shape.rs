@@ -13,6 +13,7 @@ use crate::model::{
 const HAS_COVERAGE: u8 = 1;
 const HAS_LIMIT: u8 = 2;
 const HAS_STDDEV: u8 = 4;
+const IS_WINDOW_MEAN: u8 = 8;
 
 pub fn have_same_shape(a: &AgentFrame, b: &AgentFrame) -> bool {
     let is_same_process = |a: &Process, b: &Process| {
@@ -54,6 +55,7 @@ fn flags(reading: &Reading) -> u8 {
     flag(reading.coverage, HAS_COVERAGE)
         | flag(reading.limit, HAS_LIMIT)
         | flag(reading.stddev, HAS_STDDEV)
+        | if reading.is_window_mean { IS_WINDOW_MEAN } else { 0 }
 }
 
 impl wire::Shape {
@@ -152,7 +154,7 @@ impl wire::Reading {
             metric: numbered(metrics, number)?,
             value: gap.map_or(Ok(0.0), |gap| Err(gap.into())),
             coverage: zero_if(HAS_COVERAGE),
-            is_window_mean: false,
+            is_window_mean: flags & IS_WINDOW_MEAN != 0,
             limit: zero_if(HAS_LIMIT),
             stddev: zero_if(HAS_STDDEV),
             instances: instances.into_iter().map(instance).collect(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::names::Name;
 use super::{Damage, wire};
 use crate::model::{
-    Blame, CodeLine, Diagnosis, Finding, MAX_STACK_DEPTH, Place, ProcessStacks, Sample, Stack,
+    Blame, CodeLine, Diagnosis, Finding, MAX_STACK_DEPTH, Place, ProcessStacks, Rank, Sample, Stack,
 };
 
 /// Past this many calls, an encoder begins again, so that a stream of any length fits.
@@ -37,8 +37,16 @@ impl<'a> StackWriter<'a> {
     }
 
     pub fn diagnosis(&mut self, agent: usize, diagnosis: &Diagnosis) -> wire::Diagnosis {
-        let Diagnosis { findings, unsure, step_seconds, stacks_gap, steady: _, undecided: _ } =
-            diagnosis.clone();
+        let Diagnosis {
+            findings,
+            unsure,
+            step_seconds,
+            stacks_gap,
+            steady: _,
+            stalls: _,
+            waiting_for_straggler: _,
+            undecided: _,
+        } = diagnosis.clone();
         let store = |Finding { kind, lost, pid, evidence, advice, blame }| wire::Finding {
             kind: kind.name().into(),
             lost,
@@ -71,7 +79,7 @@ impl<'a> StackWriter<'a> {
             let gap = gap.as_ref().map(Into::into);
             self.stored.processes.push(wire::ProcessStacks {
                 pid: *pid,
-                rank: *rank,
+                rank: rank.map(|rank| (rank.number, rank.launcher)),
                 samples,
                 gap,
             });
@@ -131,6 +139,7 @@ impl StackReader {
         };
         let process = |wire::ProcessStacks { pid, rank, samples, gap }| {
             let samples = samples.into_iter().map(sample).collect::<Result<_, _>>()?;
+            let rank = rank.map(|(number, launcher)| Rank { number, launcher });
             Ok(ProcessStacks { pid, rank, samples, gap: gap.map(Into::into) })
         };
         stored.processes.into_iter().map(process).collect()

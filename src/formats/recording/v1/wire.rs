@@ -71,7 +71,8 @@ pub struct Stacks {
 #[derive(Serialize, Deserialize)]
 pub struct ProcessStacks {
     pub pid: u32,
-    pub rank: Option<u32>,
+    /// Its number, and the pid of its launcher.
+    pub rank: Option<(u32, u32)>,
     pub samples: Vec<Sample>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
@@ -148,7 +149,8 @@ pub struct Reading(
     /// The number of its metric.
     pub u32,
     pub Option<Gap>,
-    /// Bits 0 to 2 say whether it has a coverage, a limit and a standard deviation.
+    /// Bits 0 to 2 say whether it has a coverage, a limit and a standard deviation. Bit 3 says
+    /// that a sensor's value is the mean over the window.
     pub u8,
     pub Vec<(Position, Option<Name<GapKind>>)>,
 );
@@ -257,6 +259,9 @@ pub struct Event {
     /// For `listening`: whether the driver reports the events of every process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub all_processes: Option<bool>,
+    /// For `command_end`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_status: Option<u8>,
     /// It is mere information, whatever its kind.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub harmless: bool,

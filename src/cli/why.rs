@@ -1,7 +1,5 @@
 //! `why`: watches the GPUs for a while, and says what slows their jobs.
 
-mod focus;
-
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,14 +7,16 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use self::focus::Focus;
 use super::args::{Options, WhyOptions};
+use super::command_events::CommandEvents;
 use super::export::check_agents;
+use super::focus::Focus;
 use super::notes::NoteLogger;
 use super::output::Content;
 use super::settings::Settings;
 use super::wrapped;
 use crate::analysis::RunFindings;
+use crate::analysis::report::PhaseLog;
 use crate::feed::{Feed, Update, release_on_suspend};
 use crate::formats::recording::Recording;
 use crate::formats::{Format, why};
@@ -68,8 +68,14 @@ fn diagnose(
     };
     let findings = || RunFindings::new(settings.plan.thresholds.findings.clone());
     let of_all = workload.is_some().then(findings);
-    let mut watch =
-        Watch { findings: findings(), of_all, focus, last: None, elapsed: Duration::ZERO };
+    let mut watch = Watch {
+        findings: findings(),
+        of_all,
+        focus,
+        phases: PhaseLog::new(options.phase.clone()),
+        last: None,
+        elapsed: Duration::ZERO,
+    };
     match (&options.recording, workload) {
         (Some(path), _) => watch.read(path, options.duration)?,
         (None, Some(workload)) => {
@@ -137,6 +143,7 @@ struct Watch {
     /// Without the focus, until the command is seen on a GPU.
     of_all: Option<RunFindings>,
     focus: Option<Focus>,
+    phases: PhaseLog,
     last: Option<Frame>,
     elapsed: Duration,
 }
@@ -147,11 +154,13 @@ impl Watch {
             focus.update(&frame);
             self.of_all.take_if(|_| !focus.pids.is_empty());
         }
-        if let Some(findings) = &mut self.of_all {
-            findings.push(&frame, None);
+        if self.phases.push(&frame) {
+            if let Some(findings) = &mut self.of_all {
+                findings.push(&frame, None);
+            }
+            self.findings.push(&frame, self.focus.as_ref().map(|focus| &focus.pids));
+            self.elapsed += frame.window;
         }
-        self.findings.push(&frame, self.focus.as_ref().map(|focus| &focus.pids));
-        self.elapsed += frame.window;
         self.last = Some(frame);
     }
 
@@ -181,12 +190,13 @@ impl Watch {
     fn run(&mut self, mut frames: Frames, mut workload: Workload) -> Result<(), Error> {
         self.add(frames.next().ok_or(Error::ThreadStopped("sampler"))?);
         let stop = frames.stop.clone();
+        let marks = CommandEvents::listen(&workload);
         let command = thread::spawn(move || {
             let exit = workload.run();
             let _ = stop.send(None);
             exit
         });
-        frames.for_each(|frame| self.add(frame));
+        frames.for_each(|frame| self.add(marks.added_to(frame)));
         command.join().map_err(|_| Error::ThreadStopped("runner"))?.map(drop)
     }
 
@@ -195,7 +205,7 @@ impl Watch {
         for warning in &recording.warnings {
             warn(&format!("{}: {warning}", path.display()));
         }
-        let mut progress = Progress::new("read", recording.frame_count());
+        let mut progress = Progress::of_reading(recording.frame_count());
         for (number, frame) in recording.frames_from(0).flatten() {
             self.add(frame);
             progress.update(number + 1);
@@ -208,6 +218,7 @@ impl Watch {
 
     /// One frame that stands for the watch, with the GPUs that were asked about and no readings.
     fn conclude(self, settings: &Settings, options: &WhyOptions) -> Result<Frame, Error> {
+        self.phases.wanted_phase()?;
         let mut frame = self.last.ok_or_else(|| Error::Other("nothing was measured".into()))?;
         frame.window = self.elapsed;
         settings.plan.analyzer().classify_run(&mut frame, &self.of_all.unwrap_or(self.findings));

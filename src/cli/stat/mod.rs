@@ -1,12 +1,15 @@
 //! `stat`: runs a command, prints the totals of its run, and checks expectations.
 
+mod part;
+
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::args::{Options, StatOptions};
+use super::args::{ExpectOptions, Options, StatOptions};
+use super::command_events::CommandEvents;
 use super::notes::NoteLogger;
 use super::output::Content;
 use super::settings::{MineFilter, Settings};
@@ -17,6 +20,7 @@ use crate::feed::Plan;
 use crate::feed::run::{INTERVAL, Session};
 use crate::formats::Format;
 use crate::formats::stat::StatResult;
+use crate::model::report::Part;
 use crate::model::{AgentId, Error, Frame, InputError, NoteKind, Pattern};
 use crate::os::stderr::warn;
 use crate::os::text_file::read_file;
@@ -28,8 +32,7 @@ const USER_ONLY: &str =
     "without CAP_PERFMON, CPU events leave out the command's time in the kernel";
 
 pub fn run(global: &Options, options: &StatOptions) -> Result<ExitCode, Error> {
-    let has_expectations = !options.expect.is_empty() || !options.expect_file.is_empty();
-    let job = wrapped::job(&options.command, global, has_expectations);
+    let job = wrapped::job(&options.command, global, !options.expectations.is_empty());
     wrap(job, |workload| monitor(Settings::resolve(global)?, options, workload))
 }
 
@@ -40,28 +43,17 @@ fn monitor(
 ) -> Result<ExitCode, Error> {
     let destination = settings.output.destination().map_err(wrapped::refuse_unwritable)?;
     let format = settings.output.format(Content::Checks, Format::Text)?;
-    let mut expectations = read_expectations(options)?;
+    let mut expectations = read_expectations(&options.expectations)?;
     let mut plan = settings.plan;
     plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
     select_inputs(&mut plan, &mut expectations)?;
-    let analyzer = plan.analyzer();
     let task = TaskProvider::new(workload.task, options.rerun);
     let mine = MineOverRun::new(settings.mine);
-    let observer = mine.clone();
-    let findings = Arc::new(Mutex::new(RunFindings::new(plan.thresholds.findings.clone())));
-    let shared = findings.clone();
-    let session = Session::open_observed(plan, task, move |frame| {
-        observer.observe(frame);
-        shared.lock().push(frame, None);
-    })?;
-
-    let (frames, exit_status) = measure(session, &mut workload, options)?;
-    let runs = frames.len();
-    let mut frame = mean_of(frames).ok_or_else(|| Error::Other("nothing was measured".into()))?;
+    let measure = if options.part.chosen() == Part::Whole { measure_whole } else { part::measure };
+    let (mut frame, runs, exit_status) = measure(plan, task, &mut workload, options, mine.clone())?;
     frame.stacks.clear();
     mine.apply(&mut frame);
     add_scope_notes(&mut frame, task);
-    analyzer.classify_run(&mut frame, &findings.lock());
     NoteLogger::default().state_cost(&frame);
     let outcomes = expectations.evaluate(&mut frame);
 
@@ -106,7 +98,7 @@ impl MineOverRun {
     }
 }
 
-fn read_expectations(options: &StatOptions) -> Result<Expectations, InputError> {
+pub fn read_expectations(options: &ExpectOptions) -> Result<Expectations, InputError> {
     let mut expectations = Expectations::default();
     for path in &options.expect_file {
         expectations.add_file(&read_file(path, MAX_EXPECT_FILE_BYTES)?, path.display())?;
@@ -128,21 +120,48 @@ fn select_inputs(plan: &mut Plan, expectations: &mut Expectations) -> Result<(),
     Ok(())
 }
 
-/// A frame for each repetition, until one fails, and the command's last exit status.
-fn measure(
-    mut session: Session,
+/// The frame that stands for all runs, their number, and the command's last exit status.
+type Measured = (Frame, usize, u8);
+
+fn measure_whole(
+    plan: Plan,
+    task: TaskProvider,
     workload: &mut Workload,
     options: &StatOptions,
-) -> Result<(Vec<Frame>, u8), Error> {
+    mine: MineOverRun,
+) -> Result<Measured, Error> {
+    let analyzer = plan.analyzer();
+    let findings = Arc::new(Mutex::new(RunFindings::new(plan.thresholds.findings.clone())));
+    let shared = findings.clone();
+    let marks = CommandEvents::listen(workload);
+    let mut session = Session::open_observed(plan, task, move |frame| {
+        mine.observe(&frame);
+        shared.lock().push(&frame, None);
+        marks.added_to(frame)
+    })?;
+    let (mut frame, runs, status) = repeat(options, |exit| {
+        session.measure(options.rerun, || {
+            *exit = workload.run()?;
+            Ok(exit.allows_another_run())
+        })
+    })?;
+    analyzer.classify_run(&mut frame, &findings.lock());
+    Ok((frame, runs, status))
+}
+
+/// Calls `measure` for each repetition, until the exit that it sets is a failure.
+fn repeat(
+    options: &StatOptions,
+    mut measure: impl FnMut(&mut Exit) -> Result<Frame, Error>,
+) -> Result<Measured, Error> {
     let mut frames = Vec::new();
     let mut exit = Exit::default();
     while exit.allows_another_run() && frames.len() < options.repeat as usize {
-        frames.push(session.measure(options.rerun, || {
-            exit = workload.run()?;
-            Ok(exit.allows_another_run())
-        })?);
+        frames.push(measure(&mut exit)?);
     }
-    Ok((frames, exit.status))
+    let runs = frames.len();
+    let frame = mean_of(frames).ok_or_else(|| Error::Other("nothing was measured".into()))?;
+    Ok((frame, runs, exit.status))
 }
 
 fn add_scope_notes(frame: &mut Frame, task: TaskProvider) {

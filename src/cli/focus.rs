@@ -1,4 +1,4 @@
-//! Which of the processes on the GPUs belong to the job that `why` was asked about.
+//! Which of the processes on the GPUs belong to one job.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};

@@ -1,0 +1,126 @@
+//! Makes one host's report from its digest.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use strum::VariantArray;
+
+use super::{RunDigest, gpu};
+use crate::analysis::accumulator::Accumulator;
+use crate::analysis::findings::Pace;
+use crate::model::display::{pluralize, short_duration};
+use crate::model::report::{HostReport, Part, Phase, PhaseKind};
+use crate::model::{AgentFrame, AgentId, CallTree, Frame, InputError, Role, portable};
+
+/// A start-up or a shutdown that is shorter is only the edge of a frame.
+const MIN_PHASE_SECONDS: f64 = 0.25;
+
+/// A host's report, with the paces of its GPUs, among which a straggler is looked for.
+pub struct JudgedHost {
+    pub report: HostReport,
+    pub(super) paces: BTreeMap<AgentId, Pace>,
+}
+
+impl RunDigest {
+    pub fn into_report(mut self) -> Result<JudgedHost, InputError> {
+        let (mut totals, judged) = self.judge()?;
+        let times = self.latest.as_ref().map_or(totals.times(), |(last, start)| *start..last.time);
+        let own = self.job_gpus(&totals);
+        let size = |agent: &AgentFrame| match agent.id().parent() {
+            Some(gpu) => 1.0 / totals.partitions_of(gpu).len().max(1) as f64,
+            None if own.iter().any(|other| other.id().parent() == Some(agent.id())) => 0.0,
+            None => 1.0,
+        };
+        let report =
+            |&it: &&AgentFrame| gpu::report(it.clone(), size(it), &self.trends, judged.clone());
+        let gpus = Vec::from_iter(own.iter().map(report));
+        let phases = self.all_phases(&totals, &times);
+        let is_left_out = |gpu: &&AgentFrame| own.iter().all(|it| it.id() != gpu.id());
+        let notes = self.notes(totals.gpus().filter(is_left_out).count(), &totals);
+        totals.agents.retain(|agent| agent.id() == AgentId::Cpu);
+        totals.events.clear();
+        let report = HostReport {
+            totals,
+            times,
+            command: self.phases.command.clone(),
+            exit_status: self.phases.exit_status,
+            phases,
+            gpus,
+            stacks: self.call_trees(),
+            notes,
+            events: self.contents.events(),
+            event_times: self.contents.event_times,
+            point_times: self.trends.times,
+        };
+        Ok(JudgedHost { report, paces: self.findings.paces() })
+    }
+
+    fn all_phases(&self, totals: &Frame, times: &Range<SystemTime>) -> Vec<Phase> {
+        let own = self.job_gpus(totals);
+        let mut phases = Vec::new();
+        if let Some(steady) = self.steady(totals).filter(|_| !matches!(self.part, Part::Phase(_))) {
+            let stalls = own.iter().filter_map(|agent| Some(&agent.diagnosis.as_ref()?.stalls));
+            for (kind, name, all_times) in [
+                (PhaseKind::StartUp, "start-up", vec![times.start..steady.start]),
+                (PhaseKind::Steady, "steady", vec![steady.clone()]),
+                (
+                    PhaseKind::Stalls,
+                    "stalls",
+                    stalls.max_by_key(|it| it.len()).cloned().unwrap_or_default(),
+                ),
+                (PhaseKind::Shutdown, "shutdown", vec![steady.end..times.end]),
+            ] {
+                let mut phase = Phase::new(kind, name);
+                all_times.into_iter().for_each(|times| phase.add(times));
+                phases.extend((phase.seconds >= MIN_PHASE_SECONDS).then_some(phase));
+            }
+        }
+        phases.extend(self.phases.marked.iter().cloned());
+        let busy =
+            own.iter().filter_map(|it| self.trends.agents[&it.id()].trend(portable::GPU_BUSY));
+        for phase in &mut phases {
+            let mut all = Accumulator::default();
+            for times in &phase.times {
+                busy.clone().for_each(|trend| all.absorb(&trend.over(self.trends.within(times))));
+            }
+            phase.busy = all.mean();
+        }
+        phases
+    }
+
+    fn call_trees(&self) -> Vec<(Role, CallTree)> {
+        let of_role = |&role: &Role| {
+            let mut tree = CallTree::default();
+            for ((_, stack), &seconds) in self.stacks.iter().filter(|((it, _), _)| *it == role) {
+                tree.add(stack.outermost_first(), seconds);
+            }
+            (tree.amount > 0.0).then_some((role, tree))
+        };
+        Role::VARIANTS.iter().filter_map(of_role).collect()
+    }
+
+    fn notes(&self, gpus_left_out: usize, totals: &Frame) -> Vec<String> {
+        if totals.agents.iter().all(|agent| agent.id() == AgentId::Cpu) {
+            return vec!["No GPU was measured in this time.".into()];
+        }
+        let has_command = self.phases.command.is_some();
+        let others = pluralize(gpus_left_out, "other GPU is", "other GPUs are");
+        let hole = short_duration(
+            Duration::try_from_secs_f64(self.unrecorded_seconds).unwrap_or_default(),
+        );
+        let notes = [
+            (has_command && self.phases.exit_status.is_none())
+                .then(|| "The recording ends before its command does.".into()),
+            (has_command && self.pids.is_empty()).then(|| {
+                "The command was not seen on a GPU, so these may be other jobs' figures.".into()
+            }),
+            (gpus_left_out > 0).then(|| format!("{others} left out, which the job did not use.")),
+            (self.unrecorded_seconds > 0.0)
+                .then(|| format!("Nothing was recorded for {hole} in between.")),
+            (!self.clock_steps.is_zero())
+                .then(|| "The clock stepped back; later times are given as if it had not.".into()),
+        ];
+        notes.into_iter().flatten().chain(self.contents.lacks(has_command)).collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! `report`: how a recorded job did, what changed against a base, and whether it meets expectations.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::args::ReportOptions;
+use super::export::check_agents;
+use super::output::Content;
+use super::settings::Settings;
+use super::stat::read_expectations;
+use super::status_of_check;
+use crate::analysis::report::{self, JudgedHost, RunDigest};
+use crate::formats::recording::{Recording, is_recording};
+use crate::formats::{self, Format};
+use crate::model::display::printable;
+use crate::model::report::{Part, Report};
+use crate::model::{AgentId, Error, InputContext};
+use crate::os::output::is_same_file;
+use crate::os::progress::Progress;
+use crate::os::stderr::warn;
+
+pub fn run(settings: &Settings, options: &ReportOptions) -> Result<ExitCode, Error> {
+    let destination = settings.output.destination()?;
+    let by_name = settings.output.path.as_deref().and_then(format_by_name);
+    let format = settings.output.format(Content::Report, by_name.unwrap_or(Format::Text))?;
+    let mut expectations = read_expectations(&options.expectations)?;
+    if format == Format::Junit && options.expectations.is_empty() {
+        return Err(Error::usage(
+            "--format junit has a test case for each --expect, and none is given",
+        ));
+    }
+    let (files, base_files) = (recordings_in(&options.files)?, recordings_in(&options.against)?);
+    let part = options.part.chosen();
+    let mut report = read_job(settings, &files, &part)?;
+    if !base_files.is_empty() {
+        report.comparison =
+            Some(report::compare(&read_job(settings, &base_files, &part)?, &report));
+    }
+    report.outcomes = report::gate(&report, &mut expectations, settings.plan.defines.clone())?;
+
+    // Whoever reads the log of a failed check should not have to open a file.
+    if settings.output.path.is_some() {
+        let checklist = formats::report::checklist(&report);
+        let lines = checklist.lines().into_iter().zip(&report.outcomes);
+        lines.filter(|(_, outcome)| !outcome.passed).for_each(|(line, _)| warn(&line));
+    }
+    match destination.write(&formats::report::render(&report, format)) {
+        // A closed pipe must not turn a failure into success.
+        Ok(()) | Err(Error::OutputClosed) => {}
+        Err(error) => return Err(error),
+    }
+    Ok(status_of_check(report.outcomes.iter().all(|outcome| outcome.passed)))
+}
+
+fn format_by_name(path: &Path) -> Option<Format> {
+    match path.extension()?.to_str()?.to_lowercase().as_str() {
+        "html" | "htm" => Some(Format::Html),
+        "md" => Some(Format::Markdown),
+        "json" => Some(Format::Json),
+        "xml" => Some(Format::Junit),
+        _ => None,
+    }
+}
+
+/// A folder stands for the recordings in it.
+pub fn recordings_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut files: Vec<PathBuf> = Vec::new();
+    for path in paths {
+        let mut found = vec![path.clone()];
+        if path.is_dir() {
+            let unreadable = |error| Error::usage(format!("{}: {error}", path.display()));
+            let entries = fs::read_dir(path).map_err(unreadable)?;
+            found = entries
+                .map(|entry| Ok(entry?.path()))
+                .collect::<Result<_, _>>()
+                .map_err(unreadable)?;
+            found.retain(|file| {
+                file.is_file() && (file.extension() == Some("rec".as_ref()) || is_recording(file))
+            });
+            found.sort();
+        }
+        if found.is_empty() {
+            return Err(Error::usage(format!("{} holds no recording", path.display())));
+        }
+        for file in found {
+            if files.iter().any(|other| is_same_file(other, &file)) {
+                return Err(Error::usage(format!("{} is given twice", file.display())));
+            }
+            files.push(file);
+        }
+    }
+    Ok(files)
+}
+
+fn read_job(settings: &Settings, files: &[PathBuf], part: &Part) -> Result<Report, Error> {
+    let mut hosts = Vec::new();
+    let mut names = HashSet::new();
+    for path in files {
+        let mut host = read_host(settings, path, part)?;
+        let name = &mut host.report.totals.host;
+        if !names.insert(name.clone()) {
+            warn(&format!(
+                "{} is a second recording of {name}, and counts as another host; --against compares runs",
+                path.display()
+            ));
+            *name = format!("{name} ({})", file_name(path)).into();
+        }
+        hosts.push(host);
+    }
+    Ok(report::of_job(part.clone(), hosts, &settings.plan.thresholds.findings))
+}
+
+/// A report is sent to others, so it names no folder.
+fn file_name(path: &Path) -> String {
+    printable(&path.file_name().unwrap_or_default().to_string_lossy()).into()
+}
+
+fn read_host(settings: &Settings, path: &Path, part: &Part) -> Result<JudgedHost, Error> {
+    let recording = Recording::open(path)?;
+    let mut digest = RunDigest::new(part.clone(), settings.plan.thresholds.clone());
+    digest.focus_on_command(recording.timeline.events());
+    let mut damage = recording.warnings.first().cloned();
+    let mut progress = Progress::of_reading(recording.frame_count());
+    let mut has_checked_agents = false;
+    for frame in recording.frames_from(0) {
+        let (number, mut frame) = match frame {
+            Ok(frame) => frame,
+            Err(error) => {
+                damage.get_or_insert(error.to_string());
+                continue;
+            }
+        };
+        if !has_checked_agents && !frame.agents.is_empty() {
+            check_agents(&settings.plan.agents, &frame)?;
+            has_checked_agents = true;
+        }
+        let names = &settings.plan.agents;
+        if !names.is_empty() {
+            // Findings need the machine's figures too.
+            frame.retain_agents(|it| {
+                it.id() == AgentId::Cpu || names.iter().any(|name| it.agent.is_named(name))
+            });
+        }
+        digest.push(settings.mine.apply(frame));
+        progress.update(number + 1);
+    }
+    let mut host = digest.into_report().at(path.display())?;
+    host.report.notes.extend(damage.map(|damage| format!("The recording is damaged: {damage}.")));
+    Ok(host)
+}
