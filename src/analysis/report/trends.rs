@@ -14,6 +14,7 @@ use crate::model::{AgentFrame, AgentId, Frame, Reading, VerdictKind, seconds_of}
 const MAX_POINTS: usize = 1024;
 /// Of its own length, a point may lie this far outside a time that it counts as part of.
 const SLACK: f64 = 0.25;
+const MAX_SLIVER_SECONDS: f64 = 0.5;
 
 #[derive(Default)]
 pub struct Trends {
@@ -43,7 +44,13 @@ pub struct Trend {
 
 impl Trends {
     pub fn push(&mut self, frame: &Frame) {
-        let (times, seconds) = (frame.times(), frame.window.as_secs_f64());
+        let (mut times, seconds) = (frame.times(), frame.window.as_secs_f64());
+        // A frame's window is as scheduled, and its time is not, so the two leave slivers.
+        if let Some(last) =
+            self.times.last().filter(|it| seconds_of(&(it.end..times.start)) < MAX_SLIVER_SECONDS)
+        {
+            times = last.end..times.end.max(last.end);
+        }
         let fits =
             |last: &Range<SystemTime>| seconds_of(&(last.start..times.end)) <= self.point_seconds;
         if !self.times.last().is_some_and(fits) {

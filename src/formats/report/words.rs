@@ -35,11 +35,11 @@ fn plain(number: f64) -> String {
     format!("{number:.*}", usize::from(number < 99.95) + usize::from(number < 9.995))
 }
 
-/// In hours, unless the whole job took less than one.
-fn gpu_time(seconds: f64, report: &Report) -> String {
+/// A number and its unit: hours, unless the whole job took less than one.
+fn gpu_time(seconds: f64, report: &Report) -> (String, &'static str) {
     match report.used_gpu_seconds() {
-        ..3600.0 => format!("{} GPU-seconds", plain(seconds)),
-        _ => format!("{} GPU-hours", plain(seconds / 3600.0)),
+        ..3600.0 => (plain(seconds), "GPU-seconds"),
+        _ => (plain(seconds / 3600.0), "GPU-hours"),
     }
 }
 
@@ -90,7 +90,8 @@ pub fn heading(report: &Report, group: &FindingGroup) -> (String, String) {
     if group.gpus.len() > MAX_NAMED_GPUS {
         subject += &format!(" and {} more", group.gpus.len() - MAX_NAMED_GPUS);
     }
-    let cost = group.lost_gpu_seconds.map(|seconds| format!("; {}", gpu_time(seconds, report)));
+    let cost = group.lost_gpu_seconds.map(|seconds| gpu_time(seconds, report));
+    let cost = cost.map(|(time, unit)| format!("; {time} {unit}"));
     (capitalised(&group.worst.headline()), format!("on {subject}{}", cost.unwrap_or_default()))
 }
 
@@ -114,6 +115,8 @@ pub fn figures(report: &Report) -> Vec<(&'static str, String, String)> {
         .gpus()
         .any(|(_, it)| it.totals.reading(portable::FLOPS).and_then(|it| it.assumes()).is_some());
     let used = report.used_gpu_seconds();
+    let (time, unit) = gpu_time(used, report);
+    let wasted = report.wasted_gpu_seconds().filter(|_| used > 0.0);
     let figures = [
         ("Busy", mean(|it| it.value(portable::GPU_BUSY)).map(percent), None),
         ("Step", report.step_seconds().map(step_time), None),
@@ -130,14 +133,11 @@ pub fn figures(report: &Report) -> Vec<(&'static str, String, String)> {
         ("Bandwidth", mean(AgentFrame::memory_share).map(percent), Some("of peak".into())),
         ("Peak memory", report.peak_memory().map(|it| quantity(it, Unit::Bytes)), capacity),
         ("Energy", report.energy().map(energy), None),
-        ("Used", (used > 0.0).then(|| gpu_time(used, report)), None),
+        ("Used", (used > 0.0).then_some(time), Some(unit.into())),
         (
             "Wasted",
-            report.wasted_gpu_seconds().map(|it| gpu_time(it, report)),
-            report
-                .wasted_gpu_seconds()
-                .filter(|_| used > 0.0)
-                .map(|it| format!("({})", percent(100.0 * it / used))),
+            wasted.map(|it| gpu_time(it, report).0),
+            wasted.map(|it| format!("{unit} ({})", percent(100.0 * it / used))),
         ),
     ];
     let known = |(label, value, rest): (_, Option<_>, Option<_>)| {

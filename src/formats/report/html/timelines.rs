@@ -29,8 +29,6 @@ const CHARTS: [(&str, &[&str]); 9] = [
 const MAX_LINES: usize = 8;
 const HEIGHT: f64 = 200.0;
 const MAX_MARKS: usize = 300;
-/// Points further apart than this have a hole between them.
-const MAX_JITTER_SECONDS: f64 = 1.0;
 
 type Gpu<'a> = (&'a HostReport, &'a GpuReport);
 
@@ -131,7 +129,7 @@ fn verdicts(report: &Report, drawn: &[Gpu], axis: &Axis) -> Markup {
     let kinds = report.verdicts();
     html! {
         h4 { "Verdict" @if drawn.len() > 1 { small { "a row for each GPU" } } }
-        svg viewBox=(format!("0 0 {WIDTH} {}", drawn.len())) preserveAspectRatio="none" role="img"
+        svg.verdicts viewBox=(format!("0 0 {WIDTH} {}", drawn.len())) preserveAspectRatio="none" role="img"
             aria-label="Verdicts over time" style=(format!("height:{}px", 4 + 7 * drawn.len())) {
             @for (row, gpu) in drawn.iter().enumerate() {
                 @for &(kind, _) in &kinds {
@@ -151,9 +149,7 @@ fn runs<'t, T>(
     let mut runs: Vec<Vec<_>> = Vec::new();
     let mut end = None;
     for (times, value) in points {
-        let goes_on = end.is_some_and(|end| {
-            seconds_of(&(end..times.start)) <= MAX_JITTER_SECONDS.min(seconds_of(times) / 2.0)
-        });
+        let goes_on = end == Some(times.start);
         end = value.as_ref().map(|_| times.end);
         match (value, runs.last_mut().filter(|_| goes_on)) {
             (Some(value), Some(run)) => run.push((times, value)),
