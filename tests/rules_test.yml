@@ -20,3 +20,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: b, instance: "b:9942"}
             exp_annotations: {summary: rocount-top on b cannot be scraped}
+  - interval: 1m
+    input_series:
+      - {series: 'rocount_finding{host="a", agent="gpu0", job_id="7", kind="hung", pid="1"}', values: 1x40}
+      - {series: 'rocount_finding_lost_ratio{host="a", agent="gpu1", kind="stalls"}', values: 0.4x40}
+      - {series: 'rocount_finding_lost_ratio{host="a", agent="gpu2", kind="stalls"}', values: 0.1x40}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: GpuJobHung
+        exp_alerts:
+          - exp_labels: {severity: critical, host: a, agent: gpu0, job_id: "7"}
+            exp_annotations: {summary: The job on gpu0 of a is hung; `rocount-top why --stacks` there shows where}
+      - {eval_time: 10m, alertname: GpuTimeLost, exp_alerts: []}
+      - eval_time: 35m
+        alertname: GpuTimeLost
+        exp_alerts:
+          - exp_labels: {severity: info, host: a, agent: gpu1, kind: stalls}
+            exp_annotations: {summary: "gpu1 of a loses 40% of its time: stalls"}

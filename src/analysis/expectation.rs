@@ -6,7 +6,7 @@ use std::fmt::Display;
 use super::judge::{Judge, Ruling};
 use crate::model::formula::{Condition, Defines, parse};
 use crate::model::{
-    AgentFrame, FindingKind, Frame, GapKind, InputContext, InputError, Outcome, Unit,
+    AgentFrame, FindingKind, Frame, GapKind, InputContext, InputError, Outcome, Terms, Unit,
 };
 
 #[derive(Debug, Default)]
@@ -58,10 +58,10 @@ impl Expectations {
         let read = |agent: &AgentFrame, side: &str| agent.reading(side).cloned();
         let mut outcomes = Vec::new();
         for judge in &self.judges {
-            let outcome = |agent, Ruling { holds, measured, expected, .. }| {
+            let outcome = |agent, Ruling { holds, measured, expected, terms, .. }| {
                 let expectation = judge.condition.text.clone();
                 let passed = holds == Some(true);
-                Outcome { expectation, host: None, agent, measured, expected, passed }
+                Outcome { expectation, host: None, agent, measured, expected, passed, terms }
             };
             let before = outcomes.len();
             for agent in &frame.agents {
@@ -73,7 +73,13 @@ impl Expectations {
                 let gap = Err(GapKind::Unsupported.because("no such agent has these metrics"));
                 outcomes.push(outcome(
                     None,
-                    Ruling { holds: None, measured: gap.clone(), expected: gap, unit: Unit::Count },
+                    Ruling {
+                        holds: None,
+                        measured: gap.clone(),
+                        expected: gap,
+                        unit: Unit::Count,
+                        terms: Terms::Numbers,
+                    },
                 ));
             }
         }

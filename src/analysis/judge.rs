@@ -3,7 +3,7 @@
 use super::signals::Signals;
 use crate::model::formula::{Condition, Defines, Logic, Term};
 use crate::model::{
-    AgentFrame, AgentId, FindingKind, Frame, Gap, GapKind, InputError, Reading, Unit,
+    AgentFrame, AgentId, FindingKind, Frame, Gap, GapKind, InputError, Reading, Terms, Unit,
 };
 
 /// A condition whose sides are defined as metrics.
@@ -22,6 +22,7 @@ pub struct Ruling {
     pub measured: Result<f64, Gap>,
     pub expected: Result<f64, Gap>,
     pub unit: Unit,
+    pub terms: Terms,
 }
 
 /// Gives an agent's reading of a side, if the agent has the metrics for it.
@@ -116,7 +117,12 @@ fn rule_on_term(
     let [measured, expected] = values;
     let both = measured.as_ref().ok().zip(expected.as_ref().ok());
     let holds = both.map(|(&measured, &expected)| comparison.holds(measured, expected));
-    Some(Ruling { holds, measured, expected, unit })
+    let terms = match (term.finding, comparison.literal) {
+        (Some(_), _) if expected == Ok(0.0) => Terms::Finding,
+        (None, None) => Terms::Numbers,
+        _ => Terms::Unit(unit),
+    };
+    Some(Ruling { holds, measured, expected, unit, terms })
 }
 
 fn percent_lost(agent: &AgentFrame, kind: FindingKind) -> Result<f64, Gap> {

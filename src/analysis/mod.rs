@@ -36,7 +36,7 @@ pub use self::totals::RunningTotals;
 use self::verdict::Classifier;
 pub use self::verdict::Thresholds;
 use self::window::Window;
-use crate::model::Frame;
+use crate::model::{Diagnosis, EventKind, FindingKind, Frame};
 
 /// Interprets the frames of one host, in order. Every feed uses it, so that they all agree.
 pub struct Analyzer {
@@ -80,6 +80,22 @@ impl Analyzer {
     pub fn analyze_classified(&mut self, frame: &mut Frame) {
         verdict::add_evidence(frame);
         self.add_events(frame);
+    }
+
+    /// Like [`Self::analyze`] for gauges that are read many seconds apart. They miss what happens in
+    /// between, so they show only the findings that rest on a level which lasts.
+    pub fn analyze_sparse(&mut self, frame: &mut Frame) {
+        use FindingKind::{Hung, LowParallelism, MemoryGrowth, Throttled};
+        self.analyze(frame);
+        frame.events.retain(|event| event.kind != EventKind::Finding);
+        for diagnosis in frame.agents.iter_mut().filter_map(|agent| agent.diagnosis.as_mut()) {
+            let mut findings = diagnosis.findings.clone();
+            findings
+                .retain(|it| matches!(it.kind, Hung | LowParallelism | MemoryGrowth | Throttled));
+            let unsure = "another exporter's series show only a few kinds of finding";
+            let unsure = findings.is_empty().then(|| unsure.into());
+            *diagnosis = Diagnosis { findings, unsure, ..Diagnosis::default() }.into();
+        }
     }
 
     /// Only gives those verdicts their evidence, where no past is kept for events.

@@ -1,9 +1,13 @@
 //! Joins frames into longer ones.
 
 use std::collections::HashMap;
+use std::mem::take;
 use std::time::Duration;
 
+use super::Thresholds;
 use super::accumulator::Accumulator;
+use super::signals::Signals;
+use super::verdict::Classifier;
 use crate::model::{
     AgentId, Frame, Position, ProcessStacks, Reading, Sample, Verdict, VerdictKind, seconds_of,
 };
@@ -14,6 +18,7 @@ const MAX_JITTER_SECONDS: f64 = 1.0;
 /// Rates and shares become means, and sizes and temperatures peaks.
 pub struct Resampler {
     interval: Duration,
+    classifier: Classifier,
     /// The latest frame, with the window, events and stacks of them all.
     joined: Option<Frame>,
     /// By agent and process, and then by metric.
@@ -32,9 +37,16 @@ struct Values {
 }
 
 impl Resampler {
-    pub fn new(interval: Duration) -> Self {
+    pub fn new(interval: Duration, thresholds: Thresholds) -> Self {
         let (values, verdicts, stacks) = Default::default();
-        Self { interval, joined: None, values, verdicts, stacks }
+        Self {
+            interval,
+            classifier: Classifier::new(thresholds),
+            joined: None,
+            values,
+            verdicts,
+            stacks,
+        }
     }
 
     /// The frames that are complete now, of which there are at most two.
@@ -83,9 +95,9 @@ impl Resampler {
 
     /// What has been pushed since the last complete frame.
     pub fn finish(&mut self) -> Option<Frame> {
-        let Self { joined, values, mut verdicts, mut stacks, .. } =
-            std::mem::replace(self, Self::new(self.interval));
-        let mut frame = joined?;
+        let mut frame = self.joined.take()?;
+        let (values, mut verdicts, mut stacks) =
+            (take(&mut self.values), take(&mut self.verdicts), take(&mut self.stacks));
         let seconds = frame.window.as_secs_f64();
         for agent in &mut frame.agents {
             let id = agent.id();
@@ -99,6 +111,11 @@ impl Resampler {
             let kinds = verdicts.remove(&id).unwrap_or_default().into_iter();
             let longest = kinds.max_by(|a, b| a.1.total_cmp(&b.1));
             agent.verdict = longest.map(|(kind, _, evidence)| Verdict { kind, evidence });
+            // A verdict must agree with the means that it stands beside.
+            if self.classifier.kind_without_hold(agent) != agent.verdict.as_ref().map(|it| it.kind)
+            {
+                agent.verdict = Signals::of(agent).and_then(|it| self.classifier.verdict_on(&it));
+            }
         }
         for process in &mut frame.stacks {
             process.samples = stacks.remove(&process.pid).into_iter().flatten().collect();
@@ -123,8 +140,8 @@ impl Values {
         let is_peak = metric.is_level() && metric.is_sensor();
         let joined = |values: &Accumulator| if is_peak { values.max() } else { values.mean() };
         let Some(value) = joined(&self.whole) else { return };
-        reading.value = Ok(value);
         // Rounded, since the windows add up in another order here.
+        reading.value = Ok(if value.abs() < 1e6 { (value * 1e9).round() / 1e9 } else { value });
         let coverage = (self.counted / seconds * 1e6).round() / 1e6;
         reading.coverage = Some(coverage).filter(|&it| it < 1.0 || reading.coverage.is_some());
         for instance in &mut reading.instances {

@@ -73,6 +73,11 @@ impl Signals {
         }
     }
 
+    /// Like [`Self::compute`], where it is to be shown low. Idle matrix units alone do not show that.
+    pub fn all_compute(&self) -> Option<f64> {
+        self.vector.and(self.compute())
+    }
+
     /// The busier of the matrix and the vector units.
     pub fn compute(&self) -> Option<f64> {
         self.matrix.into_iter().chain(self.vector).reduce(f64::max)

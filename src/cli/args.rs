@@ -355,6 +355,9 @@ pub struct Options {
     #[arg(long, global = true, value_name = "URL", help_heading = "Several machines",
           conflicts_with_all = ["host", "root", "demo", "agent", "pmc", "preset", "pmc_file", "define", "all", "stacks", "events", "alert"])]
     pub prometheus: Option<String>,
+    /// Send this header to Prometheus, as 'Name: value', or each line of @FILE
+    #[arg(long, global = true, value_name = "HEADER", help_heading = "Several machines")]
+    pub prometheus_header: Vec<String>,
 
     /// The time between frames, from 10ms [default: 1s; for stat, why and a recorded command's first 10m, 100ms]; export joins frames to this length
     #[arg(long, global = true, value_name = "T", help_heading = "Metrics", value_parser = parse_interval)]

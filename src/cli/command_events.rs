@@ -39,7 +39,7 @@ impl CommandEvents {
 
     /// Runs the command once, with an event at its start and one at its end.
     pub fn run(&self, workload: &mut Workload, words: &[OsString]) -> Result<Exit, Error> {
-        let line = Vec::from_iter(words.iter().map(|word| word.to_string_lossy())).join(" ");
+        let line = shell_words::join(words.iter().map(|word| word.to_string_lossy()));
         let line = format!("{:.MAX_COMMAND_CHARS$}", printable(&line));
         self.add(Event::new(None, EventKind::CommandStart, line));
         let exit = workload.run()?;

@@ -55,7 +55,8 @@ pub fn run(
     }
 
     let mut progress = Progress::new("exported", total);
-    let mut resampler = settings.interval_flag.map(Resampler::new);
+    let mut resampler =
+        settings.interval_flag.map(|it| Resampler::new(it, settings.plan.thresholds.clone()));
     let mut is_finished = false;
     destination.write_all(std::iter::from_fn(|| match frames.next() {
         Some((count, frame)) => {

@@ -15,7 +15,7 @@ const DEMO: &[&str] = &["demo", "seed"];
 const METRICS: &[&str] = &["pmc", "preset", "pmc_file", "define", "all"];
 const EVENTS: &[&str] = &["events", "alert"];
 const STACKS: &[&str] = &["stacks"];
-const REMOTE: &[&str] = &["host", "ssh", "remote_command", "prometheus"];
+const REMOTE: &[&str] = &["host", "ssh", "remote_command", "prometheus", "prometheus_header"];
 const OUTPUT: &[&str] = &["format", "output", "force"];
 const APPEARANCE: &[&str] = &["theme", "ascii", "utc"];
 const INTERVAL: &[&str] = &["interval"];
@@ -129,6 +129,7 @@ pub fn warn_of_unused(name: &str, cli: &Cli, matches: &ArgMatches) {
 fn unmet_condition(flag: &str, Cli { command, options }: &Cli) -> Option<&'static str> {
     let (is_met, otherwise) = match (flag, command) {
         ("seed", _) => (options.demo.is_some(), "without --demo"),
+        ("prometheus_header", _) => (options.prometheus.is_some(), "without --prometheus"),
         ("ssh" | "remote_command", _) => (!options.host.is_empty(), "without --host"),
         ("metric_names", Some(Command::Serve { .. })) => return None,
         ("metric_names", _) => {

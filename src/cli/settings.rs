@@ -15,10 +15,12 @@ use crate::model::{AgentId, Error, Frame, InputContext, InputError, Pattern, Sel
 use crate::os::output::Overwrite;
 use crate::os::process::raise_file_limit;
 use crate::os::signals::survive_file_size_limit;
+use crate::os::text_file::read_file;
 use crate::ui::{Keymap, Theme, Themes};
 
 /// Prometheus seldom scrapes more often, and each query costs it something.
 const PROMETHEUS_INTERVAL: Duration = Duration::from_secs(5);
+const MAX_HEADERS_BYTES: u64 = 64 << 10;
 
 pub struct Settings {
     pub origin: Origin,
@@ -110,7 +112,7 @@ impl Settings {
 fn origin(options: &Options, config: &Config) -> Result<Origin, InputError> {
     if let Some(url) = &options.prometheus {
         return Ok(Origin::Prometheus {
-            server: prometheus::Server::new(url)?,
+            server: prometheus::Address::new(url, &headers(&options.prometheus_header)?)?,
             history: config.history,
         });
     }
@@ -118,10 +120,24 @@ fn origin(options: &Options, config: &Config) -> Result<Origin, InputError> {
         return Ok(Origin::Local);
     }
     let transport = ssh::Transport {
-        ssh: options.ssh.clone().unwrap_or("ssh".into()),
+        ssh: shell_words::split(options.ssh.as_deref().unwrap_or("ssh"))
+            .map_err(|error| format!("--ssh: {error}"))?,
         program: options.remote_command.clone().unwrap_or("rocount-top".into()),
     };
     Ok(Origin::Ssh { hosts: ssh::expand(&options.host)?, transport })
+}
+
+/// As in curl, `@FILE` stands for the lines of that file, which keeps a token out of `ps`.
+fn headers(arguments: &[String]) -> Result<Vec<String>, InputError> {
+    let mut headers = Vec::new();
+    for argument in arguments {
+        let text = match argument.strip_prefix('@') {
+            Some(file) => read_file(file.as_ref(), MAX_HEADERS_BYTES)?,
+            None => argument.clone(),
+        };
+        headers.extend(text.lines().filter(|line| !line.trim().is_empty()).map(String::from));
+    }
+    Ok(headers)
 }
 
 fn plan(options: &Options, config: &Config) -> Result<Plan, InputError> {

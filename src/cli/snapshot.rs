@@ -72,6 +72,7 @@ fn measure(settings: &mut Settings, window: Duration) -> Result<(Vec<Frame>, usi
             }
             Update::Round(Some(error)) => return Err(Error::Other(error)),
             Update::Round(None) => break,
+            Update::Warning(text) => warn(&text),
             _ => {}
         }
     }

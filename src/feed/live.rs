@@ -20,6 +20,8 @@ pub enum Update {
     Past(Box<History>),
     /// Every host that Prometheus knows has had its frame; or else what is wrong with the server.
     Round(Option<String>),
+    /// The server says that an answer may be incomplete.
+    Warning(String),
     /// The recording has no more frames.
     End,
 }
@@ -106,7 +108,7 @@ pub enum Origin {
     },
     /// A live view keeps `history` frames of a host.
     Prometheus {
-        server: prometheus::Server,
+        server: prometheus::Address,
         history: usize,
     },
 }

@@ -29,6 +29,13 @@ impl Liveness {
         Update::Frame(frame)
     }
 
+    /// The last frame again, for a host that has nothing newer yet. `None` if it is lost.
+    pub fn repeated(&mut self) -> Option<Update> {
+        self.last_update = Instant::now();
+        (!self.is_lost)
+            .then(|| Update::Frame(Frame { events: Vec::new(), ..self.last_frame.clone() }))
+    }
+
     pub fn lost(&mut self, cause: String) -> Update {
         let mut frame = self.last_frame.stale_after(self.last_update.elapsed(), &cause);
         self.remember(&frame);

@@ -93,6 +93,7 @@ impl Stream {
                         break;
                     }
                 }
+                Update::Warning(text) => warn(&text),
                 Update::Round(Some(error)) if hosts.is_empty() => return Err(Error::Other(error)),
                 _ => {}
             }

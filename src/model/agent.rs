@@ -29,6 +29,8 @@ pub struct Identity {
     pub name: String,
     /// `None` for the CPU.
     pub vendor: Option<Vendor>,
+    /// The board's, such as `102-G30211-00`. Recordings do not keep it.
+    pub part_number: Option<String>,
     pub arch: Option<String>,
     pub pci: Option<PciAddress>,
     pub uuid: Option<String>,

@@ -98,6 +98,10 @@ impl FindingKind {
         matches!(self, CpuStarved | InputStarved | TransferBound | HostBound | LaunchBound | Stalls)
     }
 
+    pub fn is_urgent(self) -> bool {
+        self.urgency() < 2
+    }
+
     /// Lower comes first, whatever the time lost. A hang or a leak ends the job, and a straggler
     /// explains other findings.
     pub fn urgency(self) -> u8 {

@@ -46,7 +46,7 @@ pub use self::instance::{Dimension, Fold, Instance, Position};
 pub use self::link::{Link, Peer, Topology};
 pub use self::metric::{Claim, Metric, Origin};
 pub use self::note::{Note, NoteKind};
-pub use self::outcome::Outcome;
+pub use self::outcome::{Outcome, Terms};
 pub use self::preset::Preset;
 pub use self::process::{Process, ProcessInfo, Processes};
 pub use self::process_metrics::{USAGES, Usage, usage};

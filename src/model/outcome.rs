@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use super::{AgentId, Check, Gap, Status};
+use super::display::quantity;
+use super::{AgentId, Check, Gap, Status, Unit};
 
 /// The result of one expectation on one agent.
 pub struct Outcome {
@@ -11,6 +12,16 @@ pub struct Outcome {
     pub measured: Result<f64, Gap>,
     pub expected: Result<f64, Gap>,
     pub passed: bool,
+    pub terms: Terms,
+}
+
+/// How a condition was written, and so how its outcome is worded.
+#[derive(Debug, Clone, Copy)]
+pub enum Terms {
+    Numbers,
+    Unit(Unit),
+    /// It asks only whether there is a finding.
+    Finding,
 }
 
 impl Outcome {
@@ -25,16 +36,18 @@ impl Outcome {
     }
 
     pub fn check(&self) -> Check {
-        let shown = |side: &Result<f64, Gap>| {
-            side.as_ref()
-                .map_or("nothing".into(), |value| ((value * 1e6).round() / 1e6).to_string())
+        let shown = |side: &Result<f64, Gap>| match (side, self.terms) {
+            (Err(_), _) => "nothing".into(),
+            (Ok(value), Terms::Unit(unit)) => quantity(*value, unit),
+            (Ok(value), _) => ((value * 1e6).round() / 1e6).to_string(),
         };
-        let cause = self.gap().map(|gap| format!(" ({gap})")).unwrap_or_default();
-        let detail = format!(
-            "expected {}, measured {}{cause}",
-            shown(&self.expected),
-            shown(&self.measured)
-        );
+        let figures = match (self.terms, &self.measured) {
+            (Terms::Finding, Ok(0.0)) => "not found".into(),
+            (Terms::Finding, Ok(_)) => "found".into(),
+            (Terms::Finding, Err(_)) => "not judged".into(),
+            _ => format!("expected {}, measured {}", shown(&self.expected), shown(&self.measured)),
+        };
+        let detail = figures + &self.gap().map(|gap| format!(" ({gap})")).unwrap_or_default();
         let status = if self.passed { Status::Pass } else { Status::Fail };
         Check { agent: self.subject(), ..Check::new(&self.expectation, status, detail) }
     }

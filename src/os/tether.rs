@@ -53,13 +53,10 @@ fn die_with(parent: Pid) -> io::Result<()> {
     if getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
 }
 
-/// The child runs on when Ctrl-Z stops us, so that it can still pass on our last message.
-pub fn ignore_suspend(command: &mut Command) -> &mut Command {
-    let before_exec = || {
-        // SAFETY: it installs no handler, and `signal` may be called between fork and exec.
-        unsafe { libc::signal(libc::SIGTSTP, libc::SIG_IGN) };
-        Ok(())
-    };
+/// The child cannot open our terminal, and its keys send the child no signal. So it runs on when
+/// Ctrl-Z stops us, and can still pass on our last message.
+pub fn without_terminal(command: &mut Command) -> &mut Command {
+    let before_exec = || Ok(rustix::process::setsid().map(drop)?);
     // SAFETY: between fork and exec it makes one system call, and allocates nothing.
     unsafe { command.pre_exec(before_exec) }
 }

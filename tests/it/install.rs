@@ -19,7 +19,7 @@ fn shell(directory: &TempDir, script: &str) -> String {
 
 #[test]
 fn the_deb_runs_outside_the_checkout_with_its_manual_and_completions() {
-    let Some(_) = ["dpkg-deb", "objdump", "man"]
+    let Some(_) = ["dpkg-deb", "objdump", "man", "lintian"]
         .into_iter()
         .try_for_each(|tool| need_program(tool).map(drop))
     else {
@@ -41,6 +41,11 @@ fn the_deb_runs_outside_the_checkout_with_its_manual_and_completions() {
     .json();
     assert!(value(&frame, "gpu0", "l2.hit") > 0.0);
 
+    assert_eq!(shell(&scratch, "lintian --allow-root --fail-on error,warning *.deb"), "");
+    let dead_links = r#"cd usr/share/doc/rocount-top
+        for link in $(grep -hoP '\]\(\K(?!http)[^)#]+' *.md); do test -e "$link" || echo "$link"; done"#;
+    assert_eq!(shell(&scratch, dead_links), "");
+
     let manual =
         shell(&scratch, "MANWIDTH=200 man --warnings -l usr/share/man/man1/rocount-top.1.gz");
     for words in ["--pmc", "--listen ADDR", "--append", "rocount-top --demo", "Exit status"] {
@@ -49,7 +54,7 @@ fn the_deb_runs_outside_the_checkout_with_its_manual_and_completions() {
     let complete = r#". usr/share/bash-completion/completions/rocount-top
         try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); "$(complete -p rocount-top | sed 's/.*-F \([^ ]*\).*/\1/')" "$1" "${!#}" "${@: -2:1}" || true; echo "${COMPREPLY[*]}"; }
         try rocount-top re; try rocount-top __; try rocount-top stream --format pro"#;
-    assert_eq!(shell(&scratch, complete), "record replay\n\nprometheus\n");
+    assert_eq!(shell(&scratch, complete), "record report replay\n\nprometheus\n");
 }
 
 /// Here a field that the schema does not name is an error too.

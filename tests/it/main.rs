@@ -8,6 +8,7 @@ mod chaos;
 mod command_line;
 mod cpu;
 mod events;
+mod fleet;
 mod formulas;
 mod hardware_counters;
 mod install;

@@ -101,6 +101,15 @@ fn amds_names_come_in_amds_units() {
 }
 
 #[test]
+fn amds_dashboards_find_a_card_by_its_part_number_and_with_their_prefix() {
+    let machine = machine(40);
+    machine.set(5, "product_number", "102-G30211-00\n");
+    let page = machine.run("snapshot --format prometheus --metric-names amd_prefixed").text();
+    let of = |family| sample(&page, family, r#"card_model="102-G30211-00""#);
+    assert_eq!(["amd_gpu_package_power", "gpu_package_power"].map(of), [Some(120.0), None]);
+}
+
+#[test]
 fn an_nvidia_gpu_gets_none_of_amds_names_whatever_it_is_called() {
     let nvidia = Nvidia::h100(1);
     let run = nvidia.run("snapshot --format prometheus --metric-names amd");

@@ -32,6 +32,9 @@ impl Cluster {
         let [(first, config), (second, _)] = [0, 1].map(|n| {
             Server::sshd(&sshd, scratch.path(), &format!("node{}", n + 1), machines[n].path())
         });
+        // As for users who have their logins start tmux.
+        let entries = std::fs::read_to_string(&config).unwrap();
+        std::fs::write(&config, entries + "Host *\nRemoteCommand false\n").unwrap();
         Some(Self { machines, servers: [first, second], config, _scratch: scratch })
     }
 
@@ -143,4 +146,22 @@ fn frames_that_a_host_drops_get_a_warning() {
     std::thread::sleep(std::time::Duration::from_secs(6));
     let said = || std::fs::read_to_string(scratch.path().join("said")).unwrap();
     stream.until(|_| said().contains("the output of far is not being read fast enough; dropped"));
+}
+
+#[test]
+fn ssh_has_no_terminal_takes_shell_words_and_logs_in_to_few_hosts_at_a_time() {
+    let scratch = TempDir::new().unwrap();
+    let ssh = scratch.path().join("my ssh");
+    let script = r#"cd "$(dirname "$0")"; touch "login.$$"; sleep 0.3
+        echo "$(ls login.* | wc -l) $(($(cut -d ' ' -f 6 /proc/$$/stat) == $$)) $1" >>log; rm "login.$$"
+        while [ "$1" != -- ]; do shift; done; shift 2; exec "$@""#;
+    std::fs::write(&ssh, script).unwrap();
+    let run = Run::new("snapshot --demo --host n[1-20] --remote-command").arg(BINARY);
+    let frames = run.arg(format!("--ssh=sh '{}' \"a b\"", ssh.display())).json_lines();
+    let log = std::fs::read_to_string(scratch.path().join("log")).unwrap();
+    assert_eq!((frames.len(), log.lines().count()), (20, 20));
+    for line in log.lines() {
+        let (logins, rest) = line.split_once(' ').unwrap();
+        assert!(logins.parse::<u32>().unwrap() < 10 && rest == "1 a b", "{line}");
+    }
 }

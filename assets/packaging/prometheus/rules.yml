@@ -63,3 +63,31 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.agent }} of {{ $labels.host }} is busy and does little; its job may be stuck"
+
+      - alert: GpuJobHung
+        expr: max by (host, agent, job_id) (rocount_finding{kind="hung"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The job on {{ $labels.agent }} of {{ $labels.host }} is hung; `rocount-top why --stacks` there shows where"
+
+      - alert: GpuMemoryGrowing
+        expr: max by (host, agent, job_id) (rocount_finding{kind="memory_growth"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The job on {{ $labels.agent }} of {{ $labels.host }} keeps taking more memory"
+
+      - alert: GpuHeldIdle
+        expr: max by (host, agent, job_id) (rocount_finding{kind="idle_holding"})
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "A process holds memory on {{ $labels.agent }} of {{ $labels.host }} and does no work"
+
+      - alert: GpuTimeLost
+        expr: max by (host, agent, job_id, kind) (rocount_finding_lost_ratio) > 0.25
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} loses {{ $value | humanizePercentage }} of its time: {{ $labels.kind }}"

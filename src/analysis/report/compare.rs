@@ -28,7 +28,13 @@ pub fn compare(base: &Report, new: &Report) -> Comparison {
     );
     metrics.sort_by(|a, b| size(b).total_cmp(&size(a)));
     changes.extend(metrics);
+    let rest = change_outside_steady(base, new);
+    let is_unproven = |duration: &Change| {
+        let margin = duration.margin.map(|margin| margin - rest.abs());
+        !duration.is_real() && Change { margin, ..duration.clone() }.is_real()
+    };
     Comparison {
+        unproven_seconds: changes.first().is_some_and(is_unproven).then_some(rest),
         changes,
         came: only_in(new, base),
         went: only_in(base, new),
@@ -58,8 +64,7 @@ fn figures(base: &Report, new: &Report) -> Vec<Change> {
     let margins = both(&steady_margin).ok_or(TOO_SHORT);
     let steady_margin = are_same_work(base, new).and(margins).map(|(base, new)| base.hypot(new));
     // One run cannot show how much a start-up varies, so no change in it is taken as proven.
-    let rest = (new.seconds() - steady.1) - (base.seconds() - steady.0);
-    let duration_margin = steady_margin.map(|margin| margin + rest.abs());
+    let duration_margin = steady_margin.map(|it| it + change_outside_steady(base, new).abs());
 
     let mut changes =
         vec![change(Figure::Duration, (base.seconds(), new.seconds()), duration_margin)];
@@ -86,10 +91,18 @@ fn figures(base: &Report, new: &Report) -> Vec<Change> {
 /// A length says how fast a job is only if the job set it, by finishing its work.
 fn are_same_work(base: &Report, new: &Report) -> Result<(), &'static str> {
     match [base, new].map(Report::exit_status) {
+        _ if base.is_simulated() != new.is_simulated() => Err("only one of the runs is simulated"),
+        _ if base.is_cut_short() || new.is_cut_short() => {
+            Err("a recording ends before its command")
+        }
         [Some(0), Some(0)] => Ok(()),
         [Some(_), Some(_)] => Err("a command failed, so it may not have done all its work"),
-        _ => Err("it takes the whole of a command, from `record FILE -- COMMAND`"),
+        _ => Err("both runs must come from `record FILE -- COMMAND`"),
     }
+}
+
+fn change_outside_steady(base: &Report, new: &Report) -> f64 {
+    (new.seconds() - steady_seconds(new)) - (base.seconds() - steady_seconds(base))
 }
 
 fn steady_seconds(report: &Report) -> f64 {

@@ -8,8 +8,9 @@ use super::notes::Contents;
 use super::phases::PhaseLog;
 use super::trends::{AgentTrends, Trends};
 use crate::analysis::summary::{add_run_readings, relabel_totals, summarise};
+use crate::analysis::verdict::Classifier;
 use crate::analysis::{Analyzer, RunFindings, Thresholds, add_run_catalogue};
-use crate::model::report::Part;
+use crate::model::report::{MIN_COVERAGE, Part};
 use crate::model::{
     AgentFrame, AgentId, Catalogue, Event, EventKind, Frame, GapKind, InputError, Role, Stack,
     Timeline, portable, seconds_of,
@@ -25,6 +26,7 @@ const MIN_BUSY: f64 = 1.0;
 pub struct RunDigest {
     pub(super) part: Part,
     thresholds: Thresholds,
+    classifier: Classifier,
     /// The processes of the recorded command, and their GPUs. Both are empty if they are unknown.
     pub(super) pids: BTreeSet<u32>,
     own_gpus: BTreeSet<AgentId>,
@@ -49,6 +51,7 @@ impl RunDigest {
             pids: BTreeSet::new(),
             own_gpus: BTreeSet::new(),
             findings: RunFindings::new(thresholds.findings.clone()),
+            classifier: Classifier::new(thresholds.clone()),
             thresholds,
             trends: Trends::default(),
             phases: PhaseLog::new(wanted),
@@ -73,7 +76,7 @@ impl RunDigest {
         self.keep_time_rising(&mut frame);
         if self.phases.push(&frame) && !frame.window.is_zero() {
             self.findings.push(&frame, Some(&self.pids).filter(|pids| !pids.is_empty()));
-            self.trends.push(&frame);
+            self.trends.push(&frame, &self.classifier);
             self.contents.push(&frame);
             self.events.extend(frame.events.iter().cloned());
             self.add_stacks(&frame);
@@ -132,7 +135,10 @@ impl RunDigest {
     }
 
     fn frame_over(&self, latest: &Frame, points: Range<usize>, seconds: f64) -> Frame {
-        let agents = self.trends.agents.values().map(|it| totals_of(it, points.clone(), seconds));
+        let hole = seconds - self.trends.seconds(points.clone());
+        let hole = if self.unrecorded_seconds > 0.0 { hole.max(0.0) } else { 0.0 };
+        let agents =
+            self.trends.agents.values().map(|it| totals_of(it, points.clone(), seconds, hole));
         let mut frame = Frame {
             window: Duration::try_from_secs_f64(seconds).unwrap_or_default(),
             agents: agents.collect(),
@@ -169,7 +175,8 @@ impl RunDigest {
     }
 }
 
-fn totals_of(trends: &AgentTrends, points: Range<usize>, seconds: f64) -> AgentFrame {
+/// Of the `seconds`, nothing was recorded for `hole`.
+fn totals_of(trends: &AgentTrends, points: Range<usize>, seconds: f64, hole: f64) -> AgentFrame {
     let mut agent = trends.latest.clone();
     for trend in &trends.metrics {
         let mut reading = trend.reading.clone();
@@ -177,7 +184,9 @@ fn totals_of(trends: &AgentTrends, points: Range<usize>, seconds: f64) -> AgentF
         if reading.value.is_ok() {
             reading.value = Err(GapKind::NotScheduled.because("it has no value in this time"));
         }
-        summarise(&mut reading, &trend.over(points.clone()), seconds);
+        let mut values = trend.over(points.clone());
+        values.add(None, hole);
+        summarise(&mut reading, &values, seconds);
         reading.coverage = reading.coverage.into_iter().chain(rotation).reduce(f64::min);
         agent.readings.push(reading);
     }
@@ -187,6 +196,12 @@ fn totals_of(trends: &AgentTrends, points: Range<usize>, seconds: f64) -> AgentF
         agent.catalogues.push(Catalogue { metrics, ..Catalogue::default() }.into());
     }
     add_run_readings(&mut agent, seconds);
+    // A report shows no coverage beside a figure, so a guess would pass for a measurement.
+    for energy in agent.readings.iter_mut().filter(|it| it.metric.name == portable::ENERGY) {
+        if energy.coverage.is_some_and(|share| share < MIN_COVERAGE) {
+            energy.value = Err(GapKind::Stale.because("power was read for only part of the time"));
+        }
+    }
     add_run_catalogue(&mut agent);
     relabel_totals(&mut agent, seconds);
     agent

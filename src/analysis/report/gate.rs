@@ -29,9 +29,9 @@ pub fn gate(
     let frames = Vec::from_iter(report.hosts.iter().map(|host| frame_of(host, &figures)));
     let agents = frames.iter().flat_map(|frame| &frame.agents).map(|it| it.catalogues.clone());
     check_names(&Vec::from_iter(agents), &patterns, &defines).map_err(|error| {
-        match report.comparison {
-            Some(_) => error,
-            None => error.with_note(format!("names that begin with {CHANGE} need --against")),
+        match report.comparison.is_none() && error.to_string().contains(CHANGE) {
+            true => error.with_note(format!("names that begin with {CHANGE} need --against")),
+            false => error,
         }
     })?;
 
@@ -39,7 +39,11 @@ pub fn gate(
     for mut frame in frames {
         complete_totals(&mut frame, &defines, &selection);
         let host = (report.hosts.len() > 1).then(|| frame.host.clone());
-        for outcome in expectations.evaluate(&mut frame) {
+        for mut outcome in expectations.evaluate(&mut frame) {
+            if outcome.passed && report.is_cut_short() {
+                let gap = GapKind::NotVisible.because("the recording ends before its command does");
+                (outcome.passed, outcome.measured) = (false, Err(gap));
+            }
             let agent = outcome.agent.filter(|&id| id != AgentId::Cpu);
             let is_repeat = |other: &Outcome| {
                 other.agent.is_none()
@@ -82,7 +86,15 @@ fn job_figures(report: &Report) -> Vec<Reading> {
     ];
     if let Some(comparison) = &report.comparison {
         for figure in Figure::VARIANTS {
-            let percent = comparison.of(*figure).map_or_else(|| known(None), real_percent);
+            let percent = match comparison.of(*figure) {
+                // A gate on the whole run must also catch a slower start-up.
+                Some(it)
+                    if *figure == Figure::Duration && comparison.unproven_seconds.is_some() =>
+                {
+                    known(it.percent())
+                }
+                change => change.map_or_else(|| known(None), real_percent),
+            };
             figures.push((format!("{CHANGE}{}", figure.name()), Unit::Percent, percent));
         }
         for change in comparison.changes.iter().filter(|change| change.figure.is_none()) {

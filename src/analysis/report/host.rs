@@ -10,8 +10,8 @@ use super::{RunDigest, gpu};
 use crate::analysis::accumulator::Accumulator;
 use crate::analysis::findings::Pace;
 use crate::model::display::{pluralize, short_duration};
-use crate::model::report::{HostReport, Part, Phase, PhaseKind};
-use crate::model::{AgentFrame, AgentId, CallTree, Frame, InputError, Role, portable};
+use crate::model::report::{GpuReport, HostReport, MIN_COVERAGE, Part, Phase, PhaseKind};
+use crate::model::{AgentFrame, AgentId, CallTree, FindingKind, Frame, InputError, Role, portable};
 
 /// A start-up or a shutdown that is shorter is only the edge of a frame.
 const MIN_PHASE_SECONDS: f64 = 0.25;
@@ -37,7 +37,8 @@ impl RunDigest {
         let gpus = Vec::from_iter(own.iter().map(report));
         let phases = self.all_phases(&totals, &times);
         let is_left_out = |gpu: &&AgentFrame| own.iter().all(|it| it.id() != gpu.id());
-        let notes = self.notes(totals.gpus().filter(is_left_out).count(), &totals);
+        let mut notes = self.notes(totals.gpus().filter(is_left_out).count(), &totals);
+        notes.extend(partly_read(&gpus));
         totals.agents.retain(|agent| agent.id() == AgentId::Cpu);
         totals.events.clear();
         let report = HostReport {
@@ -58,9 +59,14 @@ impl RunDigest {
 
     fn all_phases(&self, totals: &Frame, times: &Range<SystemTime>) -> Vec<Phase> {
         let own = self.job_gpus(totals);
+        // As the duration does, unless it is that of one command.
+        let skips_holes = self.unrecorded_seconds > 0.0
+            && (self.phases.runs != 1 || self.phases.exit_status.is_none());
         let mut phases = Vec::new();
         if let Some(steady) = self.steady(totals).filter(|_| !matches!(self.part, Part::Phase(_))) {
             let stalls = own.iter().filter_map(|agent| Some(&agent.diagnosis.as_ref()?.stalls));
+            let is_hung =
+                own.iter().flat_map(|it| it.findings()).any(|it| it.kind == FindingKind::Hung);
             for (kind, name, all_times) in [
                 (PhaseKind::StartUp, "start-up", vec![times.start..steady.start]),
                 (PhaseKind::Steady, "steady", vec![steady.clone()]),
@@ -69,10 +75,18 @@ impl RunDigest {
                     "stalls",
                     stalls.max_by_key(|it| it.len()).cloned().unwrap_or_default(),
                 ),
-                (PhaseKind::Shutdown, "shutdown", vec![steady.end..times.end]),
+                (
+                    PhaseKind::Shutdown,
+                    if is_hung { "hung" } else { "shutdown" },
+                    vec![steady.end..times.end],
+                ),
             ] {
                 let mut phase = Phase::new(kind, name);
                 all_times.into_iter().for_each(|times| phase.add(times));
+                if skips_holes {
+                    let recorded = |times| self.trends.seconds(self.trends.within(times));
+                    phase.seconds = phase.times.iter().map(recorded).sum();
+                }
                 phases.extend((phase.seconds >= MIN_PHASE_SECONDS).then_some(phase));
             }
         }
@@ -115,7 +129,10 @@ impl RunDigest {
             (has_command && self.pids.is_empty()).then(|| {
                 "The command was not seen on a GPU, so these may be other jobs' figures.".into()
             }),
-            (gpus_left_out > 0).then(|| format!("{others} left out, which the job did not use.")),
+            (self.phases.runs > 1).then(|| {
+                format!("It holds {} commands, and the figures are of them all.", self.phases.runs)
+            }),
+            (gpus_left_out > 0).then(|| format!("{others} left out as unused.")),
             (self.unrecorded_seconds > 0.0)
                 .then(|| format!("Nothing was recorded for {hole} in between.")),
             (!self.clock_steps.is_zero())
@@ -123,4 +140,15 @@ impl RunDigest {
         ];
         notes.into_iter().flatten().chain(self.contents.lacks(has_command)).collect()
     }
+}
+
+fn partly_read(gpus: &[GpuReport]) -> Option<String> {
+    let partly = gpus.iter().filter(|gpu| gpu.busy().is_some() && gpu.coverage() < MIN_COVERAGE);
+    let each = partly.map(|gpu| format!("{} {:.0}%", gpu.totals.id(), 100.0 * gpu.coverage()));
+    let list = Vec::from_iter(each).join(", ");
+    (!list.is_empty()).then(|| {
+        format!(
+            "Read for only part of the time, so with no energy and with means of that part: {list}."
+        )
+    })
 }

@@ -27,6 +27,11 @@ pub fn of_job(part: Part, mut hosts: Vec<JudgedHost>, limits: &FindingThresholds
             gpu.wasted_seconds = wasted_seconds(gpu, seconds);
         }
     }
+    let latest_start = hosts.iter().map(|host| host.times.start).max();
+    for host in hosts.iter_mut().filter(|host| Some(host.times.end) < latest_start) {
+        host.notes
+            .insert(0, "It ended before another recording began: are they of one job?".into());
+    }
     let slowest = slowest(&hosts).filter(|_| hosts.len() > 1);
     Report { part, hosts, slowest, comparison: None, outcomes: Vec::new() }
 }

@@ -19,7 +19,11 @@ pub struct PhaseLog {
     /// The index of the phase that is under way, and its start.
     current: Option<(usize, SystemTime)>,
     pub command: Option<String>,
+    /// The worst of any run. `None` while one is under way.
     pub exit_status: Option<u8>,
+    worst_status: u8,
+    /// More than one with `--append`.
+    pub runs: usize,
     /// The length of the command's runs that have ended.
     command_seconds: f64,
     command_start: Option<SystemTime>,
@@ -50,6 +54,7 @@ impl PhaseLog {
             }
             (EventKind::CommandStart, _) => {
                 self.command = Some(event.message.clone());
+                self.runs += 1;
                 (self.command_start, self.exit_status) = (Some(event.time), None);
             }
             (EventKind::CommandEnd, detail) => {
@@ -57,7 +62,8 @@ impl PhaseLog {
                 let start = self.command_start.take().unwrap_or(event.time);
                 self.command_seconds += seconds_of(&(start..event.time));
                 if let Some(EventDetail::ExitStatus(status)) = detail {
-                    self.exit_status = Some(status);
+                    self.worst_status = self.worst_status.max(status);
+                    self.exit_status = Some(self.worst_status);
                 }
             }
             _ => {}

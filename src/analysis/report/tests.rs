@@ -170,7 +170,7 @@ fn a_straggler_is_found_across_hosts_and_makes_its_host_the_slowest() {
 
 #[test]
 fn resampling_gives_means_and_says_how_much_of_the_time_they_cover() {
-    let mut resampler = Resampler::new(Duration::from_secs(2));
+    let mut resampler = Resampler::new(Duration::from_secs(2), Thresholds::default());
     let frames = run(5, |at| if (3.0..4.0).contains(&at) { f64::NAN } else { 10.0 * at.floor() });
     let mut joined = Vec::from_iter(frames.into_iter().flat_map(|frame| resampler.push(frame)));
     joined.extend(resampler.finish());
@@ -180,4 +180,32 @@ fn resampling_gives_means_and_says_how_much_of_the_time_they_cover() {
     };
     let expected = [(2, 5.0, None, 1), (2, 20.0, Some(0.5), 0), (1, 40.0, None, 1)];
     assert_eq!(Vec::from_iter(joined.iter().map(summary)), expected);
+}
+
+#[test]
+fn a_slower_start_is_stated_though_it_is_not_real() {
+    let job = |start: u32| run(start + 30, move |at| if at < start.into() { 0.0 } else { 100.0 });
+    assert_eq!(rounded(compared(job(4), job(20)).unproven_seconds), 16.0);
+    assert_eq!(compared(job(4), job(4)).unproven_seconds, None);
+}
+
+#[test]
+fn time_that_was_not_read_has_no_energy_and_is_not_wasted() {
+    let gone = run(40, |at| if at < 10.0 { 50.0 } else { f64::NAN });
+    let mut damaged = run(40, |_| 50.0);
+    damaged.drain(100..350);
+    for (frames, wasted) in [(gone, 5.0), (damaged, 7.5)] {
+        let report = report_of(Part::Whole, frames);
+        assert_eq!((report.energy(), rounded(report.wasted_gpu_seconds())), (None, wasted));
+        assert!(report.hosts[0].notes.iter().any(|note| note.contains("only part of the time")));
+    }
+}
+
+#[test]
+fn a_later_command_does_not_hide_a_failed_one() {
+    let mut frames = run(10, |_| 100.0);
+    add_event(&mut frames, 4.0, EventKind::CommandEnd, "");
+    frames[39].events[0].detail = Some(EventDetail::ExitStatus(4));
+    add_event(&mut frames, 5.0, EventKind::CommandStart, "again");
+    assert_eq!(report_of(Part::Whole, frames).exit_status(), Some(4));
 }

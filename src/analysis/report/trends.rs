@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use strum::VariantArray;
 
 use crate::analysis::accumulator::Accumulator;
+use crate::analysis::verdict::Classifier;
 use crate::model::{AgentFrame, AgentId, Frame, Reading, VerdictKind, seconds_of};
 
 /// Past this, neighbours are joined.
@@ -43,7 +44,7 @@ pub struct Trend {
 }
 
 impl Trends {
-    pub fn push(&mut self, frame: &Frame) {
+    pub fn push(&mut self, frame: &Frame, classifier: &Classifier) {
         let (mut times, seconds) = (frame.times(), frame.window.as_secs_f64());
         // A frame's window is as scheduled, and its time is not, so the two leave slivers.
         if let Some(last) =
@@ -65,7 +66,7 @@ impl Trends {
         self.seconds[point] += seconds;
         for agent in &frame.agents {
             let trends = self.agents.entry(agent.id()).or_insert_with(|| AgentTrends::new(agent));
-            trends.push(agent, point, seconds);
+            trends.push(agent, classifier.kind_without_hold(agent), point, seconds);
         }
     }
 
@@ -132,13 +133,19 @@ impl AgentTrends {
         Self { latest, metrics: Vec::new(), verdicts: Vec::new(), had_process: false }
     }
 
-    fn push(&mut self, agent: &AgentFrame, point: usize, seconds: f64) {
+    fn push(
+        &mut self,
+        agent: &AgentFrame,
+        verdict: Option<VerdictKind>,
+        point: usize,
+        seconds: f64,
+    ) {
         self.latest.catalogues.clone_from(&agent.catalogues);
         self.latest.notes.clone_from(&agent.notes);
         self.had_process |= !agent.processes.list.is_empty();
         self.verdicts.resize(point + 1, Default::default());
-        if let Some(verdict) = &agent.verdict {
-            self.verdicts[point][verdict.kind as usize] += seconds as f32;
+        if let Some(kind) = verdict {
+            self.verdicts[point][kind as usize] += seconds as f32;
         }
         // Readings come in the same order each time, so the next trend is usually the right one.
         let mut next = 0;

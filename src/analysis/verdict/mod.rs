@@ -14,7 +14,7 @@ pub use self::rules::Thresholds;
 use super::debouncer::{Debouncer, Hold};
 use super::signals::Signals;
 use super::window::Window;
-use crate::model::{AgentId, Frame, Verdict, VerdictKind};
+use crate::model::{AgentFrame, AgentId, Frame, Verdict, VerdictKind};
 
 /// Keeps verdicts and outliers from flickering.
 #[derive(Clone)]
@@ -51,6 +51,14 @@ impl Classifier {
     pub fn verdict_on(&self, signals: &Signals) -> Option<Verdict> {
         let kind = rules::classify(signals, &self.thresholds, None)?;
         Some(Verdict { kind, evidence: evidence(kind, signals) })
+    }
+
+    /// For adding up time: the verdict that a frame was shown with may have been held over it.
+    pub fn kind_without_hold(&self, agent: &AgentFrame) -> Option<VerdictKind> {
+        let shown = agent.verdict.as_ref().map(|verdict| verdict.kind);
+        let Some(signals) = Signals::of(agent) else { return shown };
+        rules::classify(&signals, &self.thresholds, None)
+            .or(shown.filter(|&kind| kind != VerdictKind::Idle))
     }
 
     fn verdict(&mut self, agent: AgentId, window: &Window, elapsed: Duration) -> Option<Verdict> {

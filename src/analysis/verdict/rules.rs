@@ -82,9 +82,9 @@ fn holds(
         ComputeBound => above(signals.compute(), limits.compute),
         LinkBound => above(signals.link, limits.link),
         Underused if signals.link.is_some_and(|link| link >= limits.underused + margin) => false,
-        Underused if signals.compute().is_some() || signals.units.is_some() => {
+        Underused if signals.all_compute().is_some() || signals.units.is_some() => {
             let is_memory_low = below(signals.memory, limits.underused);
-            (below(signals.compute(), limits.underused) && is_memory_low)
+            (below(signals.all_compute(), limits.underused) && is_memory_low)
                 || (below(signals.units, limits.underused)
                     && (is_memory_low || signals.memory.is_none()))
         }
@@ -106,7 +106,7 @@ pub fn has_inputs(kind: VerdictKind, signals: &Signals) -> bool {
         MemoryBound => signals.memory.is_some(),
         ComputeBound => signals.compute().is_some(),
         LinkBound => signals.link.is_some(),
-        Underused => signals.compute().or(signals.units).or(signals.power).is_some(),
-        Mixed => signals.compute().and(signals.memory).is_some(),
+        Underused => signals.all_compute().or(signals.units).or(signals.power).is_some(),
+        Mixed => signals.all_compute().and(signals.memory).is_some(),
     }
 }

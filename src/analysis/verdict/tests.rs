@@ -58,7 +58,8 @@ fn each_rule_and_what_it_needs() {
         ("gpu.busy=100 cu.busy=1", "underused"),
         ("gpu.busy=100 mem.busy=0 power.draw=181/750", "underused"),
         ("gpu.busy=100 mem.busy=gap power.draw=181/750", "none"),
-        ("gpu.busy=100 matrix.busy=30 mem.busy=35", "mixed"),
+        ("gpu.busy=100 matrix.busy=30 vector.busy=5 mem.busy=35", "mixed"),
+        ("gpu.busy=100 matrix.busy=0 mem.busy=10", "none"),
         ("gpu.busy=gap mem.busy=90", "none"),
         ("gpu.busy=100 mem.busy=0 power.draw=181/750 cu.busy=blind", "underused"),
         ("gpu.busy=100 mem.busy=0 power.draw=600/750 cu.busy=blind", "none"),
@@ -74,7 +75,11 @@ fn a_verdict_outlasts_noise_and_one_odd_frame_but_not_its_evidence() {
     let mut analyzer = Analyzer::default();
     let memory = ["61", "57", "62", "20", "61", "20", "20", "61", "gap"];
     let kinds = memory.map(|memory| {
-        kind(&mut analyzer, 1000, &format!("gpu.busy=100 matrix.busy=30 mem.busy={memory}"))
+        kind(
+            &mut analyzer,
+            1000,
+            &format!("gpu.busy=100 matrix.busy=30 vector.busy=5 mem.busy={memory}"),
+        )
     });
     assert_eq!(kinds[..6], ["memory_bound"; 6]);
     assert_eq!(kinds[6..], ["mixed", "memory_bound", "none"]);

@@ -136,10 +136,12 @@ impl Gpu {
         let hex_file = |name| hex(&text(self.directory.join(name))?);
         let name = text(self.directory.join("product_name"))
             .unwrap_or_else(|| product_name(self.device_id, hex_file("revision")));
+        let shown = |text: String| printable(&text).chars().take(MAX_NAME_CHARS).collect();
         let uuid = |id: Option<u64>| id.filter(|&id| id != 0).map(|id| format!("GPU-{id:016x}"));
         let whole = Identity {
             vendor: Some(Vendor::Amd),
-            name: printable(&name).chars().take(MAX_NAME_CHARS).collect(),
+            name: shown(name),
+            part_number: text(self.directory.join("product_number")).map(shown),
             arch: self.arch(),
             pci: Some(self.pci),
             uuid: uuid(hex_file("unique_id").or_else(|| self.whole()?.property("unique_id"))),

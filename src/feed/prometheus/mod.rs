@@ -1,26 +1,31 @@
-//! A whole fleet, from a Prometheus server that scrapes `serve` on each host.
+//! A whole fleet, from a Prometheus server that scrapes an exporter on each host.
 //!
-//! Each round asks for a few headline metrics of every host, and for all of the host in focus.
+//! Each round asks which hosts have a new scrape, and then for a few headline metrics of those,
+//! some hosts at a time. The host in focus gets all of its metrics.
 
+mod address;
 mod api;
+mod hosts;
+mod roster;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use self::api::QueryError;
-pub use self::api::Server;
-use super::liveness::Liveness;
+pub use self::address::Address;
+use self::api::{QueryError, Server};
+use self::hosts::Host;
+use self::roster::{Roster, Status};
 use super::{Command, Deliver, History, Stopped, Update};
 use crate::analysis::Analyzer;
-use crate::formats::prometheus::Series;
 use crate::formats::prometheus::names::{self, FRAME_TIME};
+use crate::formats::prometheus::other_exporters;
 use crate::formats::prometheus::rebuild::Families;
-use crate::formats::prometheus::scrapes::Scrapes;
-use crate::model::display::printable;
-use crate::model::{Error, portable};
+use crate::formats::prometheus::scrapes::{Scrape, Scrapes};
+use crate::formats::prometheus::target::{Exporter, Target, selector, series_of_each};
+use crate::model::{Error, Frame, portable};
 
 /// What the fleet view shows, and what can make a GPU the odd one out.
 const HEADLINES: [&str; 12] = [
@@ -47,11 +52,9 @@ const STATE_FAMILIES: [&str; 7] = [
     names::ODD_ONE_OUT,
 ];
 const ALL_FAMILIES: &str = "rocount_.+";
-/// Hosts that were seen within the hour and that Prometheus now fails to scrape.
-const DOWN_QUERY: &str =
-    "last_over_time(rocount_frame_timestamp_seconds[1h]) and on (job, instance) up == 0";
-/// The age of the oldest of the hosts' latest scrapes.
-const MAX_AGE_QUERY: &str = "max(time() - timestamp(rocount_frame_timestamp_seconds))";
+/// In one query, so that an answer stays small however large the fleet is.
+const HOSTS_WITH_HEADLINES: usize = 64;
+const HOSTS_IN_FULL: usize = 16;
 const MAX_PAST_FRAMES: usize = 300;
 const FAMILIES_REFRESH: Duration = Duration::from_secs(60);
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
@@ -59,19 +62,21 @@ const MIN_INTERVAL: Duration = Duration::from_millis(250);
 /// With `history`, a host has only its headlines until it is in focus, and then that many frames
 /// of its past as well. Without, every host has all of its metrics.
 pub fn start(
-    server: Server,
+    address: Address,
     interval: Duration,
     history: Option<usize>,
     deliver: Deliver,
 ) -> Result<Sender<Command>, Error> {
     let (commands, inbox) = mpsc::channel();
     let mut poller = Poller {
-        server,
+        server: Server::new(address),
         interval: interval.max(MIN_INTERVAL),
         history,
         families: Families::default(),
         families_fetched: None,
+        roster: Roster::default(),
         hosts: BTreeMap::new(),
+        owners: HashMap::new(),
         focus: None,
     };
     thread::Builder::new()
@@ -87,32 +92,51 @@ struct Poller {
     history: Option<usize>,
     families: Families,
     families_fetched: Option<Instant>,
-    /// By Prometheus's `instance` label.
-    hosts: BTreeMap<String, Host>,
+    roster: Roster,
+    hosts: BTreeMap<Target, Host>,
+    /// The host under which each GPU is shown, by its UUID.
+    owners: HashMap<String, Target>,
     focus: Option<Focus>,
 }
 
-struct Host {
-    name: Arc<str>,
-    liveness: Liveness,
+struct Focus {
+    target: Target,
+    has_past: bool,
 }
 
-struct Focus {
-    instance: String,
-    /// `None` until its past has been fetched.
-    analyzer: Option<Analyzer>,
-}
+/// Takes each update as soon as it is made.
+type Emit<'a> = &'a mut dyn FnMut(Update);
 
 impl Poller {
     fn run(&mut self, inbox: &Receiver<Command>, deliver: &Deliver) -> Result<(), Stopped> {
         loop {
             let began = Instant::now();
-            let updates = self.poll().unwrap_or_else(|error| self.lose_all(&error.to_string()));
-            for update in updates {
-                deliver(update)?;
-            }
+            let mut delivered = Ok(());
+            let mut emit = |update| {
+                if delivered.is_ok() {
+                    delivered = deliver(update);
+                }
+            };
+            let error = match self.poll(&mut emit) {
+                Ok(()) => self.hosts.is_empty().then(|| self.no_hosts()),
+                Err(error) => {
+                    let hosts = self.hosts.values_mut();
+                    hosts.for_each(|host| emit(host.liveness.lost(error.to_string())));
+                    Some(error.to_string())
+                }
+            };
+            self.server.new_warnings().into_iter().map(Update::Warning).for_each(&mut emit);
+            emit(Update::Round(error));
+            delivered?;
             self.wait(began, inbox)?;
         }
+    }
+
+    fn no_hosts(&self) -> String {
+        format!(
+            "Prometheus at {} has no metrics of `rocount-top serve`, dcgm-exporter or device-metrics-exporter",
+            self.server.address.name
+        )
     }
 
     /// Until the next round is due, or the focus changes.
@@ -121,9 +145,9 @@ impl Poller {
             match inbox.recv_timeout(self.interval.saturating_sub(began.elapsed())) {
                 Ok(Command::SetInterval(interval)) => self.interval = interval.max(MIN_INTERVAL),
                 Ok(Command::Focus(name)) => {
-                    let host = self.hosts.iter().find(|(_, host)| host.name == name);
-                    self.focus = host
-                        .map(|(instance, _)| Focus { instance: instance.clone(), analyzer: None });
+                    let target = self.hosts.iter().find(|(_, host)| host.name == name);
+                    self.focus =
+                        target.map(|(it, _)| Focus { target: it.clone(), has_past: false });
                     return Ok(());
                 }
                 Ok(_) => {}
@@ -133,131 +157,157 @@ impl Poller {
         }
     }
 
-    fn lose_all(&mut self, cause: &str) -> Vec<Update> {
-        let lost = self.hosts.values_mut().map(|host| host.liveness.lost(cause.into()));
-        lost.chain([Update::Round(Some(cause.into()))]).collect()
-    }
-
-    fn poll(&mut self) -> Result<Vec<Update>, QueryError> {
+    fn poll(&mut self, emit: Emit) -> Result<(), QueryError> {
+        self.roster.update(&self.server)?;
+        // A new host may have metrics that no other has.
+        if hosts::add_new(&mut self.hosts, &self.roster) {
+            self.families_fetched = None;
+        }
         if self.families_fetched.is_none_or(|at| at.elapsed() > FAMILIES_REFRESH) {
             self.families.learn(&self.server.instant(Families::QUERY)?);
             self.families_fetched = Some(Instant::now());
+            self.roster.forget_intervals();
         }
-        let mut series = Vec::new();
-        let mut updates = Vec::new();
-        let max_age = self.server.instant(MAX_AGE_QUERY)?;
-        if let Some((now, age)) = max_age.iter().flat_map(Series::points).next() {
-            series = self.fetch_latest(now, age + 0.01)?;
-            updates.extend(self.fetch_past(now)?);
-        }
-        let down = self.server.instant(DOWN_QUERY)?;
-        self.add_hosts(series.iter().filter(|series| series.name() == FRAME_TIME).chain(&down));
-        let down: HashSet<_> = down.iter().filter_map(|series| series.label("instance")).collect();
+        self.fetch_past(emit)?;
 
-        let scrapes = Scrapes::by_instance(&series);
-        for (instance, host) in &mut self.hosts {
-            let latest = scrapes
-                .get(&**instance)
-                .and_then(Scrapes::latest)
-                .filter(|_| !down.contains(&**instance));
-            let Some(mut frame) =
-                latest.and_then(|samples| self.families.frame(samples, self.interval))
-            else {
-                updates.push(
-                    host.liveness.lost(format!("Prometheus cannot scrape {}", printable(instance))),
-                );
+        // By exporter, and by whether all metrics are wanted.
+        let mut due = BTreeMap::<_, Vec<_>>::new();
+        for (target, host) in &mut self.hosts {
+            let Status::Current(time) = self.roster.status(target) else {
+                emit(host.liveness.lost(self.roster.absence(target, host.scraped)));
                 continue;
             };
-            match &mut self.focus {
-                Some(Focus { instance: focused, analyzer: Some(analyzer) })
-                    if focused == instance =>
-                {
-                    analyzer.analyze_classified(&mut frame);
-                }
-                _ => Analyzer::add_evidence(&mut frame),
+            let is_in_focus = self.focus.as_ref().is_some_and(|it| it.target == *target);
+            if !is_in_focus && target.exporter == Exporter::Rocount {
+                host.analyzer = None;
             }
-            updates.push(host.liveness.received(frame));
+            match (host.scraped == Some(time)).then(|| host.liveness.repeated()).flatten() {
+                Some(update) => emit(update),
+                None => {
+                    let in_full = is_in_focus || self.history.is_none();
+                    due.entry((target.exporter, in_full)).or_default().push((target.clone(), time));
+                }
+            }
         }
-        let no_hosts =
-            || format!("Prometheus at {} has no metrics of `rocount-top serve`", self.server.name);
-        updates.push(Update::Round(self.hosts.is_empty().then(no_hosts)));
-        Ok(updates)
+        for ((exporter, in_full), targets) in due {
+            let names = self.names(exporter, in_full);
+            for part in targets.chunks(if in_full { HOSTS_IN_FULL } else { HOSTS_WITH_HEADLINES }) {
+                self.fetch_latest(&names, part, emit)?;
+            }
+        }
+        Ok(())
     }
 
-    /// The samples of the `span` seconds before `now`.
-    fn fetch_latest(&self, now: f64, span: f64) -> Result<Vec<Series>, QueryError> {
-        let families = match self.history {
-            Some(_) => {
-                self.families.of(&HEADLINES).chain(STATE_FAMILIES).collect::<Vec<_>>().join("|")
+    /// A pattern for the names of the series to ask for.
+    fn names(&self, exporter: Exporter, in_full: bool) -> String {
+        match exporter {
+            Exporter::Rocount if in_full => ALL_FAMILIES.into(),
+            Exporter::Rocount => {
+                Vec::from_iter(self.families.of(&HEADLINES).chain(STATE_FAMILIES)).join("|")
             }
-            None => ALL_FAMILIES.into(),
-        };
-        let mut series = self.server.raw(&selector(&families, None), span, now)?;
-        if let Some(Focus { instance, .. }) = &self.focus {
-            series.retain(|series| series.label("instance") != Some(instance));
-            series.extend(self.server.raw(&selector(ALL_FAMILIES, Some(instance)), span, now)?);
+            other => other_exporters::names_pattern(other),
         }
-        Ok(series)
+    }
+
+    /// `part` has each target with the time of its latest scrape.
+    fn fetch_latest(
+        &mut self,
+        names: &str,
+        part: &[(Target, f64)],
+        emit: Emit,
+    ) -> Result<(), QueryError> {
+        let times = part.iter().map(|&(_, time)| time);
+        let (first, last) = (times.clone().fold(f64::MAX, f64::min), times.fold(0.0, f64::max));
+        let targets = Vec::from_iter(part.iter().map(|(target, _)| target));
+        let series = self.server.raw(&selector(names, &targets), last - first, last)?;
+        for ((target, time), own) in part.iter().zip(series_of_each(&targets, &series)) {
+            let scrapes = Scrapes::of(target.exporter, own);
+            let mut frame = scrapes.latest().and_then(|it| self.frame(target.exporter, it));
+            let owner = frame.as_mut().and_then(|frame| self.remove_shown_elsewhere(target, frame));
+            let Some(host) = self.hosts.get_mut(target) else { continue };
+            match (frame, owner) {
+                (_, Some(_)) if host.scraped.is_none() => {}
+                (_, Some(owner)) => emit(host.liveness.lost(format!("its GPUs are under {owner}"))),
+                (None, _) => emit(host.liveness.lost("its latest scrape is incomplete".into())),
+                (Some(mut frame), None) => {
+                    let since = host.scraped.replace(*time).map(|earlier| time - earlier);
+                    let since = since.and_then(|it| Duration::try_from_secs_f64(it).ok());
+                    frame.window = since.filter(|it| !it.is_zero()).unwrap_or(self.interval);
+                    analyze(target.exporter, &mut host.analyzer, &mut frame);
+                    emit(host.liveness.received(Frame { window: self.interval, ..frame }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn frame(&self, exporter: Exporter, scrape: Scrape) -> Option<Frame> {
+        match exporter {
+            Exporter::Rocount => self.families.frame(scrape.samples, self.interval),
+            other => Some(other_exporters::frame(other, scrape, self.interval)),
+        }
+    }
+
+    /// In a pod, an exporter may give the pod's name for its host, so only UUIDs show that two
+    /// have the same GPUs. Returns the other host if that has them all.
+    fn remove_shown_elsewhere(&mut self, target: &Target, frame: &mut Frame) -> Option<Arc<str>> {
+        let (mut shown_elsewhere, mut other_host) = (Vec::new(), None);
+        for gpu in frame.gpus() {
+            let Some(uuid) = &gpu.agent.identity.uuid else { continue };
+            let owner = self.owners.entry(uuid.to_lowercase()).or_insert_with(|| target.clone());
+            let has_left = matches!(self.roster.status(owner), Status::Dropped(_));
+            if owner == target {
+                continue;
+            } else if has_left || target.exporter == Exporter::Rocount {
+                *owner = target.clone();
+            } else if let Some(host) = self.hosts.get(owner) {
+                shown_elsewhere.push(gpu.id());
+                other_host = Some(host.name.clone());
+            }
+        }
+        frame.retain_agents(|it| !shown_elsewhere.contains(&it.id().parent().unwrap_or(it.id())));
+        other_host.filter(|_| frame.agents.is_empty())
     }
 
     /// The past of the host in focus, unless it has been fetched already.
-    fn fetch_past(&mut self, now: f64) -> Result<Option<Update>, QueryError> {
-        let (Some(capacity), Some(Focus { instance, analyzer: analyzer @ None })) =
-            (self.history, &mut self.focus)
+    fn fetch_past(&mut self, emit: Emit) -> Result<(), QueryError> {
+        let (Some(capacity), Some(Focus { target, has_past: false })) = (self.history, &self.focus)
         else {
-            return Ok(None);
+            return Ok(());
         };
-        let Some(host) = self.hosts.get(instance) else { return Ok(None) };
-        let count = capacity.min(MAX_PAST_FRAMES);
-        let step = self.interval.as_secs_f64();
-        let series = self.server.raw(
-            &selector(ALL_FAMILIES, Some(instance)),
-            step * (count + 1) as f64,
-            now,
-        )?;
-        let scrapes = Scrapes::by_instance(&series).remove(&**instance).unwrap_or_default();
+        let Some(host) = self.hosts.get(target) else { return Ok(()) };
+        let (count, step) = (capacity.min(MAX_PAST_FRAMES), self.interval.as_secs_f64());
+        let (exporter, now) = (target.exporter, self.roster.now);
+        let selector = selector(&self.names(exporter, true), &[target]);
+        let series = self.server.raw(&selector, step * (count + 1) as f64, now)?;
+        let scrapes = Scrapes::of(exporter, series_of_each(&[target], &series).concat());
 
-        let analyzer = analyzer.insert(Analyzer::default());
+        let mut analyzer = Some(Box::default());
         let mut history = History::new(capacity);
-        for samples in scrapes.at_each((1..=count).rev().map(|back| now - step * back as f64)) {
-            if let Some(mut frame) =
-                samples.and_then(|samples| self.families.frame(samples, self.interval))
-            {
+        for scrape in scrapes.at_each((1..=count).rev().map(|back| now - step * back as f64)) {
+            if let Some(mut frame) = scrape.and_then(|scrape| self.frame(exporter, scrape)) {
                 frame.host = host.name.clone();
-                analyzer.analyze_classified(&mut frame);
+                analyze(exporter, &mut analyzer, &mut frame);
                 history.push(Arc::new(frame));
             } else if let Some(last) = history.shown() {
-                history.push(Arc::new(
-                    last.stale_after(self.interval, "Prometheus has nothing from then"),
-                ));
+                let gap = last.stale_after(self.interval, "Prometheus has nothing from then");
+                history.push(Arc::new(gap));
             }
         }
-        Ok(Some(Update::Past(Box::new(history))))
-    }
-
-    /// A host is shown by its own name, and by its instance too if another has that name.
-    fn add_hosts<'s>(&mut self, series: impl Iterator<Item = &'s Series> + Clone) {
-        let targets = series.filter_map(|series| {
-            Some((series.label("instance").unwrap_or_default(), series.label("host")?))
-        });
-        for (instance, host) in targets.clone() {
-            if self.hosts.contains_key(instance) {
-                continue;
-            }
-            let is_shared = targets.clone().any(|other| other.1 == host && other.0 != instance)
-                || self.hosts.values().any(|other| *other.name == *host);
-            let name = if is_shared { format!("{host} {instance}") } else { host.into() };
-            let name: Arc<str> = printable(&name).into();
-            self.hosts.insert(instance.into(), Host { liveness: Liveness::of(name.clone()), name });
-            // It may have metrics that no other host has.
-            self.families_fetched = None;
+        emit(Update::Past(Box::new(history)));
+        if let Some(host) = self.hosts.get_mut(target) {
+            // Its latest frame has only the headlines, and must be fetched again.
+            (host.analyzer, host.scraped) = (analyzer, None);
         }
+        self.focus.iter_mut().for_each(|focus| focus.has_past = true);
+        Ok(())
     }
 }
 
-fn selector(families: &str, instance: Option<&str>) -> String {
-    // JSON's string escapes are PromQL's too.
-    let instance =
-        instance.map(|instance| format!(",instance={}", serde_json::Value::from(instance)));
-    format!("{{__name__=~\"{families}\"{}}}", instance.unwrap_or_default())
+fn analyze(exporter: Exporter, analyzer: &mut Option<Box<Analyzer>>, frame: &mut Frame) {
+    match (exporter, analyzer) {
+        (Exporter::Rocount, None) => Analyzer::add_evidence(frame),
+        (Exporter::Rocount, Some(analyzer)) => analyzer.analyze_classified(frame),
+        (_, analyzer) => analyzer.get_or_insert_default().analyze_sparse(frame),
+    }
 }

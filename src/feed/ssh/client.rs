@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::Transport;
+use super::handshakes::{self, Handshake, Handshakes};
 use super::protocol::HEARTBEAT;
 use super::session::Session;
 use super::wire::Request;
@@ -21,6 +22,7 @@ const LOST_AFTER: Duration = Duration::from_secs(3);
 const RESTART_AFTER: Duration = Duration::from_secs(20);
 const MIN_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
+const TURN_CHECK: Duration = Duration::from_millis(50);
 const QUEUE_LENGTH: usize = 64;
 const NO_ANSWER: &str = "it does not answer";
 
@@ -35,6 +37,7 @@ pub fn spawn(
     transport: Transport,
     plan: Plan,
     deliver: Deliver,
+    handshakes: Handshakes,
 ) -> io::Result<SyncSender<Input>> {
     let (sender, inbox) = mpsc::sync_channel(QUEUE_LENGTH);
     let mut client = Client {
@@ -43,6 +46,7 @@ pub fn spawn(
         transport,
         plan,
         deliver,
+        handshakes,
         inbox,
         sender: sender.clone(),
         session: 0,
@@ -59,6 +63,7 @@ struct Client {
     plan: Plan,
     deliver: Deliver,
     liveness: Liveness,
+    handshakes: Handshakes,
     inbox: Receiver<Input>,
     sender: SyncSender<Input>,
     /// The number of the current session. Frames of earlier ones may still be queued.
@@ -69,15 +74,30 @@ struct Client {
 impl Client {
     fn run(&mut self) -> Result<(), Stopped> {
         loop {
+            let handshake = self.wait_for_turn()?;
             let cause = match self.connect() {
                 Ok(mut session) => {
-                    let error = self.run_session(&mut session)?;
+                    let error = self.run_session(&mut session, handshake)?;
                     session.explain(&error)
                 }
-                Err(error) => format!("cannot run {}: {error}", self.transport.ssh),
+                Err(error) => {
+                    drop(handshake);
+                    format!("cannot run {}: {error}", self.transport.ssh_program())
+                }
             };
             tracing::warn!(host = &*self.host, cause, "the ssh session ended");
             self.back_off(&cause)?;
+        }
+    }
+
+    fn wait_for_turn(&mut self) -> Result<Handshake, Stopped> {
+        loop {
+            if let Some(handshake) = self.handshakes.try_begin() {
+                return Ok(handshake);
+            }
+            if let Some(Input::Command(command)) = self.next_input(Instant::now() + TURN_CHECK)? {
+                self.apply(command);
+            }
         }
     }
 
@@ -91,12 +111,18 @@ impl Client {
     }
 
     /// Returns the error that ended it.
-    fn run_session(&mut self, session: &mut Session) -> Result<io::Error, Stopped> {
+    fn run_session(
+        &mut self,
+        session: &mut Session,
+        handshake: Handshake,
+    ) -> Result<io::Error, Stopped> {
+        let (mut handshake, began) = (Some(handshake), Instant::now());
         let mut request = Some(Request::Begin(Box::new((&self.plan).into())));
         let mut heartbeat_at = Instant::now();
         let mut lost_at = Instant::now() + START_TIMEOUT;
         let mut restart_at = lost_at;
         loop {
+            handshake.take_if(|_| began.elapsed() >= handshakes::MAX_LENGTH);
             let heartbeat = (Instant::now() >= heartbeat_at).then_some(Request::Heartbeat);
             if let Some(request) = request.take().or(heartbeat) {
                 heartbeat_at = Instant::now() + HEARTBEAT;
@@ -107,6 +133,7 @@ impl Client {
             let mut resets_deadlines = false;
             match self.next_input(heartbeat_at.min(lost_at))? {
                 Some(Input::Received { session, frame }) if session == self.session => {
+                    handshake = None;
                     match frame {
                         Ok(frame) => (self.deliver)(self.liveness.received(frame))?,
                         Err(error) => return Ok(error),

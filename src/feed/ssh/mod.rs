@@ -1,6 +1,7 @@
 //! Other hosts, each through the user's own ssh. Nothing listens on them, and nothing stays behind.
 
 mod client;
+mod handshakes;
 mod hosts;
 mod protocol;
 mod server;
@@ -14,6 +15,7 @@ use std::thread;
 use std::time::Duration;
 
 use self::client::Input;
+use self::handshakes::Handshakes;
 pub use self::hosts::expand;
 pub use self::protocol::COMMAND;
 pub use self::server::serve;
@@ -28,9 +30,15 @@ const SETTLE_TIME: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Transport {
     /// The ssh program, with any options.
-    pub ssh: String,
+    pub ssh: Vec<String>,
     /// The command that runs rocount-top on a host.
     pub program: String,
+}
+
+impl Transport {
+    fn ssh_program(&self) -> &str {
+        self.ssh.first().map_or("ssh", String::as_str)
+    }
 }
 
 /// The queue to each host's thread.
@@ -43,10 +51,17 @@ pub fn start(
     deliver: &Deliver,
 ) -> Result<Hosts, Error> {
     let mut hosts = Hosts(HashMap::new());
+    let handshakes = Handshakes::default();
     for name in names {
         let name = Arc::<str>::from(name.as_str());
-        let queue = client::spawn(name.clone(), transport.clone(), plan.clone(), deliver.clone())
-            .map_err(|error| Error::io("start a thread for a host", error))?;
+        let queue = client::spawn(
+            name.clone(),
+            transport.clone(),
+            plan.clone(),
+            deliver.clone(),
+            handshakes.clone(),
+        )
+        .map_err(|error| Error::io("start a thread for a host", error))?;
         hosts.0.insert(name, queue);
     }
     Ok(hosts)

@@ -13,11 +13,16 @@ use crate::formats::recording::v1::{Decoder, MAX_RECORD_BYTES, pack};
 use crate::model::Frame;
 use crate::model::display::printable;
 use crate::os::framing;
-use crate::os::tether::{ignore_suspend, tether};
+use crate::os::tether::{tether, without_terminal};
 
 /// A prompt could not be answered from the live view. The user's options come first, and so win.
-const OPTIONS: [&str; 4] =
-    ["BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ClearAllForwardings=yes"];
+const OPTIONS: [&str; 5] = [
+    "BatchMode=yes",
+    "RemoteCommand=none",
+    "ConnectTimeout=10",
+    "ServerAliveInterval=5",
+    "ClearAllForwardings=yes",
+];
 const MAX_STDERR_BYTES: usize = 2048;
 /// A shell's exit status for a command that it cannot find.
 const COMMAND_NOT_FOUND: i32 = 127;
@@ -37,12 +42,14 @@ impl Session {
         host: &str,
         receive: impl Fn(io::Result<Frame>) + Send + 'static,
     ) -> io::Result<Self> {
-        let mut words = transport.ssh.split_whitespace();
-        let mut command = Command::new(words.next().unwrap_or("ssh"));
-        command.args(words).args(OPTIONS.iter().flat_map(|option| ["-o", option]));
+        let mut command = Command::new(transport.ssh_program());
+        command
+            .args(transport.ssh.iter().skip(1))
+            .args(OPTIONS.iter().flat_map(|option| ["-o", option]));
         command.args(["-T", "--", host, &transport.program, protocol::COMMAND]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut ssh = tether(ignore_suspend(&mut command)).spawn()?;
+        // The ssh for a jump host gets none of our options, and would prompt on the live view.
+        let mut ssh = tether(without_terminal(&mut command)).spawn()?;
         tracing::debug!(host, pid = ssh.id(), "started ssh");
         let (Some(input), Some(output), Some(errors)) =
             (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())

@@ -7,7 +7,9 @@ use strum::EnumString;
 use super::job_ids;
 use super::page::{Labels, Page, Type};
 use crate::model::portable::ECC_UNCORRECTED;
-use crate::model::{AgentFrame, AgentId, Dimension, Frame, Position, State, Totals, Vendor};
+use crate::model::{
+    AgentFrame, AgentId, Dimension, Frame, Identity, Position, State, Totals, Vendor,
+};
 
 /// One of AMD's metrics, and how to make it from one of ours.
 struct Alias {
@@ -40,26 +42,32 @@ static ALIASES: LazyLock<Vec<Alias>> = LazyLock::new(|| {
     rows.map(|row| Alias::parse(row).expect("exporter_names.tsv is valid")).collect()
 });
 
-pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
+pub fn add(page: &mut Page, prefix: &str, frame: &Frame, totals: Option<&dyn Totals>) {
+    let mut add = |name: &str, help: &str, labels: &Labels, value| {
+        page.add(&format!("{prefix}{name}"), Type::Untyped, help, labels, value);
+    };
     let host =
         Labels::default().with("hostname", &frame.host).with_flag("simulated", frame.simulated);
     let is_amd = |agent: &&AgentFrame| agent.agent.identity.vendor == Some(Vendor::Amd);
     let gpu_count = frame.gpus().filter(is_amd).count() as f64;
-    page.add("gpu_nodes_total", Type::Untyped, "GPUs in the machine.", &host, gpu_count);
+    add("gpu_nodes_total", "GPUs in the machine.", &host, gpu_count);
     for agent in frame.agents.iter().filter(is_amd) {
         // In AMD's exporter, partition 0 stands for the whole GPU, so our partition 0 is left out.
         let AgentId::Gpu { index, partition: partition @ (None | Some(1..)) } = agent.id() else {
             continue;
         };
+        // AMD's dashboards choose a metric by the part number in `card_model`.
+        let Identity { name, part_number, uuid, .. } = &agent.agent.identity;
         let labels = host
             .with("gpu_id", index)
             .with("gpu_partition_id", partition.unwrap_or(0))
-            .with_some("gpu_uuid", agent.agent.identity.uuid.as_ref())
-            .with("card_model", &agent.agent.identity.name)
+            .with_some("gpu_uuid", uuid.as_ref())
+            .with_some("card_series", part_number.as_ref().and(Some(name)))
+            .with("card_model", part_number.as_ref().unwrap_or(name))
             .with("job_id", job_ids(frame, agent));
         if let Some(is_healthy) = is_healthy(frame, agent) {
             let help = "1 if the GPU answers and has had no uncorrectable error.";
-            page.add("gpu_health", Type::Untyped, help, &labels, is_healthy.into());
+            add("gpu_health", help, &labels, is_healthy.into());
         }
         for alias in ALIASES.iter() {
             let help = format!("From {}.", alias.metric);
@@ -69,7 +77,7 @@ pub fn add(page: &mut Page, frame: &Frame, totals: Option<&dyn Totals>) {
                 let labels = labels
                     .with_some("link_index", at.index(Dimension::Link))
                     .with_some("xcc_index", at.index(Dimension::Xcc));
-                page.add(alias.name, Type::Untyped, &help, &labels, value / alias.scale);
+                add(alias.name, &help, &labels, value / alias.scale);
             }
         }
     }

@@ -2,10 +2,12 @@
 
 mod amd;
 pub mod names;
+pub mod other_exporters;
 mod page;
 pub mod rebuild;
 pub mod scrapes;
 mod series;
+pub mod target;
 
 use std::collections::BTreeSet;
 use std::iter;
@@ -29,6 +31,8 @@ pub enum MetricNames {
     Rocount,
     /// Also those of AMD's device-metrics-exporter, in its units
     Amd,
+    /// The same with the prefix amd_, as in the config that AMD ships
+    AmdPrefixed,
 }
 
 /// Without `totals`, as for a single frame, the only counters are those that the driver keeps.
@@ -40,8 +44,10 @@ pub fn exposition(frame: &Frame, totals: Option<&dyn Totals>, names: MetricNames
     for agent in &frame.agents {
         exposition.add_agent(agent);
     }
-    if names == MetricNames::Amd {
-        amd::add(&mut exposition.page, frame, totals);
+    match names {
+        MetricNames::Rocount => {}
+        MetricNames::Amd => amd::add(&mut exposition.page, "", frame, totals),
+        MetricNames::AmdPrefixed => amd::add(&mut exposition.page, "amd_", frame, totals),
     }
     exposition.page.finish()
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use strum::VariantArray;
 
 use super::names::{MetricKind, Part, family};
-use super::scrapes::Sample;
+use super::scrapes::{Sample, milliseconds};
 use super::{Series, names};
 use crate::model::display::printable;
 use crate::model::{
@@ -15,9 +15,6 @@ use crate::model::{
     Instance, Metric, Origin, Outlier, Peer, Position, Process, ProcessInfo, Reading, Topology,
     USAGES, Unit, Verdict, portable,
 };
-
-/// Keeps arithmetic on a nonsensical timestamp from overflowing. It is in the year 2248.
-const MAX_TIME_MILLIS: u64 = u64::MAX >> 21;
 
 /// For each Prometheus family, the metric and the part of its reading that the family holds.
 #[derive(Default)]
@@ -71,8 +68,7 @@ impl Families {
             let outliers = info.filter_map(|info| outlier(&agents[index], &agents, info));
             agents[index].outlier = outliers.last();
         }
-        let millis = ((seconds * 1e3).round() as u64).min(MAX_TIME_MILLIS);
-        let time = SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+        let time = SystemTime::UNIX_EPOCH + Duration::from_millis(milliseconds(seconds));
         let frame = Frame::new(time, window, stamp.text("host").unwrap_or_default().into(), agents);
         Some(Frame { simulated: stamp.label("simulated").is_some(), ..frame })
     }
@@ -136,6 +132,7 @@ fn metric(info: &Series, kind: MetricKind) -> Option<Metric> {
 fn identity(info: &Series) -> Identity {
     Identity {
         vendor: None,
+        part_number: None,
         name: info.text("name").unwrap_or_default(),
         arch: info.text("arch"),
         pci: info.parsed("pci"),

@@ -21,6 +21,15 @@ impl Series {
         self.labels.get(name).map(String::as_str)
     }
 
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// The value in an answer to an instant query.
+    pub fn value(&self) -> Option<f64> {
+        self.points().next().map(|(_, value)| value)
+    }
+
     /// A label that is safe to show.
     pub fn text(&self, name: &str) -> Option<String> {
         self.label(name).map(|text| printable(text).into())

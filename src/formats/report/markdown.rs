@@ -26,7 +26,9 @@ pub fn render(report: &Report) -> String {
         }
         blocks.push(table(&tables::changes(comparison, MAX_METRICS)));
     }
-    blocks.extend(["### Findings".into(), findings(report)]);
+    blocks.push("### Findings".into());
+    blocks.extend(words::failure(report).map(|sentence| format!("**{}**", text(&sentence))));
+    blocks.push(findings(report));
     blocks.extend(words::slowest_host(report).map(|sentence| text(&sentence)));
 
     let figures = words::figures(report).into_iter();

@@ -22,11 +22,11 @@ pub fn gpu_table<'a>(gpus: impl Iterator<Item = (String, &'a AgentFrame)>) -> Ta
         ("GPU", false),
         ("Busy", true),
         ("FLOP/s", true),
-        ("Memory", true),
+        ("Bandwidth", true),
         ("Peak VRAM", true),
         ("Power", true),
         ("Energy", true),
-        ("Verdict", false),
+        ("Finding or verdict", false),
     ];
     let row = |(name, gpu): (String, &AgentFrame)| {
         let verdict = gpu.verdict.as_ref().map(|verdict| verdict.kind.words());

@@ -46,7 +46,7 @@ fn text(report: &Report, in_full: usize) -> String {
 
 fn findings(report: &Report, in_full: usize) -> Vec<String> {
     let groups = report.findings();
-    let mut lines = Vec::new();
+    let mut lines = Vec::from_iter(words::failure(report));
     for (index, group) in groups.iter().enumerate() {
         let (headline, subject) = words::heading(report, group);
         lines.extend(wrapped("", &format!("{headline}, {subject}")));
@@ -58,7 +58,7 @@ fn findings(report: &Report, in_full: usize) -> Vec<String> {
         }
     }
     if groups.len() > in_full {
-        lines.push("  --format markdown has the advice for these too.".into());
+        lines.push("--format markdown has all the advice.".into());
     } else if groups.is_empty() {
         lines.extend(wrapped("", &words::without_findings(report)));
     }

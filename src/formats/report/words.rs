@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use signal_hook::low_level::signal_name;
+
 use crate::model::display::{
     capitalised, clock_time, event_line, pluralize, quantity, short_duration, step_time,
 };
@@ -78,9 +80,17 @@ pub fn facts(report: &Report) -> Vec<String> {
             Part::Whole => length(report.seconds()),
             _ => format!("{} in {}", length(report.seconds()), report.part),
         }),
-        report.exit_status().map(|status| format!("exit status {status}")),
+        report.exit_status().filter(|&status| status == 0).map(|_| "exit status 0".into()),
     ];
     facts.into_iter().flatten().collect()
+}
+
+/// It comes before any finding, which may be only its effect.
+pub fn failure(report: &Report) -> Option<String> {
+    let status = report.exit_status().filter(|&status| status != 0)?;
+    let signal = status.checked_sub(128).and_then(|number| signal_name(number.into()));
+    let cause = signal.map(|name| format!(", as after {name}")).unwrap_or_default();
+    Some(format!("The command failed with exit status {status}{cause}."))
 }
 
 /// `Waiting for input, 49% lost`, and then where that is and what it cost.
@@ -159,7 +169,7 @@ pub fn verdict_shares(report: &Report) -> Vec<(Option<VerdictKind>, f64)> {
 /// `compute bound 61%`
 pub fn verdicts(report: &Report) -> Vec<String> {
     let text = |(kind, share): (Option<VerdictKind>, f64)| {
-        format!("{} {share:.0}%", kind.map_or("none".into(), VerdictKind::words))
+        format!("{} {share:.0}%", kind.map_or("no verdict".into(), VerdictKind::words))
     };
     verdict_shares(report).into_iter().map(text).collect()
 }
@@ -182,7 +192,8 @@ pub fn events(report: &Report) -> Vec<String> {
     let lines = events.into_iter().map(|(host, event)| {
         let host =
             if report.hosts.len() > 1 { format!("{}:", host.totals.host) } else { String::new() };
-        format!("{} {host}{}", clock_time(event.time, false), event_line(event))
+        let time = clock_time(event.time, false);
+        format!("{time} {} {host}{}", event.severity.name(), event_line(event))
     });
     lines.collect()
 }
@@ -219,8 +230,15 @@ pub fn comparison(comparison: &Comparison) -> Vec<String> {
         (Some(it), _) if it.new < it.base => {
             format!("{:.2}× as fast: {}.", it.base / it.new, against(it))
         }
-        (Some(it), _) => format!("{:.2}× as slow: {}.", it.new / it.base, against(it)),
-        (None, Some(reason)) => format!("Its speed is not judged: {reason}."),
+        (Some(it), _) => {
+            format!("Slower, by a factor of {:.2}: {}.", it.new / it.base, against(it))
+        }
+        (None, Some(reason)) => format!("Its duration is not judged: {reason}."),
+        (None, None) if let Some(seconds) = comparison.unproven_seconds => format!(
+            "No real change in steady speed, but start-up and shutdown took {} {}.",
+            length(seconds.abs()),
+            if seconds > 0.0 { "longer" } else { "less" }
+        ),
         (None, None) if comparison.has_changed() => "No real change in speed.".into(),
         (None, None) => "No real change.".into(),
     };

@@ -247,10 +247,10 @@ fn name<'t>(input: &mut &'t str) -> Result<&'t str, EmptyError> {
     (first, rest).take().parse_next(input)
 }
 
-/// Unlike AMD's parser, this keeps the fraction and the exponent.
+/// Unlike AMD's parser, this takes a sign, and keeps the fraction and the exponent.
 fn number(input: &mut &str) -> Result<f64, EmptyError> {
     let mantissa = alt(((digit1, opt(('.', digit0))).void(), ('.', digit1).void()));
     let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digit1);
-    let value = (mantissa, opt(exponent)).take().parse_to();
+    let value = (opt('-'), mantissa, opt(exponent)).take().parse_to();
     value.verify(|value: &f64| value.is_finite()).parse_next(input)
 }

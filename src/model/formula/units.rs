@@ -39,7 +39,9 @@ pub fn to_base_units(text: &str) -> (String, Option<Unit>) {
     while let Some(next) = rest.chars().next() {
         let is_in_name = plain.ends_with(|c: char| c.is_alphanumeric() || "_.".contains(c));
         match quantity(rest).filter(|_| !is_in_name) {
-            Some((value, unit, "")) if plain.is_empty() => return (value.to_string(), Some(unit)),
+            Some((value, unit, "")) if matches!(&*plain, "" | "-") => {
+                return (format!("{plain}{value}"), Some(unit));
+            }
             Some((value, _, after)) => {
                 plain += &value.to_string();
                 rest = after;
@@ -81,6 +83,7 @@ mod tests {
             ("70GiB", "75161927680", Some(Bytes)),
             ("1.5 gb/s", "1500000000", Some(BytesPerSecond)),
             ("40 %", "40", Some(Percent)),
+            ("-20%", "-20", Some(Percent)),
             ("95°C", "95", Some(Celsius)),
             ("vram.total - 2MiB", "vram.total - 2097152", None),
             ("TCC_REQ_32B * 1e3", "TCC_REQ_32B * 1e3", None),

@@ -79,6 +79,8 @@ impl Change {
 pub struct Comparison {
     /// The job's figures, and then its metrics, whether or not they have changed.
     pub changes: Vec<Change>,
+    /// How much longer the start-up and shutdown took, if that alone moved the duration.
+    pub unproven_seconds: Option<f64>,
     /// Each with its share of the time, where that is known.
     pub came: Vec<(FindingKind, Option<f64>)>,
     pub went: Vec<(FindingKind, Option<f64>)>,

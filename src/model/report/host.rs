@@ -37,6 +37,11 @@ impl HostReport {
         self.totals.window.as_secs_f64()
     }
 
+    /// Whether the recording ends before its command does.
+    pub fn is_cut_short(&self) -> bool {
+        self.command.is_some() && self.exit_status.is_none()
+    }
+
     pub fn phase(&self, kind: PhaseKind) -> Option<&Phase> {
         self.phases.iter().find(|phase| phase.kind == kind)
     }
@@ -92,6 +97,16 @@ impl GpuReport {
         self.totals.value(portable::GPU_BUSY)
     }
 
+    /// The share of the time in which it was read.
+    pub fn coverage(&self) -> f64 {
+        self.totals.reading(portable::GPU_BUSY).and_then(|it| it.coverage).unwrap_or(1.0)
+    }
+
+    /// The GPU-seconds in this share of the steady phase. No loss exceeds all that was wasted.
+    pub fn cost(&self, share: f64) -> f64 {
+        (share * self.steady_seconds).min(self.wasted_seconds.unwrap_or(f64::MAX)) * self.size
+    }
+
     /// As a share of the steady phase.
     pub fn waiting_for_straggler(&self) -> f64 {
         self.totals.diagnosis.as_ref().and_then(|it| it.waiting_for_straggler).unwrap_or(0.0)
@@ -109,13 +124,16 @@ impl GpuReport {
         self.means.iter().find(|mean| mean.metric.name == name)
     }
 
-    /// Over those that have a value.
+    /// Over those that have a value, each for as long as it was read.
     pub fn mean<'a>(
         gpus: impl IntoIterator<Item = &'a Self>,
         value: impl Fn(&Self) -> Option<f64>,
     ) -> Option<f64> {
-        let values = Vec::from_iter(gpus.into_iter().filter_map(value));
-        (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+        let weighted = gpus.into_iter().filter_map(|gpu| Some((value(gpu)?, gpu.coverage())));
+        let (sum, weights) = weighted.fold((0.0, 0.0), |(sum, weights), (value, weight)| {
+            (sum + value * weight, weights + weight)
+        });
+        (weights > 0.0).then(|| sum / weights)
     }
 }
 

@@ -12,6 +12,9 @@ pub use self::change::{Change, Comparison, Estimate, Figure};
 pub use self::host::{GpuReport, HostReport, MeanValue, Phase, PhaseKind, Point, Series};
 use super::{Finding, FindingKind, Outcome, VerdictKind, portable};
 
+/// What was read for a smaller share of the time does not stand for all of it.
+pub const MIN_COVERAGE: f64 = 0.95;
+
 /// The part of a run that is judged.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Part {
@@ -82,6 +85,10 @@ impl Report {
         self.hosts.iter().filter_map(|host| host.exit_status).max()
     }
 
+    pub fn is_cut_short(&self) -> bool {
+        self.hosts.iter().any(HostReport::is_cut_short)
+    }
+
     /// `gpu0`, or among several hosts `node7:gpu0`.
     pub fn name_of(&self, host: &HostReport, gpu: &GpuReport) -> String {
         match self.hosts.len() {
@@ -101,12 +108,15 @@ impl Report {
         let mut groups = Vec::new();
         for mut members in by_kind.into_values() {
             members.sort_by(|a, b| a.0.compare(b.0));
-            let cost = |share, gpu: &GpuReport| share * gpu.steady_seconds * gpu.size;
+            let loss = |finding: &Finding, gpu: &GpuReport| match finding.kind {
+                FindingKind::IdleHolding => Some(gpu.wasted_seconds? * gpu.size),
+                _ => Some(gpu.cost(finding.lost?)),
+            };
             let mut losses =
-                Vec::from_iter(members.iter().filter_map(|(it, _, gpu)| Some(cost(it.lost?, gpu))));
+                Vec::from_iter(members.iter().filter_map(|(it, _, gpu)| loss(it, gpu)));
             // A straggler also costs the time of all that wait for it.
             let waiting = self.gpus().filter(|_| members[0].0.kind == FindingKind::Straggler);
-            losses.extend(waiting.map(|(_, gpu)| cost(gpu.waiting_for_straggler(), gpu)));
+            losses.extend(waiting.map(|(_, gpu)| gpu.cost(gpu.waiting_for_straggler())));
             groups.push(FindingGroup {
                 worst: members[0].0,
                 lost_gpu_seconds: losses.into_iter().reduce(|sum, loss| sum + loss),
@@ -165,7 +175,7 @@ impl Report {
         each.reduce(|sum, seconds| sum + seconds)
     }
 
-    /// Over the GPUs that have a value.
+    /// See [`GpuReport::mean`].
     pub fn mean(&self, value: impl Fn(&GpuReport) -> Option<f64>) -> Option<f64> {
         GpuReport::mean(self.gpus().map(|(_, gpu)| gpu), value)
     }

@@ -18,8 +18,10 @@ use crate::devices::amd::{AmdProvider, EventLines};
 use crate::devices::demo::Scenario;
 use crate::feed::Update;
 use crate::feed::ssh::read_frames;
+use crate::formats::prometheus::other_exporters;
 use crate::formats::prometheus::rebuild::Families;
 use crate::formats::prometheus::scrapes::Scrapes;
+use crate::formats::prometheus::target::Exporter;
 use crate::formats::prometheus::{MetricNames, Series};
 use crate::formats::recording::{Recording, TimeSpec, reseal};
 use crate::formats::{Format, json};
@@ -119,8 +121,13 @@ pub fn prometheus(bytes: &[u8]) {
     let Ok(series) = serde_json::from_slice::<Vec<Series>>(bytes) else { return };
     let mut families = Families::default();
     families.learn(&series);
-    let scrapes = Scrapes::by_instance(&series);
-    let frames = scrapes.values().filter_map(|it| families.frame(it.latest()?, SECOND));
+    let frames = Exporter::VARIANTS.iter().filter_map(|&exporter| {
+        let scrapes = Scrapes::of(exporter, &series);
+        match exporter {
+            Exporter::Rocount => families.frame(scrapes.latest()?.samples, SECOND),
+            other => Some(other_exporters::frame(other, scrapes.latest()?, SECOND)),
+        }
+    });
     consume(frames.take(MAX_FRAMES), "124");
 }
 

@@ -66,6 +66,7 @@ impl Shared {
                 self.interval = self.history().store().duration(1, self.interval);
             }
             Update::Round(error) => self.hosts.server_error = error,
+            Update::Warning(text) => self.notify(Tone::Warning, text),
             Update::End => {
                 if let Mode::Replay(playback) = &mut self.mode {
                     playback.is_playing = false;
@@ -123,7 +124,9 @@ impl Shared {
         let is_live = !self.hosts.is_paused() && !self.mode.is_replay();
         let critical = frame.events.iter().rfind(|event| EventKind::CRITICAL.contains(&event.kind));
         if let Some(event) = critical.filter(|_| is_live && self.view != ViewId::Events) {
-            self.notify(Tone::of_event(event), event_line(event));
+            let host =
+                if self.mode.is_remote() { format!("{} ", frame.host) } else { String::new() };
+            self.notify(Tone::of_event(event), host + &event_line(event));
         }
     }
 

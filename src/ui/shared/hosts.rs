@@ -1,5 +1,6 @@
 //! The machines being watched, each with its history.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::feed::History;
@@ -36,6 +37,8 @@ impl Host {
 pub struct Hosts {
     /// Never empty, and never reordered.
     pub list: Vec<Host>,
+    /// Into `list`, by name.
+    indices: HashMap<Arc<str>, usize>,
     /// Of the host on screen. Only [`Self::switch_to`] changes it.
     pub index: usize,
     /// Frames of history for each host.
@@ -53,7 +56,16 @@ impl Hosts {
     pub fn new(names: &[String], selection: &Selection, capacity: usize) -> Self {
         let names = if names.is_empty() { &[String::new()] } else { names };
         let list = names.iter().map(|name| Host::new(name, selection, capacity)).collect();
-        Self { list, index: 0, capacity, paused_history: None, fetched: None, server_error: None }
+        let indices = names.iter().enumerate().map(|(index, name)| (name.as_str().into(), index));
+        Self {
+            list,
+            indices: indices.collect(),
+            index: 0,
+            capacity,
+            paused_history: None,
+            fetched: None,
+            server_error: None,
+        }
     }
 
     pub fn current(&self) -> &Host {
@@ -72,9 +84,13 @@ impl Hosts {
         if !is_remote || self.list[0].name.is_empty() {
             self.list[0].name = name.clone();
         }
-        if let Some(index) = self.list.iter().position(|host| host.name == *name) {
+        if self.list[0].name == *name {
+            return 0;
+        }
+        if let Some(&index) = self.indices.get(name) {
             return index;
         }
+        self.indices.insert(name.clone(), self.list.len());
         self.list.push(Host::new(name, &self.current().selection, self.capacity));
         self.list.len() - 1
     }

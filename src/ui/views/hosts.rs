@@ -142,7 +142,8 @@ fn troubled(host: &Host) -> impl Iterator<Item = &AgentFrame> {
         let is_broken = matches!(agent.state, State::Gone | State::Unresponsive)
             || agent.value(portable::ECC_UNCORRECTED) > Some(0.0);
         let stands_out = verdict == Some(VerdictKind::Throttled) || agent.outlier.is_some();
-        agent.id().parent().is_none() && (is_broken || stands_out)
+        let is_urgent = agent.findings().iter().any(|finding| finding.kind.is_urgent());
+        agent.id().parent().is_none() && (is_broken || stands_out || is_urgent)
     })
 }
 
@@ -151,6 +152,7 @@ fn search_text(host: &Host) -> String {
     words.extend(host.lost.as_ref().map(|_| "lost".into()));
     for agent in host.frame().iter().flat_map(|frame| &frame.agents) {
         words.extend(agent.verdict.as_ref().map(|verdict| verdict.kind.words()));
+        words.extend(agent.findings().iter().map(|finding| finding.kind.name().into()));
         words.extend(agent.outlier.as_ref().map(|_| "odd".into()));
         words.extend(agent.processes.list.iter().filter_map(|process| process.info.job.clone()));
     }

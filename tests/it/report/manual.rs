@@ -61,5 +61,5 @@ fn the_ci_script_fails_on_a_slower_run_and_still_writes_its_files() {
     scratch.write("seconds", "9");
     assert!(!run_example("## CI", &scratch));
     let read = |name| fs::read_to_string(scratch.path().join(name)).unwrap();
-    assert!(read("report.md").contains("as slow") && read("junit.xml").contains("<failure"));
+    assert!(read("report.md").contains("Slower") && read("junit.xml").contains("<failure"));
 }

@@ -24,7 +24,7 @@ pub use pty::Pty;
 pub use rocm::Rocm;
 pub use run::{BINARY, Run, Stream, agent, gap, value};
 use serde_json::Value;
-pub use servers::{Server, free_port};
+pub use servers::{Server, answer_http, free_port, write_scrape_config};
 pub use virtual_gpu::{Chip, VirtualGpu};
 
 /// How long a test waits for something before it fails.

@@ -1,11 +1,12 @@
 //! Real servers on loopback, which a test can kill and start again.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -78,11 +79,7 @@ impl Server {
 
     /// Prometheus, scraping `targets` twice a second. It keeps its data in `directory`.
     pub fn prometheus(program: &Path, directory: &Path, targets: &[String]) -> Self {
-        let (port, config) = (free_port(), directory.join("prometheus.yml"));
-        let scrape = format!(
-            "{{job_name: gpu, scrape_interval: 500ms, static_configs: [{{targets: {targets:?}}}]}}"
-        );
-        fs::write(&config, format!("scrape_configs: [{scrape}]\n")).unwrap();
+        let (port, config) = (free_port(), write_scrape_config(directory, targets, ""));
         let mut command = Command::new(program);
         command
             .arg("--config.file")
@@ -93,6 +90,19 @@ impl Server {
         for proxy in ["http_proxy", "HTTP_PROXY"] {
             command.env_remove(proxy);
         }
+        Self::start(command, port)
+    }
+
+    /// Like [`Self::prometheus`]. It answers as of 3 s ago, where its default is 30 s.
+    pub fn victoria_metrics(program: &Path, directory: &Path, targets: &[String]) -> Self {
+        let (port, config) = (free_port(), write_scrape_config(directory, targets, ""));
+        let mut command = Command::new(program);
+        command
+            .arg("-promscrape.config")
+            .arg(config)
+            .arg("-storageDataPath")
+            .arg(directory.join("data"));
+        command.args(["-search.latencyOffset=3s", &format!("-httpListenAddr=127.0.0.1:{port}")]);
         Self::start(command, port)
     }
 
@@ -128,6 +138,33 @@ impl Server {
         command.args(["-D", "-e", "-f"]).arg(directory.join(name));
         (Self::start(command, port), client)
     }
+}
+
+/// `more` has further fields of the one job, in YAML.
+pub fn write_scrape_config(directory: &Path, targets: &[String], more: &str) -> PathBuf {
+    let config = directory.join("prometheus.yml");
+    let job = format!(
+        "job_name: gpu, scrape_interval: 500ms, static_configs: [{{targets: {targets:?}}}], {more}"
+    );
+    fs::write(&config, format!("scrape_configs: [{{{job}}}]\n")).unwrap();
+    config
+}
+
+/// Answers each request with the body that `answer` makes of its head. Returns its address.
+pub fn answer_http(answer: impl Fn(&str) -> String + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
+            let body = answer(&head);
+            let fields = format!("Content-Type: text/plain\r\nContent-Length: {}", body.len());
+            let _ =
+                write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n{fields}\r\n\r\n{body}");
+        }
+    });
+    address
 }
 
 impl Drop for Server {

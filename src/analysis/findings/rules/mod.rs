@@ -87,6 +87,13 @@ impl<'a> Case<'a> {
             if all.work() > 0.0 {
                 case.leave_undecided(&kinds_of_work(), "the job had stopped");
             }
+            // The work before a hang is still the job's steady phase, unless it ran on as a spin.
+            if scope == Scope::Whole && case.findings.iter().any(|it| it.kind == FindingKind::Hung)
+            {
+                let steady = Steady::find(all, limits.stall_seconds);
+                let ended = steady.filter(|it| it.range.end < all.0.len());
+                case.steady = ended.map(|it| all.part(it.range));
+            }
             return case;
         }
         let steady = Steady::find(all, limits.stall_seconds);

@@ -65,6 +65,7 @@ impl From<&Agent> for wire::Agent {
         let Identity {
             name,
             vendor,
+            part_number: _,
             arch,
             pci,
             uuid,
@@ -113,6 +114,7 @@ impl From<wire::Agent> for Agent {
         let identity = Identity {
             name,
             vendor,
+            part_number: None,
             arch,
             pci,
             uuid,

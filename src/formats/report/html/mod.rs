@@ -53,6 +53,7 @@ fn body(report: &Report) -> Markup {
         @if let Some(comparison) = &report.comparison { (against(comparison)) }
         section {
             h2 { "Findings" }
+            @if let Some(sentence) = words::failure(report) { p.answer.bad { (sentence) } }
             @for group in &groups { (finding(report, group)) }
             @if groups.is_empty() { p.answer { (words::without_findings(report)) } }
             @if let Some(sentence) = words::slowest_host(report) { p.answer { (sentence) } }

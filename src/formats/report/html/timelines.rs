@@ -51,6 +51,7 @@ pub fn render(report: &Report) -> Markup {
                         span.(format!("g{index}")) tabindex="0" { i {} (report.name_of(host, gpu)) } " "
                     }
                     span { i.band {} "lowest to highest" @if count > MAX_LINES { " of all " (count) } }
+                    @if report.main_host().phase(PhaseKind::Stalls).is_some() { " " span { i.stalls {} "stall" } }
                 }
                 (ticks(&axis))
                 (phases(report.main_host(), &axis))
@@ -103,7 +104,7 @@ fn events(report: &Report, axis: &Axis) -> Markup {
     events.truncate(MAX_MARKS);
     html! {
         @if !events.is_empty() {
-            h4 { "Events" }
+            h4 { "Events" small { "warnings in amber, errors in red" } }
             div.lane.events {
                 @for event in events.into_iter().rev() {
                     @let title = format!("{} {:.120}", clock_time(event.time, false), event_line(event));
@@ -128,10 +129,11 @@ fn verdicts(report: &Report, drawn: &[Gpu], axis: &Axis) -> Markup {
     };
     let kinds = report.verdicts();
     html! {
-        h4 { "Verdict" @if drawn.len() > 1 { small { "a row for each GPU" } } }
+        h4 { "Verdict" @if drawn.len() > 1 { small { "a row for each GPU, with its colour at the left" } } }
         svg.verdicts viewBox=(format!("0 0 {WIDTH} {}", drawn.len())) preserveAspectRatio="none" role="img"
             aria-label="Verdicts over time" style=(format!("height:{}px", 4 + 7 * drawn.len())) {
             @for (row, gpu) in drawn.iter().enumerate() {
+                path.(format!("g{row}")) d=(format!("M-11 {row}h8v.85h-8z")) {}
                 @for &(kind, _) in &kinds {
                     path.(kind.name()) d=(path(row, gpu, kind)) {
                         title { (report.name_of(gpu.0, gpu.1)) ": " (kind.words()) }
@@ -188,6 +190,7 @@ fn chart<'a>(
     let top = if unit == Unit::Percent { 100.0 } else { limit.unwrap_or(1.05 * peak) }.max(peak);
     let y = |value: f32| (HEIGHT * (1.0 - f64::from(value) / top)).clamp(0.0, HEIGHT).round();
     let grid = axis.ticks().into_iter().map(|(time, _)| format!("M{:.1} 0V{HEIGHT}", axis.x(time)));
+    let grid = grid.chain([format!("M0 {}H{WIDTH}", HEIGHT / 2.0)]);
     Some(html! {
         figure {
             h4 { (title) small { "0 to " (quantity(top, unit)) ", peak " (quantity(peak, unit)) } }

@@ -1,0 +1,157 @@
+//! Which targets Prometheus has, and whether their latest scrapes are current.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use strum::VariantArray;
+
+use super::api::{QueryError, Server};
+use crate::formats::prometheus::Series;
+use crate::formats::prometheus::target::{Exporter, Target, selector};
+use crate::model::display::{printable, short_duration};
+
+/// Hosts that were seen within the hour and that Prometheus now fails to scrape.
+const DOWN_QUERY: &str =
+    "last_over_time(rocount_frame_timestamp_seconds[1h]) and on (job, instance) up == 0";
+/// In seconds. Samples that reach a server through others may all be this late.
+const MAX_DELAY: f64 = 30.0;
+/// A scrape may take a whole interval, and is late after this many, and [`SLACK`] seconds.
+const LATE_INTERVALS: f64 = 3.0;
+const SLACK: f64 = 2.0;
+/// As long as an instant query looks back.
+const LOOK_BACK: f64 = 300.0;
+/// In one round. Past that, a target is taken to have the interval of its job.
+const MAX_INTERVAL_QUERIES: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Status {
+    /// The time of its latest scrape, in seconds.
+    Current(f64),
+    /// Prometheus tries, and fails.
+    Down,
+    /// Prometheus no longer tries. It has the time of the last scrape, if that is known.
+    Dropped(Option<f64>),
+}
+
+#[derive(Default)]
+pub struct Roster {
+    /// By the server's clock, in seconds. VictoriaMetrics sets it back until its samples are complete.
+    pub now: f64,
+    listed: BTreeMap<Target, Status>,
+    /// The `up` series that are 0, by `instance`.
+    failing: HashMap<String, Vec<Series>>,
+    /// The seconds between scrapes.
+    intervals: BTreeMap<Target, f64>,
+    intervals_of_jobs: HashMap<String, f64>,
+}
+
+impl Roster {
+    pub fn update(&mut self, server: &Server) -> Result<(), QueryError> {
+        let number = |query| Ok(server.instant(query)?.first().and_then(Series::value));
+        let is_first = self.now == 0.0;
+        let now = number("vector(time())")?.unwrap_or_default();
+        let newest = number("max(timestamp(up))")?.unwrap_or(now).max(now - MAX_DELAY);
+        self.failing.clear();
+        for up in server.instant("up == 0")? {
+            self.failing
+                .entry(up.label("instance").unwrap_or_default().into())
+                .or_default()
+                .push(up);
+        }
+        self.listed.clear();
+        if is_first && !self.failing.is_empty() {
+            let down = server.instant(DOWN_QUERY)?;
+            let targets = down.iter().map(|series| Target::of(Exporter::Rocount, series));
+            let down = Vec::from_iter(targets.filter(|target| self.is_failing(target)));
+            self.listed.extend(down.into_iter().map(|target| (target, Status::Down)));
+        }
+        let mut queries_left = MAX_INTERVAL_QUERIES;
+        for &exporter in Exporter::VARIANTS {
+            for series in server.instant(&exporter.targets_query())? {
+                let (target, Some(time)) = (Target::of(exporter, &series), series.value()) else {
+                    continue;
+                };
+                let status = if self.is_failing(&target) {
+                    Status::Down
+                } else if self.is_late(server, &target, time, newest - time, &mut queries_left)? {
+                    Status::Dropped(Some(time))
+                } else {
+                    Status::Current(time)
+                };
+                self.listed.insert(target, status);
+            }
+        }
+        self.now = now;
+        Ok(())
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Target> + Clone {
+        self.listed.keys()
+    }
+
+    pub fn status(&self, target: &Target) -> Status {
+        match self.listed.get(target) {
+            Some(&status) => status,
+            None if self.is_failing(target) => Status::Down,
+            None => Status::Dropped(None),
+        }
+    }
+
+    /// Why a target has no current scrape. `last_seen` is the time of the last that we know of.
+    pub fn absence(&self, target: &Target, last_seen: Option<f64>) -> String {
+        let instance = printable(target.instance());
+        let Status::Dropped(time) = self.status(target) else {
+            return format!("Prometheus cannot scrape {instance}");
+        };
+        let age = time.or(last_seen).and_then(|it| Duration::try_from_secs_f64(self.now - it).ok());
+        match age {
+            Some(age) => {
+                format!("Prometheus has not scraped {instance} for {}", short_duration(age))
+            }
+            None => format!("Prometheus no longer scrapes {instance}"),
+        }
+    }
+
+    /// For when the scrape config may have changed.
+    pub fn forget_intervals(&mut self) {
+        self.intervals.clear();
+        self.intervals_of_jobs.clear();
+    }
+
+    fn is_failing(&self, target: &Target) -> bool {
+        self.failing.get(target.instance()).into_iter().flatten().any(|up| target.is_subject_of(up))
+    }
+
+    /// After Prometheus restarts without a target, its last values stay for five minutes.
+    fn is_late(
+        &mut self,
+        server: &Server,
+        target: &Target,
+        time: f64,
+        age: f64,
+        queries_left: &mut usize,
+    ) -> Result<bool, QueryError> {
+        let is_late = |interval: &f64| age > LATE_INTERVALS * interval + SLACK;
+        let job = target.label("job");
+        let may_be_late = self.intervals_of_jobs.get(job).map_or(age > SLACK, is_late);
+        if may_be_late && !self.intervals.contains_key(target) && *queries_left > 0 {
+            *queries_left -= 1;
+            if let Some(interval) = interval_of(server, target, time)? {
+                self.intervals.insert(target.clone(), interval);
+                self.intervals_of_jobs.entry(job.into()).or_insert(interval);
+            }
+        }
+        Ok(self.intervals.get(target).or(self.intervals_of_jobs.get(job)).is_some_and(is_late))
+    }
+}
+
+/// The median time between its scrapes up to `time`. `None` if there was only one.
+fn interval_of(server: &Server, target: &Target, time: f64) -> Result<Option<f64>, QueryError> {
+    let answer =
+        server.raw(&selector(&target.exporter.marker_pattern(), &[target]), LOOK_BACK, time)?;
+    let longest = answer.iter().max_by_key(|series| series.points().count());
+    let times = Vec::from_iter(longest.into_iter().flat_map(Series::points).map(|(time, _)| time));
+    let mut intervals = Vec::from_iter(times.windows(2).map(|pair| pair[1] - pair[0]));
+    intervals.sort_by(f64::total_cmp);
+    Ok(intervals.get(intervals.len() / 2).copied())
+}
