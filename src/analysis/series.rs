@@ -10,6 +10,11 @@ use strum::VariantArray;
 use super::accumulator::Accumulator;
 use crate::model::{AgentId, Frame, GapKind, Metric, Reading};
 
+/// Over all processes. Where they have more series, each is shorter.
+const MAX_PROCESS_POINTS: usize = 2_000_000;
+/// Of more processes that have ended, the earliest lose their series.
+const MAX_ENDED_PROCESSES: usize = 256;
+
 /// Single precision halves the memory, and no chart can show more.
 pub type Point = Result<f32, GapKind>;
 
@@ -75,12 +80,16 @@ impl SeriesStore {
     pub fn push(&mut self, frame: &Frame) {
         self.frames_seen += 1;
         push_bounded(&mut self.times, (frame.time, frame.window), self.capacity);
+        let processes = frame.agents.iter().flat_map(|agent| &agent.processes.list);
+        let process_series: usize = processes.map(|process| process.readings.len()).sum();
+        let of_process = (MAX_PROCESS_POINTS / process_series.max(1)).min(self.capacity).max(1);
         for agent in &frame.agents {
-            self.push_readings(agent.id().into(), &agent.readings);
+            self.push_readings(agent.id().into(), &agent.readings, self.capacity);
             for process in &agent.processes.list {
                 self.push_readings(
                     SeriesOwner(agent.id(), Some(process.info.pid)),
                     &process.readings,
+                    of_process,
                 );
             }
         }
@@ -89,9 +98,21 @@ impl SeriesStore {
             list.retain(|series| series.last_frame > expired);
             !list.is_empty()
         });
+        self.forget_ended_processes();
     }
 
-    fn push_readings(&mut self, owner: SeriesOwner, readings: &[Reading]) {
+    fn forget_ended_processes(&mut self) {
+        let processes = self.series.iter().filter(|(SeriesOwner(_, pid), _)| pid.is_some());
+        let last_frames = processes
+            .filter_map(|(&owner, list)| Some((list.iter().map(|it| it.last_frame).max()?, owner)));
+        let mut ended = Vec::from_iter(last_frames.filter(|&(last, _)| last < self.frames_seen));
+        ended.sort_unstable();
+        for (_, owner) in ended.iter().rev().skip(MAX_ENDED_PROCESSES) {
+            self.series.remove(owner);
+        }
+    }
+
+    fn push_readings(&mut self, owner: SeriesOwner, readings: &[Reading], capacity: usize) {
         let now = self.frames_seen;
         let list = self.series.entry(owner).or_default();
         // Readings come in the same order each time, so the next series is usually the right one.
@@ -123,7 +144,7 @@ impl SeriesStore {
             let point = reading.value.as_ref().map(|&value| value as f32).map_err(|gap| gap.kind);
             for frame in series.last_frame + 1..=now {
                 let point = if frame == now { point } else { Err(GapKind::NotScheduled) };
-                push_bounded(&mut series.points, PackedPoint::new(point), self.capacity);
+                push_bounded(&mut series.points, PackedPoint::new(point), capacity);
             }
             series.last_frame = now;
             next = index + 1;
@@ -161,7 +182,7 @@ impl SeriesStore {
 }
 
 fn push_bounded<T>(ring: &mut VecDeque<T>, item: T, capacity: usize) {
-    if ring.len() >= capacity {
+    while ring.len() >= capacity.max(1) {
         ring.pop_front();
     }
     ring.push_back(item);

@@ -12,6 +12,10 @@ use crate::model::{AgentId, Frame, GapKind, Reading, since_epoch};
 
 /// A pause between frames that is longer than this, and than a window, is drawn as a gap.
 const MIN_PAUSE_MICROS: u64 = 1_000_000;
+/// Past this many tracks of ended processes, they are forgotten. Their last slices then stay open,
+/// which viewers draw up to the end.
+const MAX_ENDED_TRACKS: usize = 10_000;
+const ENDED_AFTER_FRAMES: u64 = 10;
 const BEGIN: &str = "b";
 const END: &str = "e";
 
@@ -21,6 +25,7 @@ pub struct Trace {
     /// The pid in the trace for each agent of each host, and for the host itself.
     pids: BTreeMap<(String, Option<AgentId>), usize>,
     tracks: BTreeMap<TrackKey, Track>,
+    tracks_begun: usize,
     last_frame_time: u64,
     frame_count: u64,
     output: Vec<u8>,
@@ -58,6 +63,7 @@ impl Trace {
             }
         }
         self.end_unseen_tracks(start);
+        self.forget_ended_tracks();
         for event in &frame.events {
             let pid = self.pid(frame, event.agent);
             let time = since_epoch(event.time).as_micros() as u64;
@@ -112,10 +118,18 @@ impl Trace {
         }
     }
 
+    fn forget_ended_tracks(&mut self) {
+        let has_ended = |track: &Track| track.last_seen + ENDED_AFTER_FRAMES < self.frame_count;
+        if self.tracks.values().filter(|track| has_ended(track)).count() > MAX_ENDED_TRACKS {
+            self.tracks.retain(|_, track| !has_ended(track));
+        }
+    }
+
     /// Only a change is written.
     fn set(&mut self, key: TrackKey, value: Result<f64, GapKind>, time: u64) {
         let before = self.tracks.get(&key).copied();
-        let id = before.map_or(self.tracks.len(), |track| track.id);
+        let id = before.map_or(self.tracks_begun, |track| track.id);
+        self.tracks_begun += usize::from(before.is_none());
         let track = Track { id, value, last_seen: self.frame_count };
         if before.is_none_or(|before| before.value != value) {
             if let Some(gap) = before.filter(|before| before.value.is_err()) {
@@ -146,5 +160,20 @@ impl Track {
                 "name": format!("no value: {name}"), "args": {"gap": gap.name()},
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::frame_with_processes;
+
+    #[test]
+    fn the_tracks_of_ended_processes_do_not_pile_up() {
+        let mut trace = Trace::default();
+        for first in (0..30_000).step_by(300) {
+            trace.frame(&frame_with_processes(first..first + 300));
+        }
+        assert!(trace.tracks_begun == 30_000 && trace.tracks.len() < 15_000);
     }
 }

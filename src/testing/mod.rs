@@ -11,4 +11,4 @@ pub use self::consumers::{fleet_screen, live_view, record_demo};
 pub use self::sampling::{counter_pass, process_scan, sampler_tick, sensor_sample};
 pub(crate) use self::stepper::Stepper;
 #[cfg(test)]
-pub(crate) use self::unit::{Tree, gpu, seeded, shared, skip};
+pub(crate) use self::unit::{Tree, frame_with_processes, gpu, seeded, shared, skip};

@@ -2,12 +2,16 @@
 
 use std::fs;
 use std::io::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 
-use crate::model::AgentId;
+use crate::model::{
+    Agent, AgentFrame, AgentId, Frame, Identity, Process, ProcessInfo, Usage, usage,
+};
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
@@ -51,4 +55,15 @@ impl Tree {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
+}
+
+/// One GPU, on which each of these holds some memory.
+pub fn frame_with_processes(pids: Range<u32>) -> Frame {
+    let process = |pid| Process {
+        info: ProcessInfo::unknown(pid).into(),
+        readings: vec![usage(Usage::Vram, Ok(1.0))],
+    };
+    let mut agent = AgentFrame::new(Agent { id: gpu(0), identity: Identity::default() }.into());
+    agent.processes.list = pids.map(process).collect();
+    Frame::new(SystemTime::UNIX_EPOCH, Duration::from_secs(1), "".into(), vec![agent])
 }

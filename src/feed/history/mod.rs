@@ -62,7 +62,8 @@ impl History {
 
     /// Moves the cursor to `age`, or as near to it as is held.
     pub fn look_back(&mut self, age: usize) {
-        let age = age.min(self.store.frames_held().saturating_sub(1));
+        let held = self.store.frames_held().min(self.frames.frames_held());
+        let age = age.min(held.saturating_sub(1));
         self.cursor = match age {
             0 => None,
             _ => self.frames.last(age + 1).next().map(|frame| (age, Arc::new(frame))),

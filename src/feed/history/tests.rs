@@ -59,3 +59,14 @@ fn the_cursor_shows_each_frame_that_is_held_as_it_was() {
         history.frames().map(|frame| frame.time).eq(frames[200..].iter().map(|frame| frame.time))
     );
 }
+
+#[test]
+fn only_the_processes_that_ended_last_keep_their_series() {
+    let mut history = History::new(900);
+    for first in (0..1000).step_by(100) {
+        history.push(Arc::new(crate::testing::frame_with_processes(first..first + 100)));
+    }
+    let has_series =
+        |pid| history.series(SeriesOwner(crate::testing::gpu(0), Some(pid)), "vram.used").is_some();
+    assert_eq!([0, 600, 700, 999].map(has_series), [false, false, true, true]);
+}

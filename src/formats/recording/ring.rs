@@ -8,11 +8,15 @@ use crate::model::Frame;
 
 /// Each chunk is encoded by itself, so that the oldest can be dropped.
 const FRAMES_PER_CHUNK: usize = 100;
+/// With thousands of processes, fewer frames are held than were asked for.
+const MAX_BYTES: usize = 128 << 20;
+const MAX_CHUNK_BYTES: usize = MAX_BYTES / 16;
 
 #[derive(Clone)]
 pub struct FrameRing {
-    full_chunks: VecDeque<Arc<[u8]>>,
-    max_full_chunks: usize,
+    /// Each with its number of frames.
+    full_chunks: VecDeque<(Arc<[u8]>, usize)>,
+    capacity: usize,
     current: Chunk,
 }
 
@@ -25,28 +29,46 @@ struct Chunk {
 
 impl FrameRing {
     pub fn new(capacity: usize) -> Self {
-        let max_full_chunks = capacity.div_ceil(FRAMES_PER_CHUNK);
-        Self { full_chunks: VecDeque::new(), max_full_chunks, current: Chunk::default() }
+        Self { full_chunks: VecDeque::new(), capacity, current: Chunk::default() }
     }
 
     pub fn push(&mut self, frame: &Arc<Frame>) {
-        if self.current.frames == FRAMES_PER_CHUNK {
-            if self.full_chunks.len() >= self.max_full_chunks {
-                self.full_chunks.pop_front();
-            }
-            self.full_chunks.push_back(std::mem::take(&mut self.current).bytes.into());
+        if self.current.frames == FRAMES_PER_CHUNK || self.current.bytes.len() >= MAX_CHUNK_BYTES {
+            let Chunk { bytes, frames, .. } = std::mem::take(&mut self.current);
+            self.full_chunks.push_back((bytes.into(), frames));
+            self.drop_oldest();
         }
         self.current.encoder.encode(frame, &mut self.current.bytes);
         self.current.frames += 1;
     }
 
+    fn drop_oldest(&mut self) {
+        let (mut frames, mut bytes) = (0, 0);
+        let kept = self.full_chunks.iter().rev().take_while(|(chunk, count)| {
+            let is_needed = frames < self.capacity;
+            (frames, bytes) = (frames + count, bytes + chunk.len());
+            is_needed && bytes <= MAX_BYTES
+        });
+        let dropped = self.full_chunks.len() - kept.count();
+        self.full_chunks.drain(..dropped);
+    }
+
+    /// It may be more than the capacity.
+    pub fn frames_held(&self) -> usize {
+        self.current.frames + self.full_chunks.iter().map(|(_, frames)| frames).sum::<usize>()
+    }
+
     /// The last `count` frames, oldest first.
     pub fn last(&self, count: usize) -> impl Iterator<Item = Frame> + Send + use<> {
-        let needed = count.saturating_sub(self.current.frames).div_ceil(FRAMES_PER_CHUNK);
-        let first = self.full_chunks.len().saturating_sub(needed);
-        let mut chunks: Vec<_> = self.full_chunks.range(first..).cloned().collect();
-        let held = chunks.len() * FRAMES_PER_CHUNK + self.current.frames;
-        chunks.push(self.current.bytes[..].into());
+        let mut chunks = VecDeque::from([Arc::from(&self.current.bytes[..])]);
+        let mut held = self.current.frames;
+        for (chunk, frames) in self.full_chunks.iter().rev() {
+            if held >= count {
+                break;
+            }
+            chunks.push_front(chunk.clone());
+            held += frames;
+        }
         chunks.into_iter().flat_map(decode_chunk).skip(held.saturating_sub(count))
     }
 }
