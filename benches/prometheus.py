@@ -6,10 +6,11 @@ Each host has eight GPUs. A `rocount` host has the demo's page, with sensors onl
 """
 
 import fcntl
+import itertools
 import json
 import os
 import pty
-import re
+import select
 import socket
 import struct
 import subprocess
@@ -20,7 +21,7 @@ import threading
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -115,24 +116,36 @@ def cost(process: "subprocess.Popen[bytes]") -> str:
     return f"{usage.ru_utime + usage.ru_stime:.2f} s of CPU, {usage.ru_maxrss / 1024:.0f} MiB"
 
 
-def watch(binary: str, address: str) -> str:
+def watch(binary: str, address: str, hosts: int) -> str:
     ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 60, 200, 0, 0))
+
+    def resize(columns: int) -> None:
+        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("HHHH", 60, columns, 0, 0))
+
+    def wait_for(text: bytes) -> float:
+        drawn = b""
+        for columns in itertools.cycle([199, 200]):
+            # Only changed cells are drawn, unless the size changes.
+            resize(columns)
+            time.sleep(0.1)
+            while select.select([ours], [], [], 0)[0]:
+                drawn += os.read(ours, 1 << 16)
+            if text in drawn:
+                break
+        return time.monotonic() - start
+
+    resize(200)
     start = time.monotonic()
-    view = subprocess.Popen(
-        ["setsid", "--ctty", binary, "--prometheus", address], stdin=theirs, stdout=theirs
-    )
+    command = ["setsid", "--ctty", binary, "--prometheus", address]
+    view = subprocess.Popen(command, stdin=theirs, stdout=theirs)
     os.close(theirs)
-    threading.Timer(WATCH_SECONDS, os.write, [ours, b"q"]).start()
-    first, drawn = None, b""
-    try:
-        while chunk := os.read(ours, 1 << 16):
-            drawn += chunk
-            if first is None and re.search(rb"node\d", drawn):
-                first = time.monotonic() - start
-    except OSError:
-        pass
-    return f"first hosts after {first:.2f} s; in {WATCH_SECONDS} s, {cost(view)}"
+    first, whole = wait_for(b"node0"), wait_for(f"{8 * hosts} GPUs".encode())
+    threading.Timer(WATCH_SECONDS - whole, os.write, [ours, b"q"]).start()
+    with suppress(OSError):
+        while os.read(ours, 1 << 16):
+            pass
+    times = f"first hosts after {first:.1f} s, all after {whole:.1f} s"
+    return f"{times}; in {WATCH_SECONDS} s, {cost(view)}"
 
 
 def main() -> None:
@@ -144,7 +157,7 @@ def main() -> None:
     for hosts in map(int, counts or ["125", "1250"]):
         with prometheus(port, hosts) as address:
             print(f"{8 * hosts} GPUs, {series * hosts} series")
-            print(f"  view: {watch(binary, address)}")
+            print(f"  view: {watch(binary, address, hosts)}")
             start = time.monotonic()
             command = [binary, "snapshot", "--prometheus", address]
             figures = cost(subprocess.Popen(command, stdout=subprocess.DEVNULL))

@@ -28,7 +28,7 @@ pub fn run(global: &Options, options: &RecordOptions) -> Result<ExitCode, Error>
     if options.command.is_empty() {
         return record(None).map(|()| ExitCode::SUCCESS);
     }
-    let mut job = wrapped::job(&options.command, global, true);
+    let mut job = wrapped::job(&options.command, global, false);
     let prints_frames = global.format.is_some() && global.output.is_none();
     job.keeps_stdout_clean |= prints_frames || is_stdout(&options.file);
     wrap(job, |workload| record(Some(workload)).map(|()| ExitCode::SUCCESS))
