@@ -36,7 +36,7 @@ pub use self::totals::RunningTotals;
 use self::verdict::Classifier;
 pub use self::verdict::Thresholds;
 use self::window::Window;
-use crate::model::{Diagnosis, EventKind, FindingKind, Frame};
+use crate::model::{Diagnosis, EventKind, FindingKind, Frame, State};
 
 /// Interprets the frames of one host, in order. Every feed uses it, so that they all agree.
 pub struct Analyzer {
@@ -87,14 +87,20 @@ impl Analyzer {
     pub fn analyze_sparse(&mut self, frame: &mut Frame) {
         use FindingKind::{Hung, LowParallelism, MemoryGrowth, Throttled};
         self.analyze(frame);
-        frame.events.retain(|event| event.kind != EventKind::Finding);
-        for diagnosis in frame.agents.iter_mut().filter_map(|agent| agent.diagnosis.as_mut()) {
-            let mut findings = diagnosis.findings.clone();
+        frame
+            .events
+            .retain(|event| !matches!(event.kind, EventKind::Finding | EventKind::FindingEnd));
+        // A GPU that is split runs other work than one that is not, however alike they are.
+        if frame.agents.iter().any(|agent| agent.id().parent().is_some()) {
+            frame.agents.iter_mut().for_each(|agent| agent.outlier = None);
+        }
+        for agent in frame.agents.iter_mut().filter(|agent| agent.state == State::Active) {
+            let mut findings = agent.findings().to_vec();
             findings
                 .retain(|it| matches!(it.kind, Hung | LowParallelism | MemoryGrowth | Throttled));
             let unsure = "another exporter's series show only a few kinds of finding";
             let unsure = findings.is_empty().then(|| unsure.into());
-            *diagnosis = Diagnosis { findings, unsure, ..Diagnosis::default() }.into();
+            agent.diagnosis = Some(Diagnosis { findings, unsure, ..Diagnosis::default() }.into());
         }
     }
 

@@ -18,6 +18,10 @@ impl Liveness {
         Self { last_frame, last_update: Instant::now(), is_lost: false }
     }
 
+    pub fn last_frame(&self) -> &Frame {
+        &self.last_frame
+    }
+
     /// The frame gets the host name that the user knows.
     pub fn received(&mut self, mut frame: Frame) -> Update {
         frame.host = self.last_frame.host.clone();

@@ -1,13 +1,13 @@
 //! `--prometheus` on other exporters, on awkward scrape configs, and on other servers.
 
 use std::fs;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{
-    Run, Server, agent, answer_http, need_program, value, wait_until, write_scrape_config,
+    Pty, Run, Server, agent, answer_http, need_program, value, wait_until, write_scrape_config,
 };
 
 /// An exporter that always has this page.
@@ -57,7 +57,7 @@ fn dcgm_page(host: &str) -> String {
 fn amd_page() -> String {
     let of = |partition: u32, whole: f64| {
         let labels = format!(
-            r#"gpu_id="0",gpu_partition_id="{partition}",card_series="AMD Instinct MI300X",hostname="amd1""#
+            r#"gpu_id="{partition}",serial_number="7",gpu_partition_id="{partition}",card_series="AMD Instinct MI300X",hostname="amd1""#
         );
         let values = [
             ("amd_gpu_total_vram", 1000.0),
@@ -155,7 +155,7 @@ fn hosts_with_one_instance_stay_apart_and_a_dropped_one_is_lost_with_its_age() {
         let is_dropped = targets.len() < 2;
         snapshot_once(&server, |frames, said| {
             frames.len() == 2
-                && said.contains("b: Prometheus has not scraped local for") == is_dropped
+                && said.contains("b: Prometheus has had no values from local for") == is_dropped
         })
     };
     let frames = scrape(&targets);
@@ -164,6 +164,36 @@ fn hosts_with_one_instance_stay_apart_and_a_dropped_one_is_lost_with_its_age() {
     let frames = scrape(&targets[..1]);
     assert!(value(&frames[0], "gpu7", "power.draw") > 0.0);
     assert_eq!(frames[1]["agents"], json!([]));
+}
+
+#[test]
+fn a_host_outlives_its_exporters_pod_and_a_gpu_that_leaves_its_page_is_gone() {
+    let Some(program) = need_program("prometheus") else { return };
+    let scratch = TempDir::new().unwrap();
+    let pages = [dcgm_page("nv1"), String::new()].map(|page| Arc::new(Mutex::new(page)));
+    let targets = pages.clone().map(|page| answer_http(move |_| page.lock().unwrap().clone()));
+    let set = |pod: usize, page: String| *pages[pod].lock().unwrap() = page;
+    let server = Server::prometheus(&program, scratch.path(), &targets);
+    let flags = format!("--prometheus {} --interval 300ms", server.address());
+    let mut pty = Pty::open(&flags, |_, command| command.env("NO_PROXY", "127.0.0.1"));
+    pty.see(&["nv1", "900 W"]);
+
+    set(1, dcgm_page("nv1").replace(" 300\n", " 200\n"));
+    wait_until("both are scraped", || {
+        server.request("GET /api/v1/query?query=count(DCGM_FI_DEV_FB_USED)").1.contains("\"10\"]")
+    });
+    set(0, "not a page".into());
+    pty.see(&["nv1", "600 W"]);
+    pty.see(&["1 host, 3 GPUs"]);
+
+    let page = dcgm_page("nv1");
+    set(1, page.split_inclusive('\n').filter(|line| !line.contains("GPU-1")).collect());
+    pty.see(&["nv1 gpu1", "gone"]);
+    pty.press("\r6");
+    pty.see(&["gpu0", "not sure"]);
+
+    set(1, "not a page".into());
+    snapshot_once(&server, |frames, said| frames.len() == 2 && said.contains("cannot scrape"));
 }
 
 #[test]

@@ -14,6 +14,8 @@ pub struct Host {
     pub liveness: Liveness,
     /// The time of the scrape that its latest frame came from, in seconds.
     pub scraped: Option<f64>,
+    /// Another host shows its GPUs.
+    pub is_hidden: bool,
     /// Our own exporter sends its verdicts, so its hosts have one only while they are in focus.
     pub analyzer: Option<Box<Analyzer>>,
 }
@@ -32,8 +34,9 @@ pub fn add_new(hosts: &mut BTreeMap<Target, Host>, roster: &Roster) -> bool {
 
     // A host stays the same when its exporter moves, as a pod does, or is replaced by ours.
     let has_left = |it: &&Target| is_covered(it) || matches!(roster.status(it), Status::Dropped(_));
+    let shown = hosts.iter().filter(|(_, host)| !host.is_hidden).map(|(target, _)| target);
     let mut left: HashMap<_, _> =
-        hosts.keys().filter(has_left).map(|it| (machine(it), it.clone())).collect();
+        shown.filter(has_left).map(|it| (machine(it), it.clone())).collect();
     let mut uses = HashMap::<String, usize>::new();
     let taken = hosts.values().map(|host| host.name.to_string());
     for name in new.iter().flat_map(|target| target.names()).chain(taken) {
@@ -51,7 +54,10 @@ pub fn add_new(hosts: &mut BTreeMap<Target, Host>, roster: &Roster) -> bool {
                 (name.clone(), Liveness::of(name))
             }
         };
-        hosts.insert(target.clone(), Host { name, liveness, scraped: None, analyzer: None });
+        hosts.insert(
+            target.clone(),
+            Host { name, liveness, scraped: None, is_hidden: false, analyzer: None },
+        );
     }
     true
 }

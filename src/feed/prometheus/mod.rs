@@ -6,9 +6,10 @@
 mod address;
 mod api;
 mod hosts;
+mod owners;
 mod roster;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use self::address::Address;
 use self::api::{QueryError, Server};
 use self::hosts::Host;
+use self::owners::Owners;
 use self::roster::{Roster, Status};
 use super::{Command, Deliver, History, Stopped, Update};
 use crate::analysis::Analyzer;
@@ -76,7 +78,7 @@ pub fn start(
         families_fetched: None,
         roster: Roster::default(),
         hosts: BTreeMap::new(),
-        owners: HashMap::new(),
+        owners: Owners::default(),
         focus: None,
     };
     thread::Builder::new()
@@ -94,8 +96,7 @@ struct Poller {
     families_fetched: Option<Instant>,
     roster: Roster,
     hosts: BTreeMap<Target, Host>,
-    /// The host under which each GPU is shown, by its UUID.
-    owners: HashMap<String, Target>,
+    owners: Owners,
     focus: Option<Focus>,
 }
 
@@ -120,7 +121,7 @@ impl Poller {
             let error = match self.poll(&mut emit) {
                 Ok(()) => self.hosts.is_empty().then(|| self.no_hosts()),
                 Err(error) => {
-                    let hosts = self.hosts.values_mut();
+                    let hosts = self.hosts.values_mut().filter(|host| !host.is_hidden);
                     hosts.for_each(|host| emit(host.liveness.lost(error.to_string())));
                     Some(error.to_string())
                 }
@@ -174,7 +175,9 @@ impl Poller {
         let mut due = BTreeMap::<_, Vec<_>>::new();
         for (target, host) in &mut self.hosts {
             let Status::Current(time) = self.roster.status(target) else {
-                emit(host.liveness.lost(self.roster.absence(target, host.scraped)));
+                if !host.is_hidden {
+                    emit(host.liveness.lost(self.roster.absence(target, host.scraped)));
+                }
                 continue;
             };
             let is_in_focus = self.focus.as_ref().is_some_and(|it| it.target == *target);
@@ -223,20 +226,27 @@ impl Poller {
         for ((target, time), own) in part.iter().zip(series_of_each(&targets, &series)) {
             let scrapes = Scrapes::of(target.exporter, own);
             let mut frame = scrapes.latest().and_then(|it| self.frame(target.exporter, it));
-            let owner = frame.as_mut().and_then(|frame| self.remove_shown_elsewhere(target, frame));
-            let Some(host) = self.hosts.get_mut(target) else { continue };
-            match (frame, owner) {
-                (_, Some(_)) if host.scraped.is_none() => {}
-                (_, Some(owner)) => emit(host.liveness.lost(format!("its GPUs are under {owner}"))),
-                (None, _) => emit(host.liveness.lost("its latest scrape is incomplete".into())),
-                (Some(mut frame), None) => {
-                    let since = host.scraped.replace(*time).map(|earlier| time - earlier);
-                    let since = since.and_then(|it| Duration::try_from_secs_f64(it).ok());
-                    frame.window = since.filter(|it| !it.is_zero()).unwrap_or(self.interval);
-                    analyze(target.exporter, &mut host.analyzer, &mut frame);
-                    emit(host.liveness.received(Frame { window: self.interval, ..frame }));
-                }
+            if let Some(frame) = &mut frame {
+                self.owners.settle(target, frame, &mut self.hosts, &self.roster);
             }
+            let Some(host) = self.hosts.get_mut(target).filter(|it| !it.is_hidden) else {
+                continue;
+            };
+            let Some(mut frame) = frame else {
+                emit(host.liveness.lost("its latest scrape is incomplete".into()));
+                continue;
+            };
+            if target.exporter != Exporter::Rocount && frame.agents.is_empty() {
+                emit(host.liveness.lost("its GPUs are shown under another host".into()));
+                continue;
+            } else if target.exporter != Exporter::Rocount {
+                other_exporters::add_missing_gpus(&mut frame, host.liveness.last_frame());
+            }
+            let since = host.scraped.replace(*time).map(|earlier| time - earlier);
+            let since = since.and_then(|it| Duration::try_from_secs_f64(it).ok());
+            frame.window = since.filter(|it| !it.is_zero()).unwrap_or(self.interval);
+            analyze(target.exporter, &mut host.analyzer, &mut frame);
+            emit(host.liveness.received(Frame { window: self.interval, ..frame }));
         }
         Ok(())
     }
@@ -246,27 +256,6 @@ impl Poller {
             Exporter::Rocount => self.families.frame(scrape.samples, self.interval),
             other => Some(other_exporters::frame(other, scrape, self.interval)),
         }
-    }
-
-    /// In a pod, an exporter may give the pod's name for its host, so only UUIDs show that two
-    /// have the same GPUs. Returns the other host if that has them all.
-    fn remove_shown_elsewhere(&mut self, target: &Target, frame: &mut Frame) -> Option<Arc<str>> {
-        let (mut shown_elsewhere, mut other_host) = (Vec::new(), None);
-        for gpu in frame.gpus() {
-            let Some(uuid) = &gpu.agent.identity.uuid else { continue };
-            let owner = self.owners.entry(uuid.to_lowercase()).or_insert_with(|| target.clone());
-            let has_left = matches!(self.roster.status(owner), Status::Dropped(_));
-            if owner == target {
-                continue;
-            } else if has_left || target.exporter == Exporter::Rocount {
-                *owner = target.clone();
-            } else if let Some(host) = self.hosts.get(owner) {
-                shown_elsewhere.push(gpu.id());
-                other_host = Some(host.name.clone());
-            }
-        }
-        frame.retain_agents(|it| !shown_elsewhere.contains(&it.id().parent().unwrap_or(it.id())));
-        other_host.filter(|_| frame.agents.is_empty())
     }
 
     /// The past of the host in focus, unless it has been fetched already.

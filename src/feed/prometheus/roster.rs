@@ -10,9 +10,6 @@ use crate::formats::prometheus::Series;
 use crate::formats::prometheus::target::{Exporter, Target, selector};
 use crate::model::display::{printable, short_duration};
 
-/// Hosts that were seen within the hour and that Prometheus now fails to scrape.
-const DOWN_QUERY: &str =
-    "last_over_time(rocount_frame_timestamp_seconds[1h]) and on (job, instance) up == 0";
 /// In seconds. Samples that reach a server through others may all be this late.
 const MAX_DELAY: f64 = 30.0;
 /// A scrape may take a whole interval, and is late after this many, and [`SLACK`] seconds.
@@ -29,7 +26,7 @@ pub enum Status {
     Current(f64),
     /// Prometheus tries, and fails.
     Down,
-    /// Prometheus no longer tries. It has the time of the last scrape, if that is known.
+    /// It has left the config, or its page is empty. It has the time of the last values, if known.
     Dropped(Option<f64>),
 }
 
@@ -60,14 +57,12 @@ impl Roster {
         }
         self.listed.clear();
         if is_first && !self.failing.is_empty() {
-            let down = server.instant(DOWN_QUERY)?;
-            let targets = down.iter().map(|series| Target::of(Exporter::Rocount, series));
-            let down = Vec::from_iter(targets.filter(|target| self.is_failing(target)));
-            self.listed.extend(down.into_iter().map(|target| (target, Status::Down)));
+            self.add_those_down(server)?;
         }
         let mut queries_left = MAX_INTERVAL_QUERIES;
         for &exporter in Exporter::VARIANTS {
-            for series in server.instant(&exporter.targets_query())? {
+            let times = exporter.for_each_target(|marker| format!("timestamp({marker})"));
+            for series in server.instant(&times)? {
                 let (target, Some(time)) = (Target::of(exporter, &series), series.value()) else {
                     continue;
                 };
@@ -106,9 +101,9 @@ impl Roster {
         let age = time.or(last_seen).and_then(|it| Duration::try_from_secs_f64(self.now - it).ok());
         match age {
             Some(age) => {
-                format!("Prometheus has not scraped {instance} for {}", short_duration(age))
+                format!("Prometheus has had no values from {instance} for {}", short_duration(age))
             }
-            None => format!("Prometheus no longer scrapes {instance}"),
+            None => format!("Prometheus has no values from {instance}"),
         }
     }
 
@@ -116,6 +111,20 @@ impl Roster {
     pub fn forget_intervals(&mut self) {
         self.intervals.clear();
         self.intervals_of_jobs.clear();
+    }
+
+    /// Those that were seen within the hour, and that Prometheus now fails to scrape.
+    fn add_those_down(&mut self, server: &Server) -> Result<(), QueryError> {
+        for &exporter in Exporter::VARIANTS {
+            let seen = exporter.for_each_target(|marker| format!("last_over_time({marker}[1h])"));
+            for series in server.instant(&format!("{seen} and on (job, instance) up == 0"))? {
+                let target = Target::of(exporter, &series);
+                if self.is_failing(&target) {
+                    self.listed.insert(target, Status::Down);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn is_failing(&self, target: &Target) -> bool {

@@ -10,7 +10,8 @@ use super::Series;
 use super::scrapes::{Sample, Scrape};
 use super::target::Exporter;
 use crate::model::{
-    Agent, AgentFrame, AgentId, Frame, GapKind, Identity, Metric, Reading, Unit, Vendor, portable,
+    Agent, AgentFrame, AgentId, Frame, GapKind, Identity, Metric, Reading, State, Unit, Vendor,
+    portable,
 };
 
 /// A mean over dies or a rounded ratio may lie a little over 100.
@@ -65,8 +66,10 @@ fn rows_of(exporter: Exporter) -> impl Iterator<Item = &'static Row> + Clone {
 /// The frame has no host name yet.
 pub fn frame(exporter: Exporter, scrape: Scrape, window: Duration) -> Frame {
     let mut by_gpu = BTreeMap::<u32, Vec<Sample>>::new();
+    let all = scrape.samples.iter().map(|&(series, _)| series);
+    let firsts = Vec::from_iter(all.filter(|it| exporter.is_marker(it) && partition_of(it) == 0));
     for &(series, value) in scrape.samples {
-        if let Some(index) = series.parsed("gpu").or_else(|| series.parsed("gpu_id")) {
+        if let Some(index) = series.parsed("gpu").or_else(|| amd_gpu_of(series, &firsts)) {
             by_gpu.entry(index).or_default().push((series, value));
         }
     }
@@ -79,6 +82,28 @@ pub fn frame(exporter: Exporter, scrape: Scrape, window: Duration) -> Frame {
         agents.extend(partitions.into_iter().filter_map(|partition| gpu.agent(Some(partition))));
     }
     Frame::new(scrape.time, window, "".into(), agents)
+}
+
+/// They leave out a GPU that has fallen off the bus, which must not pass unnoticed.
+pub fn add_missing_gpus(frame: &mut Frame, earlier: &Frame) {
+    let missing = earlier.gpus().filter(|gpu| frame.agent(gpu.id()).is_none());
+    let gone =
+        missing.map(|gpu| AgentFrame { state: State::Gone, ..AgentFrame::new(gpu.agent.clone()) });
+    let gone = Vec::from_iter(gone);
+    frame.agents.extend(gone);
+    frame.agents.sort_by_key(AgentFrame::id);
+}
+
+/// A partition may have a `gpu_id` of its own, and then shares only its GPU's serial number.
+/// `firsts` has a series of each GPU's first partition.
+fn amd_gpu_of(series: &Series, firsts: &[&Series]) -> Option<u32> {
+    let own = series.parsed("gpu_id")?;
+    if partition_of(series) == 0 {
+        return Some(own);
+    }
+    let alike =
+        firsts.iter().filter(|it| it.label("serial_number") == series.label("serial_number"));
+    alike.filter_map(|it| it.parsed("gpu_id")).filter(|&id: &u32| id <= own).max().or(Some(own))
 }
 
 /// A MIG instance, or one of AMD's compute partitions. It is 0 on a GPU that has none.

@@ -48,14 +48,14 @@ impl Exporter {
         }
     }
 
-    /// A query with a series for each target, whose value is the time of its latest scrape.
-    pub fn targets_query(self) -> String {
-        let times = format!("timestamp({{__name__=~\"{}\"}})", self.marker_pattern());
+    /// A query with one series for each target. `query` makes its value from the marker's selector.
+    pub fn for_each_target(self, query: impl Fn(&str) -> String) -> String {
+        let values = query(&format!("{{__name__=~\"{}\"}}", self.marker_pattern()));
         match self {
-            Self::Rocount => times,
+            Self::Rocount => values,
             // These also have labels of a GPU and of its pod.
             Self::Dcgm | Self::Amd => {
-                format!("max by (job, instance, cluster, hostname, Hostname) ({times})")
+                format!("max by (job, instance, cluster, hostname, Hostname) ({values})")
             }
         }
     }
@@ -69,7 +69,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// `series` is from an answer to [`Exporter::targets_query`].
+    /// `series` is from an answer to [`Exporter::for_each_target`].
     pub fn of(exporter: Exporter, series: &Series) -> Self {
         let labels = series.labels().filter(|&(name, _)| name != "__name__");
         Self { exporter, labels: labels.map(|(name, it)| (name.into(), it.into())).collect() }

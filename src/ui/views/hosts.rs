@@ -220,8 +220,11 @@ fn draw_troubled(canvas: &mut Canvas, area: &mut Rect, rows: &[Row]) {
         if let Some(difference) = &agent.outlier {
             spans.push(canvas.span(format!("  ◂ {}", outlier(difference)), Tone::Warning));
         }
-        if let Some(verdict) = &agent.verdict {
-            spans.push(canvas.span(format!("  {}", verdict.evidence), Tone::Muted));
+        let of_finding = agent.findings().first().map(|finding| &finding.evidence);
+        let of_verdict = agent.verdict.as_ref().map(|verdict| &verdict.evidence);
+        let is_urgent = agent.findings().first().is_some_and(|it| it.kind.is_urgent());
+        if let Some(evidence) = if is_urgent { of_finding } else { of_verdict } {
+            spans.push(canvas.span(format!("  {evidence}"), Tone::Muted));
         }
         canvas.line(line, spans);
         canvas.targets.push((line, Target::Agent(index, agent.id())));

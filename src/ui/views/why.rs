@@ -1,7 +1,7 @@
 //! The findings of every GPU, worst first, and the selected one in full.
 
 use crate::model::display::step_time;
-use crate::model::{AgentFrame, Finding, Unit};
+use crate::model::{AgentFrame, AgentId, Finding, Unit};
 use crate::ui::prelude::*;
 use crate::ui::widgets::call_tree;
 
@@ -80,8 +80,7 @@ impl View for WhyView {
 impl WhyView {
     fn rows<'a>(&mut self, shared: &'a Shared) -> Vec<Row<'a>> {
         let mut rows = Vec::new();
-        for agent in shared.agents().into_iter().filter(|agent| agent.agent.identity.pci.is_some())
-        {
+        for agent in shared.agents().into_iter().filter(|agent| agent.id() != AgentId::Cpu) {
             let findings = agent
                 .findings()
                 .iter()

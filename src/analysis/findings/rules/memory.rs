@@ -42,8 +42,16 @@ pub fn growth(case: &mut Case, steady: Span) -> bool {
         }
         Scope::Whole => grows_in(case, steady),
         Scope::Live if steady.seconds() < LIVE_SECONDS => false,
+        Scope::Live if has_come_down_from_here(steady) => false,
         Scope::Live => grows_in(case, steady.latest(LIVE_SECONDS)) || grows_in(case, steady),
     }
+}
+
+/// Memory that fills and is freed in cycles is no leak, as long as it stays below its earlier peak.
+fn has_come_down_from_here(steady: Span) -> bool {
+    let earlier = steady.part(0..steady.0.len() - steady.latest(LIVE_SECONDS).0.len());
+    let peak = earlier.0.iter().filter_map(|it| it.get(Signal::Vram)).reduce(f64::max);
+    peak >= steady.last(Signal::Vram)
 }
 
 fn grows_in(case: &mut Case, span: Span) -> bool {

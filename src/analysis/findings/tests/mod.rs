@@ -199,6 +199,17 @@ fn memory_that_levels_off_is_no_leak() {
 }
 
 #[test]
+fn memory_that_is_freed_in_cycles_is_no_leak_once_that_has_been_seen() {
+    let mut live = LiveFindings::new(FindingThresholds::default());
+    let sawtooth = |time: f64| vec![vec![(VRAM_USED, (4.0 + 0.1 * (time % 40.0)) * GIB)]];
+    let leaks = frames(115, sawtooth).map(|mut frame| {
+        live.add_to(&mut frame);
+        frame.events.iter().filter(|event| event.kind == EventKind::Finding).count()
+    });
+    assert_eq!(leaks.sum::<usize>(), 1);
+}
+
+#[test]
 fn the_straggler_is_the_gpu_that_the_others_spin_for() {
     let waiting = vec![(GPU_BUSY, 100.0), (MEM_BUSY, 25.0), (XGMI_TX, 5.0)];
     let with = |odd: Values, others: &Values| {

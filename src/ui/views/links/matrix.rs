@@ -64,6 +64,8 @@ impl<'a> Matrix<'a> {
         let mut rates = traffic.iter().flatten().flatten().map(|traffic| traffic.rate);
         let caption = if is_by_port {
             format!("{fabric}, GB/s {direction} by port; their peers are not known")
+        } else if gpus.iter().all(|gpu| gpu.topology.is_none()) {
+            "The links between these GPUs are not known".into()
         } else if destinations.is_empty() {
             "No link between GPUs is up: they talk over PCIe, if at all".into()
         } else if rates.all(|rate| rate == Err(GapKind::Unsupported)) {
