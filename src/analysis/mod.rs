@@ -38,6 +38,9 @@ pub use self::verdict::Thresholds;
 use self::window::Window;
 use crate::model::{Diagnosis, EventKind, FindingKind, Frame, State};
 
+/// Frames further apart than this have a hole between them.
+const MAX_JITTER_SECONDS: f64 = 1.0;
+
 /// Interprets the frames of one host, in order. Every feed uses it, so that they all agree.
 pub struct Analyzer {
     window: Window,

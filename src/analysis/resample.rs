@@ -4,16 +4,13 @@ use std::collections::HashMap;
 use std::mem::take;
 use std::time::Duration;
 
-use super::Thresholds;
 use super::accumulator::Accumulator;
 use super::signals::Signals;
 use super::verdict::Classifier;
+use super::{MAX_JITTER_SECONDS, Thresholds};
 use crate::model::{
     AgentId, Frame, Position, ProcessStacks, Reading, Sample, Verdict, VerdictKind, seconds_of,
 };
-
-/// Frames further apart than this have a hole between them, and are not joined.
-const MAX_JITTER_SECONDS: f64 = 1.0;
 
 /// Rates and shares become means, and sizes and temperatures peaks.
 pub struct Resampler {

@@ -19,8 +19,16 @@ fn line_of(code: &str) -> usize {
 
 /// Beside other tests a job may be found short of CPU, which blames the same lines, or too late.
 fn first_finding(run: impl Fn() -> Run) -> Value {
-    let attempts = (0..5).map(|_| agent(&run().json(), "gpu0")["findings"][0].clone());
-    attempts.into_iter().find(|finding| finding["where"][0].is_object()).unwrap()
+    let mut seen = Vec::new();
+    for _ in 0..5 {
+        let frame = run().json();
+        let gpu = agent(&frame, "gpu0");
+        if gpu["findings"][0]["where"][0].is_object() {
+            return gpu["findings"][0].clone();
+        }
+        seen.push(json!([gpu["findings"], gpu["unsure"], gpu["stacks_gap"]]));
+    }
+    panic!("no finding has a line: {}", json!(seen));
 }
 
 fn why(node: &Node) -> Value {

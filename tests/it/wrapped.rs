@@ -243,6 +243,8 @@ fn we_stop_and_go_on_when_it_does() {
         wait_until("both are stopped", || is_stopped(job) && is_stopped(us as u32));
         kill(SIGCONT, target);
         wait_until("both go on", || !is_stopped(job) && !is_stopped(us as u32));
+        // A stop that comes while we still pass on SIGCONT is undone by it: see measuring.md.
+        std::thread::sleep(std::time::Duration::from_millis(500));
     }
     assert_eq!(running.finish(), 0);
 }

@@ -9,7 +9,7 @@ use super::phases::PhaseLog;
 use super::trends::{AgentTrends, Trends};
 use crate::analysis::summary::{add_run_readings, relabel_totals, summarise};
 use crate::analysis::verdict::Classifier;
-use crate::analysis::{Analyzer, RunFindings, Thresholds, add_run_catalogue};
+use crate::analysis::{Analyzer, MAX_JITTER_SECONDS, RunFindings, Thresholds, add_run_catalogue};
 use crate::model::report::{MIN_COVERAGE, Part};
 use crate::model::{
     AgentFrame, AgentId, Catalogue, Event, EventKind, Frame, GapKind, InputError, Role, Stack,
@@ -18,8 +18,6 @@ use crate::model::{
 
 /// Of more different stacks, the later ones are left out.
 const MAX_STACKS: usize = 20_000;
-/// Frames further apart than this have a hole between them.
-const MAX_JITTER_SECONDS: f64 = 1.0;
 /// In percent. A GPU without a process counts as used if it was busier.
 const MIN_BUSY: f64 = 1.0;
 

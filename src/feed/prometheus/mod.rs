@@ -236,10 +236,11 @@ impl Poller {
                 emit(host.liveness.lost("its latest scrape is incomplete".into()));
                 continue;
             };
-            if target.exporter != Exporter::Rocount && frame.agents.is_empty() {
-                emit(host.liveness.lost("its GPUs are shown under another host".into()));
-                continue;
-            } else if target.exporter != Exporter::Rocount {
+            if target.exporter != Exporter::Rocount {
+                if frame.agents.is_empty() {
+                    emit(host.liveness.lost("its GPUs are shown under another host".into()));
+                    continue;
+                }
                 other_exporters::add_missing_gpus(&mut frame, host.liveness.last_frame());
             }
             let since = host.scraped.replace(*time).map(|earlier| time - earlier);

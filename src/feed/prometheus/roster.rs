@@ -7,12 +7,14 @@ use strum::VariantArray;
 
 use super::api::{QueryError, Server};
 use crate::formats::prometheus::Series;
-use crate::formats::prometheus::target::{Exporter, Target, selector};
+use crate::formats::prometheus::scrapes::Scrapes;
+use crate::formats::prometheus::target::{Exporter, Target, selector, series_of_each};
 use crate::model::display::{printable, short_duration};
 
 /// In seconds. Samples that reach a server through others may all be this late.
 const MAX_DELAY: f64 = 30.0;
-/// A scrape may take a whole interval, and is late after this many, and [`SLACK`] seconds.
+/// A target is late after this many intervals plus [`SLACK`] seconds, since a scrape may itself
+/// take a whole interval.
 const LATE_INTERVALS: f64 = 3.0;
 const SLACK: f64 = 2.0;
 /// As long as an instant query looks back.
@@ -154,13 +156,10 @@ impl Roster {
     }
 }
 
-/// The median time between its scrapes up to `time`. `None` if there was only one.
+/// The usual seconds between its scrapes up to `time`. `None` if there was only one.
 fn interval_of(server: &Server, target: &Target, time: f64) -> Result<Option<f64>, QueryError> {
     let answer =
         server.raw(&selector(&target.exporter.marker_pattern(), &[target]), LOOK_BACK, time)?;
-    let longest = answer.iter().max_by_key(|series| series.points().count());
-    let times = Vec::from_iter(longest.into_iter().flat_map(Series::points).map(|(time, _)| time));
-    let mut intervals = Vec::from_iter(times.windows(2).map(|pair| pair[1] - pair[0]));
-    intervals.sort_by(f64::total_cmp);
-    Ok(intervals.get(intervals.len() / 2).copied())
+    let scrapes = Scrapes::of(target.exporter, series_of_each(&[target], &answer).concat());
+    Ok(scrapes.usual_interval_millis().map(|millis| millis as f64 / 1e3))
 }

@@ -47,17 +47,20 @@ impl<'s> Scrapes<'s> {
         self.0.iter().next_back().map(|(&time, samples)| Scrape::new(time, samples))
     }
 
+    /// The median time between them. `None` if there is only one.
+    pub fn usual_interval_millis(&self) -> Option<u64> {
+        let times = self.0.keys();
+        let mut intervals = Vec::from_iter(times.clone().zip(times.skip(1)).map(|(a, b)| b - a));
+        intervals.sort_unstable();
+        intervals.get(intervals.len() / 2).copied()
+    }
+
     /// The scrape that was current at each time. A scrape expires after two usual intervals.
     pub fn at_each(
         &self,
         times: impl Iterator<Item = f64>,
     ) -> impl Iterator<Item = Option<Scrape<'_, 's>>> {
-        let scraped = self.0.keys();
-        let mut intervals: Vec<_> =
-            scraped.clone().zip(scraped.skip(1)).map(|(a, b)| b - a).collect();
-        intervals.sort_unstable();
-        let median = intervals.get(intervals.len() / 2);
-        let max_age = median.map_or(u64::MAX, |interval| interval.saturating_mul(2));
+        let max_age = self.usual_interval_millis().map_or(u64::MAX, |it| it.saturating_mul(2));
         times.map(milliseconds).map(move |time| {
             let (scraped, samples) = self.0.range(..=time).next_back()?;
             (time - scraped <= max_age).then(|| Scrape::new(*scraped, samples))
