@@ -90,8 +90,12 @@ impl Owner {
         let is_cuda = |agent: &&Agent| {
             agent.identity.vendor == Some(Vendor::Nvidia) && agent.identity.arch.is_some()
         };
-        let nvidia = apply_list(agents().filter(is_cuda).collect(), self.variable(CUDA));
-        amd.into_iter().chain(nvidia).map(|agent| agent.id).collect()
+        // Nor does it number MIG instances. They come last, so that only their UUIDs find them.
+        let mut nvidia = Vec::from_iter(agents().filter(is_cuda));
+        nvidia.sort_by_key(|agent| agent.id.parent().is_some());
+        let chosen = Vec::from_iter(apply_list(nvidia, self.variable(CUDA)).iter().map(|it| it.id));
+        let instances = chosen.iter().flat_map(|&gpu| frame.partitions_of(gpu)).map(AgentFrame::id);
+        amd.iter().map(|agent| agent.id).chain(chosen.iter().copied()).chain(instances).collect()
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
@@ -105,7 +109,8 @@ fn apply_list<'a>(agents: Vec<&'a Agent>, list: Option<&str>) -> Vec<&'a Agent> 
     let mut chosen: Vec<&Agent> = Vec::new();
     for entry in list.split(',').map(|entry| entry.trim().to_lowercase()) {
         let agent = match entry.parse::<usize>() {
-            Ok(index) => agents.get(index).copied(),
+            Ok(index) => agents.get(index).copied().filter(|agent| !is_mig_instance(agent)),
+            Err(_) if entry.contains('/') => find_by_instance_id(&agents, &entry),
             Err(_) => find_by_uuid(&agents, &entry),
         };
         match agent {
@@ -116,6 +121,21 @@ fn apply_list<'a>(agents: Vec<&'a Agent>, list: Option<&str>) -> Vec<&'a Agent> 
     chosen
 }
 
+fn is_mig_instance(agent: &Agent) -> bool {
+    agent.identity.vendor == Some(Vendor::Nvidia) && agent.id.parent().is_some()
+}
+
+/// Reads the older name of a MIG instance, `MIG-GPU-UUID/GPU_INSTANCE/COMPUTE_INSTANCE`.
+fn find_by_instance_id<'a>(agents: &[&'a Agent], entry: &str) -> Option<&'a Agent> {
+    let mut parts = entry.strip_prefix("mig-")?.split('/');
+    let gpu = find_by_uuid(agents, parts.next()?)?.id;
+    let id = parts.next()?.parse().ok()?;
+    agents
+        .iter()
+        .copied()
+        .find(|it| it.id.parent() == Some(gpu) && it.identity.partition == Some(id))
+}
+
 /// `None` unless exactly one UUID begins with `prefix`.
 fn find_by_uuid<'a>(agents: &[&'a Agent], prefix: &str) -> Option<&'a Agent> {
     let has_prefix = |uuid: &String| uuid.to_lowercase().starts_with(prefix);
@@ -124,7 +144,7 @@ fn find_by_uuid<'a>(agents: &[&'a Agent], prefix: &str) -> Option<&'a Agent> {
         .filter(|agent| agent.identity.uuid.as_ref().is_some_and(has_prefix))
         .collect();
     match matching[..] {
-        [only] if prefix.starts_with("gpu-") => Some(only),
+        [only] if prefix.starts_with("gpu-") || prefix.starts_with("mig-") => Some(only),
         _ => None,
     }
 }

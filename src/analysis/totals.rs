@@ -54,6 +54,8 @@ impl RunningTotals {
         match kind {
             EventKind::ResetBegin => self.driver_scope.is_some(),
             EventKind::VmFault => self.driver_scope == Some(DriverScope::AllProcesses),
+            // Frames do not say whether a GPU's driver reports these.
+            EventKind::Xid => false,
             _ => true,
         }
     }

@@ -43,6 +43,7 @@ Examples:
   rocount-top --host 'node[01-16]'             Several machines, through ssh
   rocount-top serve --listen :9942             For Prometheus to scrape
   rocount-top --prometheus localhost:9090      The whole fleet that it scrapes
+  rocount-top jobs --prometheus localhost:9090  Which of its jobs lose the most GPU time
 
 Exit status: 0 fine, 1 a check failed, 2 bad usage or a bad input file, 3 any other failure.";
 
@@ -62,6 +63,8 @@ pub struct Cli {
 pub enum Command {
     /// Say why a job is slow: the cause, the time lost and the fix
     Why(WhyOptions),
+    /// List each Slurm job or pod across its hosts, by the GPU-hours that it loses
+    Jobs(JobsOptions),
     /// Print one frame: every metric at one moment
     Snapshot {
         /// The time that rates are measured over; 0 answers at once, without rates [default: 100ms; with --stacks, 1s]
@@ -274,6 +277,16 @@ pub struct WhyOptions {
     /// Run this command, after --, and judge its steady phase
     #[arg(value_name = "COMMAND", last = true)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct JobsOptions {
+    /// How long to watch [default: 30s]
+    #[arg(long, value_name = "T", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// List the jobs in a recording in place of watching
+    #[arg(long, value_name = "FILE", conflicts_with = "duration")]
+    pub recording: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

@@ -104,6 +104,7 @@ fn inputs(Cli { command, options }: &Cli) -> Vec<Role> {
         Some(Command::Replay { file, .. } | Command::Export { file, .. }) => {
             files.push(("the recording", Some(file.clone())));
         }
+        Some(Command::Jobs(jobs)) => files.push(("the recording", jobs.recording.clone())),
         Some(Command::Eval(eval)) => files.extend([
             ("the profiler's file", Some(eval.file.clone())),
             ("the description of its GPUs", SystemInfo::path_beside(&eval.file)),

@@ -34,6 +34,7 @@ fn is_used(command: &str, flag: &str) -> bool {
         "serve" => &[MACHINE, DEMO, METRICS, EVENTS, INTERVAL, NAMES],
         "stat" => &[MACHINE, DEMO, METRICS, STACKS, EVENTS, INTERVAL, OUTPUT],
         "why" => &[MACHINE, DEMO, INTERVAL, STACKS, &["events"], OUTPUT],
+        "jobs" => &[MACHINE, DEMO, REMOTE, INTERVAL, OUTPUT],
         "replay" => &[&["mine"], APPEARANCE],
         "export" => &[&["agent", "mine"], INTERVAL, OUTPUT, NAMES],
         "report" => &[&["agent", "mine"], OUTPUT],
@@ -85,12 +86,17 @@ pub fn check(Cli { command, options }: &Cli) -> Result<(), Error> {
     use Command::*;
     let Some(command) = command else { return Ok(()) };
     let problem = match command {
-        Snapshot { .. } | Stream(_) | Record(_) => return Ok(()),
+        Jobs(jobs)
+            if jobs.recording.is_some() && (options.is_remote() || options.demo.is_some()) =>
+        {
+            "--recording takes the place of --host, --prometheus and --demo"
+        }
+        Snapshot { .. } | Stream(_) | Record(_) | Jobs(_) => return Ok(()),
         Completions { .. } | Man | Mark { .. } | Schema { .. } | Worker { .. } | Remote => {
             return Ok(());
         }
         _ if options.is_remote() => {
-            "--host and --prometheus are only for the live view, snapshot, stream and record"
+            "--host and --prometheus are only for the live view, snapshot, stream, record and jobs"
         }
         Export { .. } | Replay { .. } | Report(_) if options.asks_to_measure() => {
             "a recording holds what was measured; give --pmc, --preset, --define and --alert to `record`"

@@ -86,7 +86,19 @@ fn new_app(Settings { view, plan, mine, .. }: Settings, mode: Mode, hosts: &[Str
     let ViewSettings { theme, keymap, ascii, utc, charts: pinned, .. } = view;
     let zone = if utc { Zone::UTC } else { Zone::local() };
     let MineFilter { owner, by: mine } = mine;
-    let options = ui::Options { theme, themes, presets, keymap, ascii, zone, pinned, owner, mine };
+    let thresholds = plan.thresholds.findings.clone();
+    let options = ui::Options {
+        theme,
+        themes,
+        presets,
+        keymap,
+        ascii,
+        zone,
+        pinned,
+        owner,
+        mine,
+        thresholds,
+    };
     let hosts = ui::Hosts::new(hosts, &plan.selection, view.history);
     let mut app = App::new(options, mode, hosts, plan.interval);
     if let Some(error) = last_error {

@@ -11,6 +11,7 @@ mod export;
 mod files;
 mod flags;
 mod focus;
+mod jobs;
 mod list;
 mod live;
 mod notes;
@@ -89,6 +90,7 @@ fn run() -> Result<ExitCode, Error> {
         Some(Command::Eval(eval)) => eval::run(&settings()?, &eval)?,
         Some(Command::Stat(stat)) => return stat::run(&options, &stat),
         Some(Command::Why(why)) => return why::run(&options, &why),
+        Some(Command::Jobs(jobs)) => jobs::run(settings()?, &jobs)?,
         Some(Command::Selftest(selftest)) => return selftest::run(settings()?, selftest),
         Some(Command::Doctor(doctor)) => return doctor::run(settings()?, &doctor),
         Some(Command::Completions { shell }) => {

@@ -176,6 +176,7 @@ fn plan(options: &Options, config: &Config) -> Result<Plan, InputError> {
         backends,
         agents: trimmed(&options.agent).map(String::from).collect(),
         interval: options.interval.unwrap_or(default_interval),
+        wants_only_headlines: false,
         selection,
         required,
         optional,

@@ -164,7 +164,8 @@ impl Origin {
                 Box::new(ssh::start(hosts, transport, plan, &deliver)?)
             }
             Self::Prometheus { server, history } => {
-                let history = matches!(run, Run::Live).then_some(*history);
+                let history =
+                    (matches!(run, Run::Live) || plan.wants_only_headlines).then_some(*history);
                 Box::new(prometheus::start(server.clone(), plan.interval, history, deliver)?)
             }
         })

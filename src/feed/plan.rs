@@ -23,6 +23,8 @@ pub struct Plan {
     pub defines: Defines,
     pub alerts: Alerts,
     pub thresholds: Thresholds,
+    /// Prometheus is asked for no more than the fleet view shows.
+    pub wants_only_headlines: bool,
 }
 
 impl Plan {

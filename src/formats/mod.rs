@@ -5,6 +5,7 @@ pub mod compact;
 pub mod csv;
 pub mod eval;
 pub mod folded;
+pub mod jobs;
 pub mod json;
 mod junit;
 pub mod prometheus;

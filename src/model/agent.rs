@@ -37,6 +37,8 @@ pub struct Identity {
     pub hip_index: Option<u32>,
     pub partition: Option<u8>,
     pub compute_units: Option<u32>,
+    /// How much of its GPU a partition is, from 0 to 1, where they need not be of one size.
+    pub gpu_share: Option<f64>,
     /// An integrated GPU, whose real capacity is system memory rather than VRAM.
     pub integrated: bool,
 }

@@ -64,6 +64,7 @@ pub enum EventDetail {
     Listening(DriverScope),
     /// As a shell would give it.
     ExitStatus(u8),
+    Xid(u64),
 }
 
 /// Which events the driver lets us see.
@@ -116,11 +117,16 @@ pub enum EventKind {
     CommandEnd,
     /// A phase begins. The message is its name.
     Mark,
+    /// NVIDIA's driver reports a fault of the GPU, or of its own.
+    Xid,
+    /// It reports one that a program has probably caused.
+    XidJob,
 }
 
 impl EventKind {
     /// The kinds on one GPU that are worth paging someone for.
-    pub const CRITICAL: [Self; 7] = [
+    pub const CRITICAL: [Self; 8] = [
+        Self::Xid,
         Self::VmFault,
         Self::ResetBegin,
         Self::EccUncorrected,
@@ -138,9 +144,9 @@ impl EventKind {
         use EventKind::*;
         match self {
             VmFault | ResetBegin | EccUncorrected | LinkDown | AgentGone | AgentUnresponsive
-            | HostLost => Severity::Error,
+            | HostLost | Xid => Severity::Error,
             ThermalThrottle | QueueEviction | ThrottleBegin | EccCorrected | Repartition
-            | Alert | Finding => Severity::Warning,
+            | Alert | Finding | XidJob => Severity::Warning,
             _ => Severity::Info,
         }
     }

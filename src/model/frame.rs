@@ -3,8 +3,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Agent, AgentId, AgentKind, Catalogue, Diagnosis, Event, Finding, GapKind, Metric, Note,
-    Outlier, PciAddress, ProcessStacks, Processes, Reading, State, Topology, Verdict, portable,
+    Agent, AgentId, AgentKind, Allocation, Catalogue, Diagnosis, Event, Finding, GapKind, Metric,
+    Note, Outlier, PciAddress, ProcessStacks, Processes, Reading, State, Topology, Verdict,
+    portable,
 };
 
 /// Everything measured at one tick.
@@ -113,6 +114,13 @@ impl Frame {
         &after[..after.iter().take_while(|agent| agent.id().parent() == Some(gpu)).count()]
     }
 
+    /// How much of a GPU `agent` is, from 0 to 1.
+    pub fn gpu_share(&self, agent: &AgentFrame) -> f64 {
+        let Some(gpu) = agent.id().parent() else { return 1.0 };
+        let of_equals = || 1.0 / self.partitions_of(gpu).len().max(1) as f64;
+        agent.agent.identity.gpu_share.map_or_else(of_equals, |share| share.clamp(0.0, 1.0))
+    }
+
     /// The whole GPU at this address.
     pub fn gpu_at(&self, pci: PciAddress) -> Option<&AgentFrame> {
         self.gpus().find(|gpu| gpu.agent.identity.pci == Some(pci))
@@ -154,6 +162,8 @@ pub struct AgentFrame {
     pub outlier: Option<Outlier>,
     pub diagnosis: Option<Arc<Diagnosis>>,
     pub processes: Processes,
+    /// The jobs on it, from a source that names them and lists no processes.
+    pub allocations: Vec<Allocation>,
     /// Only a whole GPU has one.
     pub topology: Option<Arc<Topology>>,
 }
@@ -172,6 +182,7 @@ impl AgentFrame {
             outlier: None,
             diagnosis: None,
             processes: Processes::default(),
+            allocations: Vec::new(),
             topology: None,
         }
     }

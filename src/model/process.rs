@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Gap, Reading, Usage};
@@ -32,6 +33,7 @@ pub struct ProcessInfo {
     pub container: Option<String>,
     /// Kubernetes's uid of the pod.
     pub pod: Option<String>,
+    pub pod_name: Option<PodName>,
     /// Clock ticks from boot to its start, known only where this pid can be signalled from here.
     pub started: Option<u64>,
 }
@@ -46,12 +48,29 @@ impl ProcessInfo {
         self.user.clone().or_else(|| Some(self.uid?.to_string()))
     }
 
+    /// Its pod's namespace and name, or else its uid.
+    pub fn pod_title(&self) -> Option<String> {
+        self.pod_name.as_ref().map(PodName::to_string).or_else(|| self.pod.clone())
+    }
+
     /// `python3 (4101)`
     pub fn title(&self) -> String {
         match &self.name {
             Some(name) => format!("{name} ({})", self.pid),
             None => format!("pid {}", self.pid),
         }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for PodName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 

@@ -273,7 +273,7 @@ impl App {
 /// The view, or why there is nothing to show in it. A warning takes its line out of `area`.
 fn draw_view(canvas: &mut Canvas, area: &mut Rect, view: &mut dyn View) {
     let shared = canvas.shared;
-    if shared.view == ViewId::Hosts {
+    if shared.view.is_of_all_hosts() {
         return view.draw(canvas, *area);
     }
     let host = shared.hosts.current();

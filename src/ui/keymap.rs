@@ -58,6 +58,7 @@ actions! {
         [Processes]: "processes", "4", Views, "processes";
         [Events]: "events", "5", Views, "events";
         [Why]: "why", "6", Views, "why a job is slow";
+        [Jobs]: "jobs", "7", Views, "jobs, by time lost";
         Mine: "mine", "m", Views, "only my GPUs";
         Sort: "sort", "o", Views, "sort by the next column";
         Reverse: "reverse", "O", Views, "reverse the order";

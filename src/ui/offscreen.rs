@@ -28,6 +28,7 @@ impl Offscreen {
 impl App {
     pub fn with_defaults(mode: Mode, hosts: &[String], selection: Selection) -> Self {
         let options = Options {
+            thresholds: Default::default(),
             theme: Themes::under(None).load("dark").expect("the theme is built in"),
             themes: Vec::new(),
             presets: Vec::new(),

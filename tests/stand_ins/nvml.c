@@ -22,7 +22,7 @@
  *              ports, ports_down              how many NVLink ports there are, and a mask of them
  *              far_bus                        where every port that is up leads
  *              pcie_replays
- *              cores, major, device_id        the last two are an H100's unless they are given
+ *              cores, major, minor, device_id the last three are an H100's unless they are given
  *              busy_even, busy_odd            the driver's samples, one each 20 ms, take turns
  *              milliwatts_even, milliwatts_odd
  *              average_milliwatts             only GPUs after the A100 have it
@@ -199,6 +199,7 @@ uint32_t nvmlDeviceGetCudaComputeCapability(device_t device, uint32_t *major, ui
     *major = 9;
     *minor = 0;
     read_narrow(device, "major", major);
+    read_narrow(device, "minor", minor);
     return SUCCESS;
 }
 uint32_t nvmlDeviceGetNumGpuCores(device_t device, uint32_t *out) {

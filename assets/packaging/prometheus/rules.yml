@@ -29,6 +29,15 @@ groups:
         annotations:
           summary: "{{ $labels.agent }} of {{ $labels.host }}: {{ $labels.kind }}"
 
+      # The first such event makes its series, which `increase` alone would miss.
+      - alert: GpuXidError
+        expr: >-
+          increase(rocount_events_total{kind="xid", severity="error"}[10m]) > 0
+          or (rocount_events_total{kind="xid", severity="error"} unless last_over_time(rocount_events_total[1h] offset 10m))
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.agent }} of {{ $labels.host }} has had an Xid error; the kernel's log there has its number"
+
       - alert: GpuLinkDown
         expr: max by (host, agent, pci, link) (rocount_xgmi_up_instance) == 0
         for: 1m

@@ -25,7 +25,8 @@ use std::time::Duration;
 
 use self::live::Shown;
 use self::observation::Signal;
-pub use self::pace::{Pace, apply_straggler, find_straggler};
+pub use self::pace::{Pace, apply_straggler, find_slow_host, find_straggler};
+pub use self::rules::straggler::is_symptom;
 use self::rules::{Case, Scope, ranks, straggler};
 pub use self::thresholds::FindingThresholds;
 use self::track::Track;

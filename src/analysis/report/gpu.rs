@@ -6,9 +6,10 @@ use strum::VariantArray;
 
 use super::estimate;
 use super::trends::{AgentTrends, Trend, Trends};
+use crate::analysis::waste::wasted_share;
 use crate::model::portable::*;
 use crate::model::report::{GpuReport, MeanValue, Point, Series};
-use crate::model::{AgentFrame, FindingKind, Metric, Unit, VerdictKind};
+use crate::model::{AgentFrame, Metric, Unit, VerdictKind};
 
 /// Those that a report can draw.
 #[rustfmt::skip]
@@ -45,17 +46,12 @@ pub fn report(totals: AgentFrame, size: f64, trends: &Trends, judged: Range<usiz
 
 /// Its idle time, and the time that it lost while it was busy.
 pub fn wasted_seconds(gpu: &GpuReport, seconds: f64) -> Option<f64> {
-    use FindingKind::{LinkBound, Spilling, Throttled};
     let seconds = seconds * gpu.coverage();
-    let findings = gpu.totals.findings().iter();
-    let while_busy = findings.filter(|it| matches!(it.kind, Throttled | LinkBound | Spilling));
-    // Two causes may cost the same time, so only the larger counts.
-    let lost = while_busy.filter_map(|it| it.lost).fold(gpu.waiting_for_straggler(), f64::max);
-    let wasted = seconds * (1.0 - gpu.busy()? / 100.0) + lost * gpu.steady_seconds;
-    // These may cost idle time, or busy time, or both.
-    let others = gpu.totals.findings().iter().filter(|it| !it.kind.is_of_idle_time());
-    let at_least = others.filter_map(|it| it.lost).fold(0.0, f64::max) * gpu.steady_seconds;
-    Some(wasted.max(at_least).min(seconds).max(0.0))
+    let steady = if seconds > 0.0 { gpu.steady_seconds / seconds } else { 0.0 };
+    Some(
+        seconds
+            * wasted_share(gpu.busy()?, gpu.totals.findings(), gpu.waiting_for_straggler(), steady),
+    )
 }
 
 /// Heat follows the room and the run before, and settings and error counts the machine.

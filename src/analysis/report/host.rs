@@ -27,10 +27,9 @@ impl RunDigest {
         let (mut totals, judged) = self.judge()?;
         let times = self.latest.as_ref().map_or(totals.times(), |(last, start)| *start..last.time);
         let own = self.job_gpus(&totals);
-        let size = |agent: &AgentFrame| match agent.id().parent() {
-            Some(gpu) => 1.0 / totals.partitions_of(gpu).len().max(1) as f64,
-            None if own.iter().any(|other| other.id().parent() == Some(agent.id())) => 0.0,
-            None => 1.0,
+        let size = |agent: &AgentFrame| {
+            let is_split = own.iter().any(|other| other.id().parent() == Some(agent.id()));
+            if is_split { 0.0 } else { totals.gpu_share(agent) }
         };
         let report =
             |&it: &&AgentFrame| gpu::report(it.clone(), size(it), &self.trends, judged.clone());

@@ -147,6 +147,7 @@ impl Gpu {
             uuid: uuid(hex_file("unique_id").or_else(|| self.whole()?.property("unique_id"))),
             hip_index: self.whole().and_then(|node| node.hip_index),
             partition: None,
+            gpu_share: None,
             compute_units: self.whole().and_then(Node::compute_units),
             integrated: Chip::find(self.device_id).is_some_and(|chip| chip.integrated),
         };

@@ -7,7 +7,7 @@ use super::load::{Load, VRAM_BYTES};
 use super::scenario::{BATCH, CRASH_PERIOD, CRASHING, Scenario, THRASHING, VANISHING, Workload};
 use super::{XCCS, problems};
 use crate::devices::processes::no_engine_time;
-use crate::model::{Process, ProcessInfo, Usage, usage};
+use crate::model::{PodName, Process, ProcessInfo, Usage, usage};
 
 type User = (u32, &'static str);
 const TRAINER: User = (1001, "train");
@@ -44,6 +44,10 @@ impl Workload {
         let in_job = |job: u32, info| ProcessInfo { job: Some(job.to_string()), ..info };
         let id = |index| (self.random(slot.into(), index) * 2.8e14) as u64;
         let in_pod = |info| ProcessInfo {
+            pod_name: Some(PodName {
+                namespace: "serving".into(),
+                name: format!("model-{:05x}", id(14) % 0x10_0000),
+            }),
             container: Some(format!("{:012x}", id(11))),
             pod: Some(format!("{:08x}-7c1e-4b52-9d03-{:012x}", id(12) as u32, id(13))),
             ..info

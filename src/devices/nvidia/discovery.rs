@@ -6,11 +6,13 @@ use std::sync::{Arc, OnceLock};
 
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::{Device, Nvml};
+use parking_lot::Mutex;
 
 use super::failure::Failure;
 use super::flops::Capacity;
+use super::memory::Memory;
 use super::processes::Activity;
-use super::{gpm, links};
+use super::{gpm, links, mig};
 use crate::model::display::printable;
 use crate::model::{Gap, Identity, PciAddress, Peer, Vendor};
 
@@ -37,7 +39,10 @@ pub struct Gpu {
     pub memory_peak: Option<f64>,
     pub flops: Result<Capacity, Failure>,
     pub link_peers: Vec<Peer>,
+    pub memory: Memory,
     pub activity: Arc<Activity>,
+    /// `None` unless MIG is on. The sensors keep it up to date, so that no scan waits for NVML.
+    instances: Arc<Mutex<Option<Vec<mig::Instance>>>>,
 }
 
 impl Gpu {
@@ -50,13 +55,15 @@ impl Gpu {
         let arch = capability.map(|version| format!("sm_{}{}", version.major, version.minor));
         let flops = handle.as_ref().map_err(Failure::clone);
         let flops = flops.and_then(|device| Capacity::of(device, arch.as_deref()));
-        Self {
+        let memory = device.map_or(Memory::Discrete, |it| Memory::of(root, it, arch.as_deref()));
+        let gpu = Self {
             identity: Identity {
                 name: printable(name.as_deref().unwrap_or("NVIDIA GPU")).into(),
                 vendor: Some(Vendor::Nvidia),
                 arch,
                 pci: Some(pci),
                 uuid: uuid.map(|uuid| printable(&uuid).into()),
+                integrated: matches!(memory, Memory::System(_)),
                 ..Identity::default()
             },
             directory: device_directory(root, pci),
@@ -64,8 +71,29 @@ impl Gpu {
             flops,
             link_peers: device.map(links::peers).unwrap_or_default(),
             handle: handle.map(Arc::new),
+            memory,
             activity: Arc::default(),
+            instances: Arc::default(),
+        };
+        gpu.list_instances();
+        gpu
+    }
+
+    /// A listing that fails leaves the one before.
+    pub fn list_instances(&self) {
+        if let Ok(handle) = &self.handle
+            && let Ok(instances) = mig::instances(handle, &self.identity)
+        {
+            *self.instances.lock() = instances;
         }
+    }
+
+    pub fn instances(&self) -> Vec<mig::Instance> {
+        self.instances.lock().clone().unwrap_or_default()
+    }
+
+    pub fn is_split(&self) -> bool {
+        self.instances.lock().is_some()
     }
 
     pub fn check_gpm(&self) -> Result<(), Gap> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::cupti::{DRAM_COUNTERS, worker_for};
+use super::cupti::{DRAM_COUNTERS, check_whole, worker_for};
 use super::{NvidiaProvider, nvml};
 use crate::model::{Check, Frame, Gap, GapKind, State, Status};
 use crate::sampler::worker::{CounterWorker, Target};
@@ -25,7 +25,7 @@ pub fn examine(root: &Path, survey: &Frame) -> Vec<Check> {
         if let Some(worker) = worker_for(&gpu) {
             let gpm = gpu.check_gpm().map(|()| "it gives the shares that verdicts need".into());
             add("GPM", Status::Warning, gpm);
-            add("CUPTI", Status::Warning, check_cupti(&worker));
+            add("CUPTI", Status::Warning, check_whole(&gpu).and_then(|()| check_cupti(&worker)));
         }
     }
     checks

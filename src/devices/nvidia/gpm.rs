@@ -34,6 +34,8 @@ pub fn check_percent(value: f64) -> Result<f64, Gap> {
 
 #[derive(Default)]
 pub struct Gpm {
+    /// The MIG instance to sample, in place of the whole GPU.
+    instance: Option<u8>,
     previous: Option<GpmSample<'static>>,
     latest: Option<GpmSample<'static>>,
     failure: Option<Failure>,
@@ -44,6 +46,10 @@ pub struct Gpm {
 }
 
 impl Gpm {
+    pub fn of_instance(id: u8) -> Self {
+        Self { instance: Some(id), ..Self::default() }
+    }
+
     /// Returns whether there is a new sample, since GPM needs some time between two.
     pub fn sample_if_due(&mut self, gpu: &Device<'static>, now: Duration) -> bool {
         if now < self.next_sample {
@@ -58,7 +64,7 @@ impl Gpm {
         if self.last_taken_at.is_some_and(|last| last.elapsed() < REFRESH_PERIOD / 2) {
             return false;
         }
-        let sample = check_support(gpu).map_err(Failure::from).and_then(|()| Ok(gpu.gpm_sample()?));
+        let sample = self.take_sample(gpu);
         self.last_taken_at = Some(Instant::now());
         match &sample {
             Ok(sample) if self.repeats_latest(sample) => return false,
@@ -68,6 +74,16 @@ impl Gpm {
         self.failure = sample.as_ref().err().cloned();
         self.previous = std::mem::replace(&mut self.latest, sample.ok());
         true
+    }
+
+    fn take_sample(&self, gpu: &Device<'static>) -> Result<GpmSample<'static>, Failure> {
+        let Some(id) = self.instance else {
+            check_support(gpu)?;
+            return Ok(gpu.gpm_sample()?);
+        };
+        // CUPTI, which the gap advises, is of no use here.
+        check_support(gpu).map_err(|gap| Gap { fix: None, ..gap })?;
+        Ok(gpu.gpm_mig_sample(id.into())?)
     }
 
     /// Idle time would dilute the activity since the previous sample, and a repeat does not.

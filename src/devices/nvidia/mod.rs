@@ -8,20 +8,25 @@ mod flops;
 mod gpm;
 mod links;
 mod means;
+mod memory;
+mod mig;
 mod plausible;
 mod processes;
 mod sensors;
 mod spec;
 mod window;
+mod xid;
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{io, iter};
 
 use self::cupti::{CuptiBackend, Listings};
 use self::discovery::{Gpu, device_directory, list_gpus, nvml, working};
 use self::failure::Failure;
+use self::mig::InstanceSensors;
 use self::processes::NvmlProcessScanner;
 use self::sensors::NvmlSensors;
+use self::xid::XidEvents;
 use super::processes::WithHostSide;
 use super::sleep::RuntimeStatus;
 use crate::model::{Gap, PciAddress, Peer, Topology};
@@ -97,14 +102,22 @@ impl NvidiaProvider {
         let peers = gpu.link_peers.iter().filter(is_gpu).cloned().collect();
         let gap = gpu.handle.clone().err().map(Gap::from);
         let listings = self.listings.clone();
+        let instances = gpu.instances();
+        let of_instances = instances.iter().map(|instance| instance.identity.clone());
         Device {
-            identities: vec![gpu.identity.clone()],
-            fingerprint: fingerprint(gap.map(|gap| gap.to_string())),
+            identities: iter::once(gpu.identity.clone()).chain(of_instances).collect(),
+            fingerprint: fingerprint((gap.map(|gap| gap.to_string()), gpu.is_split())),
             topology: Some(Topology { hive: None, numa_node: numa_node(&gpu.directory), peers }),
             open: Box::new(move |agents, _| {
                 let id = agents[0].id;
                 let counters = CuptiBackend::new(&gpu, listings);
-                let mut sources: Vec<Box<dyn Source>> = vec![Box::new(NvmlSensors::new(id, gpu))];
+                let mut sources: Vec<Box<dyn Source>> = vec![
+                    Box::new(NvmlSensors::new(id, gpu.clone())),
+                    Box::new(XidEvents::new(id, gpu.clone())),
+                ];
+                for (agent, instance) in agents[1..].iter().zip(instances) {
+                    sources.push(Box::new(InstanceSensors::new(agent.id, gpu.clone(), instance)));
+                }
                 if let Some(counters) = counters {
                     sources.push(Box::new(OnDemand::new(id, counters)));
                 }

@@ -1,10 +1,10 @@
 //! The processes that NVML lists on each GPU.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
+use std::{io, iter};
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::device::UsedGpuMemory;
@@ -39,19 +39,37 @@ impl NvmlProcessScanner {
         Self { root, gpus, procfs: None, infos: ProcessInfoCache::default() }
     }
 
-    fn list(&mut self, gpu: &Gpu, now: Duration) -> Result<Vec<Process>, Failure> {
+    /// The processes on the GPU, or on each of its MIG instances.
+    fn scan_gpu(&mut self, gpu: &Gpu, now: Duration) -> Vec<(Option<u8>, Processes)> {
+        let whole = gpu.handle.clone().map(|it| if gpu.is_split() { Vec::new() } else { vec![it] });
+        let instances = gpu.instances().into_iter().map(|it| (Some(it.id), Ok(it.devices)));
         // A GPU that has processes is never asleep or paused, and asking NVML would wake it.
-        let is_asleep = RuntimeStatus::of(&gpu.directory).check_awake().is_err();
-        if is_asleep || gpu.activity.is_paused.load(Ordering::Relaxed) {
-            return Ok(Vec::new());
+        let is_resting = RuntimeStatus::of(&gpu.directory).check_awake().is_err()
+            || gpu.activity.is_paused.load(Ordering::Relaxed);
+        let mut found = Vec::new();
+        for (partition, devices) in iter::once((None, whole)).chain(instances) {
+            let devices = if is_resting { Ok(Vec::new()) } else { devices };
+            let mut processes = Processes::default();
+            let listed = devices.and_then(|devices| {
+                for device in devices {
+                    processes.list.extend(self.list(&device, now)?);
+                }
+                Ok(())
+            });
+            processes.gap = listed.err().map(Gap::from);
+            found.push((partition, processes));
         }
-        let handle = gpu.handle.clone()?;
-        let memory = memory_by_pid(&handle)?;
-        gpu.activity.has_processes.store(!memory.is_empty(), Ordering::Relaxed);
+        let has_processes = found.iter().any(|(_, processes)| !processes.list.is_empty());
+        gpu.activity.has_processes.store(has_processes, Ordering::Relaxed);
+        found
+    }
+
+    fn list(&mut self, device: &Device, now: Duration) -> Result<Vec<Process>, Failure> {
+        let memory = memory_by_pid(device)?;
         if memory.is_empty() {
             return Ok(Vec::new());
         }
-        let busy = busy_percent_by_pid(&handle).map_err(Gap::from);
+        let busy = busy_percent_by_pid(device).map_err(Gap::from);
         let procfs = self.procfs.get_or_insert_with(|| Procfs::under(&self.root));
         let processes = memory.into_iter().map(|(pid, bytes)| {
             let info = self.infos.get(pid, now, || procfs.describe_client(pid, CONTROL_DEVICE));
@@ -67,11 +85,9 @@ impl ProcessScanner for NvmlProcessScanner {
     fn scan(&mut self, now: Duration) -> io::Result<Vec<(GpuKey, Processes)>> {
         let mut found = Vec::new();
         for gpu in self.gpus.get().iter() {
-            let processes = match self.list(gpu, now) {
-                Ok(list) => Processes { list, gap: None },
-                Err(failure) => Processes { list: Vec::new(), gap: Some(failure.into()) },
-            };
-            found.extend(gpu.identity.pci.map(|pci| ((pci, None), processes)));
+            let Some(pci) = gpu.identity.pci else { continue };
+            let of_gpu = self.scan_gpu(gpu, now).into_iter();
+            found.extend(of_gpu.map(|(partition, processes)| ((pci, partition), processes)));
         }
         self.infos.evict_unused();
         Ok(found)
@@ -83,7 +99,7 @@ impl ProcessScanner for NvmlProcessScanner {
 }
 
 /// A process that both computes and draws is in both of NVML's lists, with the same memory.
-fn memory_by_pid(gpu: &Device) -> Result<BTreeMap<u32, Result<f64, Gap>>, NvmlError> {
+pub fn memory_by_pid(gpu: &Device) -> Result<BTreeMap<u32, Result<f64, Gap>>, NvmlError> {
     let compute = gpu.running_compute_processes()?;
     let graphics = gpu.running_graphics_processes().unwrap_or_default();
     let memory = graphics.into_iter().chain(compute).map(|info| match info.used_gpu_memory {

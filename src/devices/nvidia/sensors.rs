@@ -8,9 +8,10 @@ use nvml_wrapper::Device;
 use nvml_wrapper::enums::gpm::GpmMetricId;
 
 use super::gpm::Gpm;
-use super::spec::{Method, SPECS};
+use super::memory::Amounts;
+use super::spec::{Method, SPECS, Spec};
 use super::window::{Value, Window};
-use super::{Failure, Gpu, links, plausible};
+use super::{Failure, Gpu, links, mig, plausible};
 use crate::devices::limits::possible_range;
 use crate::devices::sleep::SleepGuard;
 use crate::model::{
@@ -20,6 +21,8 @@ use crate::sampler::{Cached, FIRMWARE_PERIOD, Report, Request, SLOW_PERIOD, Sele
 
 /// Reading the states takes a call for each port.
 const LINK_STATE_PERIOD: Duration = Duration::from_secs(2);
+/// An administrator can make and destroy MIG instances at any time.
+const MIG_PERIOD: Duration = Duration::from_secs(5);
 /// GPM gives traffic in MiB/s.
 const MEBIBYTE: f64 = (1 << 20) as f64;
 /// The ports whose metrics of GPM have ids in a row.
@@ -37,6 +40,8 @@ pub struct NvmlSensors {
     /// In the order of the catalogue.
     caches: Vec<SensorCache>,
     link_states: Cached<Result<Vec<Instance>, Failure>>,
+    memory: Cached<Result<Amounts, Failure>>,
+    mig_listing: Cached<()>,
 }
 
 #[derive(Default)]
@@ -57,6 +62,8 @@ impl NvmlSensors {
             next_turn: None,
             caches: SPECS.iter().map(|_| SensorCache::default()).collect(),
             link_states: Cached::default(),
+            memory: Cached::default(),
+            mig_listing: Cached::default(),
             gpu,
         }
     }
@@ -71,11 +78,14 @@ impl NvmlSensors {
     fn read_selected(&mut self, request: &Request) -> Result<Vec<Reading>, Failure> {
         let now = request.at;
         let handle = self.readable_handle(now)?;
+        self.mig_listing.get(now, MIG_PERIOD, || self.gpu.list_instances());
         let indices = self.selected.indices().to_vec();
-        if indices.iter().any(|&index| SPECS[index].uses_gpm()) {
+        let is_whole = !self.gpu.is_split();
+        if is_whole && indices.iter().any(|&index| SPECS[index].uses_gpm()) {
             self.window.gpm.sample_if_due(&handle, now);
         }
-        if indices.iter().any(|&index| matches!(SPECS[index].method, Method::Flops(_))) {
+        if is_whole && indices.iter().any(|&index| matches!(SPECS[index].method, Method::Flops(_)))
+        {
             self.window.flops.end_window(&handle, now);
         }
         let mut readings = Vec::with_capacity(indices.len());
@@ -89,10 +99,26 @@ impl NvmlSensors {
         Ok(readings)
     }
 
+    /// Fails for a sensor that would mislead on this GPU.
+    fn check_applies(&self, spec: &Spec) -> Result<(), Gap> {
+        if spec.is_of_pcie() && self.gpu.memory.is_unified() {
+            return Err(GapKind::Unsupported.because("its data reaches the CPU by no PCIe link"));
+        }
+        if spec.is_of_work() && self.gpu.is_split() {
+            return Err(mig::split_gap());
+        }
+        Ok(())
+    }
+
     /// Fails only if the GPU is lost. Any other failure is a gap in the reading.
     fn read(&mut self, index: usize, gpu: &Device, request: &Request) -> Result<Reading, Failure> {
         let (spec, now) = (&SPECS[index], request.at);
+        let metric = &self.catalogue.metrics[index];
+        if let Err(gap) = self.check_applies(spec) {
+            return Ok(Reading::new(metric, Err(gap)));
+        }
         let window = &mut self.window;
+        let mut memory = || self.memory.get(now, FIRMWARE_PERIOD, || self.gpu.memory.read(gpu));
         let mut ports = || self.link_states.get(now, LINK_STATE_PERIOD, || links::states(gpu));
         let period = if spec.is_slow { SLOW_PERIOD } else { FIRMWARE_PERIOD };
         let value = self.caches[index].value.get(now, period, || match spec.method {
@@ -100,6 +126,8 @@ impl NvmlSensors {
             Method::Busy => window.busy(gpu),
             Method::MemoryActive => window.memory_active(gpu),
             Method::Power => window.power(gpu, request),
+            Method::MemoryUsed => Ok(Value::Sample(memory()?.used)),
+            Method::MemoryTotal => Ok(Value::Sample(memory()?.total)),
             Method::Flops(units) => window.flops.value(units).map(Value::Sample),
             Method::GpmShare(ids) => window.gpm.max(ids).map(Value::WindowMean),
             Method::GpmTraffic(id, _) => Ok(Value::WindowMean(window.gpm.max(&[id])? * MEBIBYTE)),
@@ -114,9 +142,11 @@ impl NvmlSensors {
             }
             _ => None,
         };
-        let metric = &self.catalogue.metrics[index];
         let is_window_mean = matches!(value, Ok(Value::WindowMean(_)));
-        let limit = self.caches[index].limit.get(now, SLOW_PERIOD, || spec.limit?(gpu).ok());
+        let limit = match spec.method {
+            Method::MemoryUsed => memory().ok().map(|amounts| amounts.total),
+            _ => self.caches[index].limit.get(now, SLOW_PERIOD, || spec.limit?(gpu).ok()),
+        };
         let is_possible = |limit: &f64| *limit > 0.0 && possible_range(metric).contains(limit);
         let limit = limit.or(metric.peak).filter(is_possible);
         let value =
@@ -170,8 +200,8 @@ fn traffic_by_port(gpm: &Gpm, ports: &[Instance], first: GpmMetricId) -> Option<
 }
 
 impl Source for NvmlSensors {
-    fn catalogue(&self, _: AgentId) -> Option<Arc<Catalogue>> {
-        Some(self.catalogue.clone())
+    fn catalogue(&self, agent: AgentId) -> Option<Arc<Catalogue>> {
+        (agent == self.agent).then(|| self.catalogue.clone())
     }
 
     fn sample(&mut self, request: &Request) -> Vec<Report> {

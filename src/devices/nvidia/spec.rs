@@ -39,6 +39,8 @@ pub enum Method {
     Busy,
     MemoryActive,
     Power,
+    MemoryUsed,
+    MemoryTotal,
     Flops(Units),
     /// The largest of these percentages.
     GpmShare(&'static [Id]),
@@ -74,6 +76,15 @@ impl Spec {
         matches!(self.method, Method::Busy | Method::GpmShare(_) | Method::GpmTraffic(..))
     }
 
+    /// Whether it tells of the work on the GPU, which MIG keeps apart by instance.
+    pub fn is_of_work(&self) -> bool {
+        self.uses_gpm() || matches!(self.method, Method::MemoryActive | Method::Flops(_))
+    }
+
+    pub fn is_of_pcie(&self) -> bool {
+        [PCIE_TX, PCIE_RX, PCIE_WIDTH, PCIE_SPEED].contains(&self.name)
+    }
+
     pub fn metric(&self, flops: Option<&Capacity>) -> Metric {
         let mut metric = portable::metric(self.name);
         metric.default = self.name != MEM_ACTIVE;
@@ -106,8 +117,8 @@ pub static SPECS: &[Spec] = &[
     Spec::new(FLOPS_VECTOR, Method::Flops(Units::Vector)),
     Spec::new(MEM_BUSY, Method::GpmShare(&[Id::DramBwUtil])).describe("Share of peak memory bandwidth."),
     Spec::new(MEM_ACTIVE, Method::MemoryActive),
-    Spec::nvml(VRAM_USED, |gpu| Ok(gpu.memory_info()?.used as f64)).limit(vram_total),
-    Spec::nvml(VRAM_TOTAL, vram_total).slow(),
+    Spec::new(VRAM_USED, Method::MemoryUsed),
+    Spec::new(VRAM_TOTAL, Method::MemoryTotal),
     Spec::new(GTT_USED, Method::Unsupported),
     Spec::new(GTT_TOTAL, Method::Unsupported),
     Spec::new(POWER_DRAW, Method::Power).limit(power_cap)
@@ -139,10 +150,6 @@ pub static SPECS: &[Spec] = &[
     Spec::nvml(ECC_CORRECTED, |gpu| Ok(gpu.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile)? as f64)).slow(),
     Spec::nvml(ECC_UNCORRECTED, |gpu| Ok(gpu.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile)? as f64)).slow(),
 ];
-
-fn vram_total(gpu: &Device) -> Result<f64, NvmlError> {
-    Ok(gpu.memory_info()?.total as f64)
-}
 
 fn power_cap(gpu: &Device) -> Result<f64, NvmlError> {
     Ok(f64::from(gpu.enforced_power_limit()?) / 1e3)

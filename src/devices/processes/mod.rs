@@ -3,6 +3,7 @@
 mod cache;
 mod cgroup;
 mod host;
+mod pods;
 mod procfs;
 
 pub use self::cache::ProcessInfoCache;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Dir, Mode, OFlags, PROC_SUPER_MAGIC};
 
 use super::cgroup::Membership;
+use super::pods::PodNames;
 use crate::model::ProcessInfo;
 use crate::model::display::printable;
 use crate::os::process::{start_time, stat_field};
@@ -31,6 +32,7 @@ pub struct Procfs {
     /// Its pids are the ones that our own system calls use.
     pub has_our_pids: bool,
     user_names: HashMap<u32, Option<String>>,
+    pod_names: PodNames,
 }
 
 impl Procfs {
@@ -48,7 +50,14 @@ impl Procfs {
         let depth =
             value_of(&status, "NSpid", ':').map_or(1, |pids| pids.split_whitespace().count());
         let has_our_pids = is_live && proc.join("self").exists() && depth == 1;
-        Self { root: root.into(), is_live, has_host_pids, has_our_pids, user_names: HashMap::new() }
+        Self {
+            root: root.into(),
+            is_live,
+            has_host_pids,
+            has_our_pids,
+            user_names: HashMap::new(),
+            pod_names: PodNames::default(),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -103,7 +112,8 @@ impl Procfs {
         let name = text(directory.join("comm")).map(|name| sanitize(&name));
         let command = read_command(&directory);
         let user = uid.and_then(|uid| self.user_name(uid));
-        ProcessInfo { pid, name, command, uid, user, job, container, pod, started }
+        let pod_name = pod.as_ref().and_then(|uid| self.pod_names.find(&self.root, uid));
+        ProcessInfo { pid, name, command, uid, user, job, container, pod, pod_name, started }
     }
 
     /// For a pid that the driver of `device` reports. In a container that is a pid of the host, so

@@ -23,14 +23,14 @@ use self::roster::{Roster, Status};
 use super::{Command, Deliver, History, Stopped, Update};
 use crate::analysis::Analyzer;
 use crate::formats::prometheus::names::{self, FRAME_TIME};
-use crate::formats::prometheus::other_exporters;
+use crate::formats::prometheus::other_exporters::{self, ExporterPods};
 use crate::formats::prometheus::rebuild::Families;
 use crate::formats::prometheus::scrapes::{Scrape, Scrapes};
 use crate::formats::prometheus::target::{Exporter, Target, selector, series_of_each};
 use crate::model::{Error, Frame, portable};
 
-/// What the fleet view shows, and what can make a GPU the odd one out.
-const HEADLINES: [&str; 12] = [
+/// What the fleet view shows, and what can make a GPU the odd one out or a straggler.
+const HEADLINES: [&str; 14] = [
     portable::GPU_BUSY,
     portable::CU_BUSY,
     portable::MATRIX_BUSY,
@@ -43,8 +43,10 @@ const HEADLINES: [&str; 12] = [
     portable::CLOCK_GFX,
     portable::ECC_UNCORRECTED,
     portable::THROTTLE_THERMAL,
+    portable::XGMI_TX,
+    portable::NVLINK_TX,
 ];
-const STATE_FAMILIES: [&str; 7] = [
+const STATE_FAMILIES: [&str; 8] = [
     FRAME_TIME,
     names::AGENT_INFO,
     names::AGENT_STATE,
@@ -52,6 +54,7 @@ const STATE_FAMILIES: [&str; 7] = [
     names::FINDING,
     names::FINDING_LOST,
     names::ODD_ONE_OUT,
+    names::PROCESS_INFO,
 ];
 const ALL_FAMILIES: &str = "rocount_.+";
 /// In one query, so that an answer stays small however large the fleet is.
@@ -76,6 +79,7 @@ pub fn start(
         history,
         families: Families::default(),
         families_fetched: None,
+        exporter_pods: ExporterPods::default(),
         roster: Roster::default(),
         hosts: BTreeMap::new(),
         owners: Owners::default(),
@@ -94,6 +98,7 @@ struct Poller {
     history: Option<usize>,
     families: Families,
     families_fetched: Option<Instant>,
+    exporter_pods: ExporterPods,
     roster: Roster,
     hosts: BTreeMap<Target, Host>,
     owners: Owners,
@@ -166,6 +171,9 @@ impl Poller {
         }
         if self.families_fetched.is_none_or(|at| at.elapsed() > FAMILIES_REFRESH) {
             self.families.learn(&self.server.instant(Families::QUERY)?);
+            if self.hosts.keys().any(|target| target.exporter != Exporter::Rocount) {
+                self.exporter_pods.learn(&self.server.instant(&ExporterPods::query())?);
+            }
             self.families_fetched = Some(Instant::now());
             self.roster.forget_intervals();
         }
@@ -255,7 +263,11 @@ impl Poller {
     fn frame(&self, exporter: Exporter, scrape: Scrape) -> Option<Frame> {
         match exporter {
             Exporter::Rocount => self.families.frame(scrape.samples, self.interval),
-            other => Some(other_exporters::frame(other, scrape, self.interval)),
+            other => {
+                let mut frame = other_exporters::frame(other, scrape, self.interval);
+                self.exporter_pods.remove_from(&mut frame);
+                Some(frame)
+            }
         }
     }
 

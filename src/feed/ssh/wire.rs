@@ -154,6 +154,7 @@ impl TryFrom<Plan> for feed::Plan {
             demo.map(|demo| DemoProvider { scenario: demo.scenario.into(), seed: demo.seed });
         Ok(Self {
             backends: Backends { root, smi: smi.into(), demo },
+            wants_only_headlines: false,
             agents: plan.agents,
             interval: model::display::check_interval(plan.interval)?,
             selection: plan.selection.into(),

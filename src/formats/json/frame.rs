@@ -5,7 +5,9 @@ use serde::Serialize;
 use super::stacks::StacksJson;
 use super::{DiagnosisJson, GapJson, Number, Readings, SCHEMA, VerdictJson, line};
 use crate::model::display::timestamp;
-use crate::model::{AgentFrame, AgentKind, Event, Frame, Link, PciAddress, Process, Severity};
+use crate::model::{
+    AgentFrame, AgentKind, Event, EventDetail, Frame, Link, PciAddress, Process, Severity,
+};
 
 pub fn frame(frame: &Frame) -> Vec<u8> {
     line(&FrameJson::from(frame))
@@ -84,6 +86,8 @@ struct ProcessJson<'a> {
     job: Option<&'a str>,
     container: Option<&'a str>,
     pod: Option<&'a str>,
+    pod_namespace: Option<&'a str>,
+    pod_name: Option<&'a str>,
     metrics: Readings<'a>,
 }
 
@@ -97,6 +101,8 @@ fn process(Process { info, readings }: &Process) -> ProcessJson<'_> {
         job: info.job.as_deref(),
         container: info.container.as_deref(),
         pod: info.pod.as_deref(),
+        pod_namespace: info.pod_name.as_ref().map(|pod| &*pod.namespace),
+        pod_name: info.pod_name.as_ref().map(|pod| &*pod.name),
         metrics: Readings(readings),
     }
 }
@@ -189,6 +195,8 @@ pub struct EventJson<'a> {
     message: &'a str,
     pid: Option<u32>,
     count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    xid: Option<u64>,
 }
 
 pub fn event(event: &Event) -> EventJson<'_> {
@@ -200,5 +208,6 @@ pub fn event(event: &Event) -> EventJson<'_> {
         message: &event.message,
         pid: event.pid,
         count: event.count,
+        xid: if let Some(EventDetail::Xid(number)) = event.detail { Some(number) } else { None },
     }
 }

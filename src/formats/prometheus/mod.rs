@@ -136,6 +136,7 @@ impl<'a> Exposition<'a> {
             .with_some("uuid", identity.uuid.as_ref())
             .with_some("hip_index", identity.hip_index)
             .with_some("compute_units", identity.compute_units)
+            .with_some("gpu_share", identity.gpu_share)
             .with_flag("integrated", identity.integrated)
             .with_some("numa_node", topology.and_then(|topology| topology.numa_node))
             .with_some("hive", hive.map(|id| format!("{id:016x}")));
@@ -168,7 +169,9 @@ impl<'a> Exposition<'a> {
             .with_some("user", info.user.as_ref())
             .with_some("job_id", info.job.as_ref())
             .with_some("container_id", info.container.as_ref())
-            .with_some("pod_uid", info.pod.as_ref());
+            .with_some("pod_uid", info.pod.as_ref())
+            .with_some("pod_namespace", info.pod_name.as_ref().map(|pod| &pod.namespace))
+            .with_some("pod_name", info.pod_name.as_ref().map(|pod| &pod.name));
         self.page.add_info(names::PROCESS_INFO, "A process that uses the agent.", &labels);
         for reading in readings {
             if let Some(value) = reading.measured() {

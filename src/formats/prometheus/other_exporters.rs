@@ -1,6 +1,7 @@
 //! Makes a frame from a scrape of NVIDIA's or AMD's exporter, by `assets/exporters.tsv`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::num::NonZeroU8;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use super::Series;
 use super::scrapes::{Sample, Scrape};
 use super::target::Exporter;
 use crate::model::{
-    Agent, AgentFrame, AgentId, Frame, GapKind, Identity, Metric, Reading, State, Unit, Vendor,
-    portable,
+    Agent, AgentFrame, AgentId, Allocation, Frame, GapKind, Identity, JobId, JobKind, Metric,
+    PodName, Reading, State, Unit, Vendor, portable,
 };
 
 /// A mean over dies or a rounded ratio may lie a little over 100.
@@ -111,6 +112,56 @@ fn partition_of(series: &Series) -> u8 {
     series.parsed("GPU_I_ID").or_else(|| series.parsed("gpu_partition_id")).unwrap_or(0)
 }
 
+/// The size of a MIG instance, as in the profile `3g.40gb`.
+fn slices_of(series: &Series) -> Option<f64> {
+    let (slices, _) = series.label("GPU_I_PROFILE")?.split_once('g')?;
+    slices.parse::<NonZeroU8>().ok().map(|slices| slices.get().into())
+}
+
+/// Prometheus puts `exported_` before a label that the target has too.
+fn allocation(series: &Series) -> Option<Allocation> {
+    let first = |labels: &[&str]| labels.iter().find_map(|label| series.text(label));
+    let of = |kind, name: String| JobId { kind, name: name.into() };
+    let slurm = first(&["hpc_job", "job_id"]).map(|name| of(JobKind::Slurm, name));
+    let pod = || {
+        let name = first(&["exported_pod", "pod_name", "pod"])?;
+        let namespace = first(&["exported_namespace", "pod_namespace", "namespace"]);
+        Some(of(JobKind::Pod, pod_title(namespace, name)))
+    };
+    Some(Allocation { job: slurm.or_else(pod)?, user: first(&["job_user"]) })
+}
+
+fn pod_title(namespace: Option<String>, name: String) -> String {
+    match namespace {
+        Some(namespace) => PodName { namespace, name }.to_string(),
+        None => name,
+    }
+}
+
+/// The pods that the exporters themselves run in. Prometheus may label a GPU that no pod has with
+/// its exporter's.
+#[derive(Default)]
+pub struct ExporterPods(HashSet<String>);
+
+impl ExporterPods {
+    pub fn query() -> String {
+        let markers = [Exporter::Dcgm, Exporter::Amd].map(Exporter::marker_pattern).join("|");
+        let targets = format!("group by (job, instance) ({{__name__=~\"{markers}\"}})");
+        format!("group by (namespace, pod) (up{{pod!=\"\"}} and on (job, instance) {targets})")
+    }
+
+    pub fn learn(&mut self, answer: &[Series]) {
+        let title = |it: &Series| Some(pod_title(it.text("namespace"), it.text("pod")?));
+        self.0 = answer.iter().filter_map(title).collect();
+    }
+
+    pub fn remove_from(&self, frame: &mut Frame) {
+        for agent in &mut frame.agents {
+            agent.allocations.retain(|it| !self.0.contains(&*it.job.name));
+        }
+    }
+}
+
 struct Gpu<'a> {
     exporter: Exporter,
     index: u32,
@@ -123,10 +174,15 @@ impl Gpu<'_> {
         let own = |(series, _): &&Sample| partition.is_none_or(|it| it == partition_of(series));
         let (series, _) = self.samples.iter().filter(own).min_by_key(|(it, _)| partition_of(it))?;
         let id = AgentId::Gpu { index: self.index, partition };
-        let identity = identity(self.exporter, series, partition);
+        let gpu_share = partition.and_then(|_| Some(slices_of(series)? / self.slices()));
+        let identity = Identity { gpu_share, ..identity(self.exporter, series, partition) };
         let mut agent = AgentFrame::new(Arc::new(Agent { id, identity }));
         let gap = format!("{} lists no processes", self.exporter.name());
         agent.processes.gap = Some(GapKind::Unsupported.because(gap));
+        if partition.is_some() || !self.is_partitioned {
+            let each = self.samples.iter().filter(own).filter_map(|(series, _)| allocation(series));
+            agent.allocations = BTreeSet::from_iter(each).into_iter().collect();
+        }
         for row in rows_of(self.exporter) {
             if row.field == Field::Value && agent.reading(&row.metric.name).is_none() {
                 agent.readings.extend(self.reading(row, partition));
@@ -136,6 +192,13 @@ impl Gpu<'_> {
         let total = |bytes| Reading::new(&portable::metric(portable::VRAM_TOTAL).into(), Ok(bytes));
         agent.readings.extend(capacity.map(total));
         Some(agent)
+    }
+
+    /// In all of its MIG instances.
+    fn slices(&self) -> f64 {
+        let each =
+            self.samples.iter().filter_map(|(it, _)| Some((partition_of(it), slices_of(it)?)));
+        BTreeMap::from_iter(each).values().sum()
     }
 
     fn reading(&self, row: &Row, partition: Option<u8>) -> Option<Reading> {

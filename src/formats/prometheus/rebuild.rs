@@ -12,8 +12,8 @@ use super::{Series, names};
 use crate::model::display::printable;
 use crate::model::{
     Agent, AgentFrame, AgentId, AgentKind, Diagnosis, Dimension, Finding, Frame, GapKind, Identity,
-    Instance, Metric, Origin, Outlier, Peer, Position, Process, ProcessInfo, Reading, Topology,
-    USAGES, Unit, Verdict, portable,
+    Instance, Metric, Origin, Outlier, Peer, PodName, Position, Process, ProcessInfo, Reading,
+    Topology, USAGES, Unit, Verdict, portable,
 };
 
 /// For each Prometheus family, the metric and the part of its reading that the family holds.
@@ -140,6 +140,7 @@ fn identity(info: &Series) -> Identity {
         hip_index: info.parsed("hip_index"),
         partition: info.parsed("partition"),
         compute_units: info.parsed("compute_units"),
+        gpu_share: info.parsed("gpu_share").filter(|share: &f64| share.is_finite()),
         integrated: info.label("integrated").is_some(),
     }
 }
@@ -206,6 +207,7 @@ fn find_or_add_process<'a>(list: &'a mut Vec<Process>, series: &Series) -> Optio
     if let Some(index) = list.iter().position(|process| process.info.pid == pid) {
         return Some(&mut list[index]);
     }
+    let pod_name = series.text("pod_namespace").zip(series.text("pod_name"));
     let info = ProcessInfo {
         name: series.text("name"),
         uid: series.parsed("uid"),
@@ -213,6 +215,7 @@ fn find_or_add_process<'a>(list: &'a mut Vec<Process>, series: &Series) -> Optio
         job: series.text("job_id"),
         container: series.text("container_id"),
         pod: series.text("pod_uid"),
+        pod_name: pod_name.map(|(namespace, name)| PodName { namespace, name }),
         ..ProcessInfo::unknown(pid)
     };
     Some(list.push_mut(Process { info: Arc::new(info), readings: Vec::new() }))

@@ -32,9 +32,15 @@ pub fn process_labels(process: &ProcessInfo) -> impl Iterator<Item = String> {
         ("user", process.owner()),
         ("job", process.job.clone()),
         ("container", process.container.clone()),
-        ("pod", process.pod.clone()),
+        ("pod", process.pod_title()),
     ];
     labels.into_iter().filter_map(|(label, value)| Some(format!("{label} {}", value?)))
+}
+
+/// With as many decimals as a short watch needs.
+pub fn hours(hours: f64) -> String {
+    let decimals = [100.0, 10.0, 1.0].into_iter().filter(|&bound| hours < bound).count();
+    format!("{hours:.decimals$}")
 }
 
 /// An event as one line, without its time.

@@ -62,6 +62,9 @@ impl Shared {
             Update::Past(history) => {
                 let Some(frame) = history.shown() else { return };
                 let index = self.hosts.index_of(&frame.host, self.mode.is_remote());
+                if self.mode.is_replay() {
+                    self.jobs.clear();
+                }
                 self.hosts.list[index].history = *history;
                 self.interval = self.history().store().duration(1, self.interval);
             }
@@ -84,6 +87,7 @@ impl Shared {
         if self.mode.is_replay() {
             self.interval = frame.window.max(MIN_INTERVAL);
         }
+        self.jobs.add(&frame);
         let host = &mut self.hosts.list[index];
         host.lost = lost;
         if self.mode == Mode::Prometheus && self.hosts.fetched != Some(index) {
@@ -134,7 +138,7 @@ impl Shared {
     pub fn fetch_history(&mut self) {
         let index = self.hosts.index;
         let name = self.hosts.current().name.clone();
-        let is_open = self.view != ViewId::Hosts && !name.is_empty();
+        let is_open = !self.view.is_of_all_hosts() && !name.is_empty();
         if self.mode == Mode::Prometheus && is_open && self.hosts.fetched != Some(index) {
             // A pause would hide the history that arrives.
             self.hosts.resume();

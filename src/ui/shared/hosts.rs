@@ -79,15 +79,16 @@ impl Hosts {
         self.index = index;
     }
 
+    pub fn find(&self, name: &str) -> Option<usize> {
+        if *self.list[0].name == *name { Some(0) } else { self.indices.get(name).copied() }
+    }
+
     /// Adds the host if it is new. With `is_remote` unset there is one host, whatever its name.
     pub(super) fn index_of(&mut self, name: &Arc<str>, is_remote: bool) -> usize {
         if !is_remote || self.list[0].name.is_empty() {
             self.list[0].name = name.clone();
         }
-        if self.list[0].name == *name {
-            return 0;
-        }
-        if let Some(&index) = self.indices.get(name) {
+        if let Some(index) = self.find(name) {
             return index;
         }
         self.indices.insert(name.clone(), self.list.len());

@@ -15,7 +15,7 @@ pub use self::hosts::{Host, Hosts};
 pub use self::time::{DEFAULT_SPAN, Playback};
 use super::views::ViewId;
 use super::{Effect, Keymap, Theme, Tone};
-use crate::analysis::{OwnedBy, Owner};
+use crate::analysis::{FindingThresholds, JobLedger, OwnedBy, Owner};
 use crate::feed::History;
 use crate::model::{AgentFrame, AgentId, Event, Frame, Preset, Process};
 use crate::os::time_zone::Zone;
@@ -34,6 +34,7 @@ pub struct Options {
     pub pinned: Vec<String>,
     pub owner: Owner,
     pub mine: Option<OwnedBy>,
+    pub thresholds: FindingThresholds,
 }
 
 /// Text on the bottom line, which stays until the next key or for a few seconds.
@@ -48,6 +49,7 @@ pub struct Shared {
     pub mode: Mode,
     pub interval: Duration,
     pub hosts: Hosts,
+    pub jobs: JobLedger,
     pub is_recording: bool,
     pub view: ViewId,
     /// Only charts are shown.
@@ -72,6 +74,7 @@ impl Shared {
     pub fn new(options: Options, mode: Mode, hosts: Hosts, interval: Duration) -> Self {
         let lists_hosts = mode == Mode::Prometheus || hosts.list.len() > 1;
         Self {
+            jobs: JobLedger::new(options.thresholds.clone()),
             options,
             mode,
             interval,
@@ -107,9 +110,9 @@ impl Shared {
 
     pub fn shows_simulation(&self) -> bool {
         let is_simulated = |host: &Host| host.frame().is_some_and(|frame| frame.simulated);
-        match self.view {
-            ViewId::Hosts => self.hosts.list.iter().any(is_simulated),
-            _ => is_simulated(self.hosts.current()),
+        match self.view.is_of_all_hosts() {
+            true => self.hosts.list.iter().any(is_simulated),
+            false => is_simulated(self.hosts.current()),
         }
     }
 
@@ -171,7 +174,9 @@ impl Shared {
     pub fn go_back(&mut self) {
         if self.is_maximised {
             self.is_maximised = false;
-        } else if matches!(self.view, ViewId::Overview | ViewId::Hosts) && self.mode.is_remote() {
+        } else if (self.view == ViewId::Overview || self.view.is_of_all_hosts())
+            && self.mode.is_remote()
+        {
             self.view = ViewId::Hosts;
         } else {
             self.view = ViewId::Overview;

@@ -6,6 +6,7 @@ mod agent;
 pub mod dialogs;
 mod events;
 mod hosts;
+mod jobs;
 mod links;
 mod overview;
 pub mod picker;
@@ -30,9 +31,15 @@ pub enum ViewId {
     Processes,
     Events,
     Why,
+    Jobs,
 }
 
 impl ViewId {
+    /// Whether it shows all hosts, rather than the chosen one.
+    pub fn is_of_all_hosts(self) -> bool {
+        matches!(self, Self::Hosts | Self::Jobs)
+    }
+
     pub fn create(self) -> Box<dyn View> {
         match self {
             Self::Hosts => Box::<hosts::HostsView>::default(),
@@ -42,6 +49,7 @@ impl ViewId {
             Self::Processes => Box::<processes::ProcessesView>::default(),
             Self::Events => Box::<events::EventsView>::default(),
             Self::Why => Box::<why::WhyView>::default(),
+            Self::Jobs => Box::<jobs::JobsView>::default(),
         }
     }
 }

@@ -295,7 +295,12 @@ impl<'a> ProcessRow<'a> {
             Field::Pid => Some(info.pid.to_string()),
             Field::User => info.owner(),
             Field::Job => {
-                info.job.clone().or(short("pod", &info.pod)).or(short("ctr", &info.container))
+                let pod_name = info.pod_name.as_ref().map(|pod| pod.name.clone());
+                info.job
+                    .clone()
+                    .or(pod_name)
+                    .or(short("pod", &info.pod))
+                    .or(short("ctr", &info.container))
             }
             Field::Command => info.command.clone().or(info.name.clone()),
             Field::Usage(_) => None,
@@ -332,7 +337,9 @@ impl<'a> ProcessRow<'a> {
     fn search_text(self) -> String {
         let ProcessInfo { name, command, job, container, pod, .. } = &*self.process.info;
         let columns = [Field::Agent, Field::Pid, Field::User].map(|field| self.text(field));
-        let words = columns.iter().chain([name, command, job, container, pod]).flatten();
+        let pod_title = self.process.info.pod_title();
+        let words =
+            columns.iter().chain([name, command, job, container, pod, &pod_title]).flatten();
         Vec::from_iter(words.map(String::as_str)).join(" ")
     }
 }

@@ -9,6 +9,7 @@ const MIN_WIDTH_FOR_TABS: u16 = 56;
 const MIN_WIDTH_FOR_NAMES: u16 = 80;
 const MIN_WIDTH_FOR_CLOCK: u16 = 100;
 const MIN_WIDTH_FOR_SPACING: u16 = 120;
+const MIN_WIDTH_FOR_JOBS: u16 = 140;
 
 /// When the line is too long, the parts of each priority are dropped in this order.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,10 +44,13 @@ pub fn has_clock(canvas: &Canvas) -> bool {
 fn draw_tabs(canvas: &mut Canvas, area: &mut Rect) {
     let shared = canvas.shared;
     // A time or a host on the left matters more than the names of other views.
-    let reserved = if shared.shows_the_past() || shared.mode.is_remote() { 34 } else { 0 };
+    let reserved = if shared.shows_the_past() || shared.mode.is_remote() { 42 } else { 0 };
     let has_names = area.width >= MIN_WIDTH_FOR_NAMES + reserved;
     let spacing = if area.width >= MIN_WIDTH_FOR_SPACING { " " } else { "" };
-    for view in shared.views().into_iter().rev() {
+    // On one machine the jobs matter less than the names of the other views.
+    let has_jobs = shared.mode.is_remote() || area.width >= MIN_WIDTH_FOR_JOBS;
+    let has_tab = |&view: &ViewId| view != ViewId::Jobs || has_jobs || view == shared.view;
+    for view in shared.views().into_iter().filter(has_tab).rev() {
         let key = shared.options.keymap.label(Action::Show(view)).unwrap_or_default();
         let mut tab = Line::from(canvas.span(format!(" {key}"), Tone::Accent));
         if view == shared.view {
@@ -67,7 +71,8 @@ fn draw_tabs(canvas: &mut Canvas, area: &mut Rect) {
 
 fn parts<'a>(canvas: &Canvas<'a>) -> Vec<(Priority, Span<'a>)> {
     let shared = canvas.shared;
-    let frame = shared.frame().filter(|_| shared.view != ViewId::Hosts);
+    let frame =
+        shared.frame().filter(|_| !shared.view.is_of_all_hosts() || !shared.mode.is_remote());
     let mut parts = vec![(Priority::Program, canvas.bold("rocount-top", Tone::Accent))];
     if shared.shows_simulation() {
         let badge = canvas.style(Tone::Warning).bold().reversed();

@@ -1,6 +1,7 @@
 //! NVIDIA's sensors and counters, against the stand-ins for NVML and CUPTI.
 
 mod counters;
+mod datacentre;
 mod sensors;
 
 use std::fs;

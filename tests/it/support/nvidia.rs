@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Machine, Run, build_stand_in};
+use super::{Machine, Run, build_stand_in, repository, skip};
 
 /// Busy, and near no limit. GPM's ids are 2 SMs, 3 occupancy, 4 integer, 5 tensor, 10 memory,
 /// 6 and 7 FP64 and FP16 tensor, 11 to 13 FP64, FP32 and FP16, 20 and 21 PCIe out and in, and 60 and 61 NVLink in and out.
@@ -35,6 +35,21 @@ impl Nvidia {
         let nvidia = Self::bare(gpus);
         build_stand_in("nvml.c", &nvidia.machine.path().join("lib/libnvidia-ml.so.1"), &[]);
         nvidia
+    }
+
+    /// With Xid errors, MIG and unified memory too. It needs the header that `.ci/run` installs.
+    pub fn datacentre(gpus: u8) -> Option<Self> {
+        let include = repository().join("target/nvml/nvidia/nvml_dev/include");
+        if !include.join("nvml.h").exists() {
+            return skip("NVIDIA's nvml.h is not installed");
+        }
+        let nvidia = Self::bare(gpus);
+        let lib = nvidia.machine.path().join("lib");
+        let base = lib.join("libnvml_base.so");
+        build_stand_in("nvml.c", &base, &[]);
+        let flags = ["-I", include.to_str()?, base.to_str()?];
+        build_stand_in("nvml_datacentre.c", &lib.join("libnvidia-ml.so.1"), &flags);
+        Some(nvidia)
     }
 
     pub fn with_cupti(self) -> Self {

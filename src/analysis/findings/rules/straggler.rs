@@ -3,7 +3,7 @@
 use super::{Case, ranks};
 use crate::analysis::findings::advice::Advice;
 use crate::analysis::findings::observation::Signal;
-use crate::analysis::findings::span::{Span, quantile};
+use crate::analysis::findings::span::Span;
 use crate::model::FindingKind;
 use crate::model::display::pluralize;
 
@@ -38,11 +38,61 @@ pub fn examine(cases: &mut [&mut Case]) {
 
 /// The index of the one that the others wait for, the share of their time that costs, and the evidence.
 pub fn find(spans: &[Span], behind: f64) -> Option<(usize, f64, String)> {
-    let mut suspects = (0..spans.len()).filter_map(|at| Some((at, lag(spans, at, behind)?)));
-    let (Some((at, (lost, how))), None) = (suspects.next(), suspects.next()) else { return None };
+    let (at, lost, how) = only_one_behind(spans, behind)?;
     let others =
         pluralize(spans.len() - 1, "other GPU of its job waits", "other GPUs of its job wait");
     Some((at, lost, format!("{others} for it: {how}")))
+}
+
+/// Like [`find`], where each span is the mean of a host's GPUs.
+pub fn find_host(spans: &[Span], behind: f64) -> Option<(usize, f64, String)> {
+    let (at, lost, how) = only_one_behind(spans, behind)?;
+    let others =
+        pluralize(spans.len() - 1, "other host of its job waits", "other hosts of its job wait");
+    Some((at, lost, format!("{others} for this one: {how}")))
+}
+
+fn only_one_behind(spans: &[Span], behind: f64) -> Option<(usize, f64, String)> {
+    let all = Vec::from_iter(0..spans.len());
+    let not_spinning =
+        Vec::from_iter(all.iter().copied().filter(|&at| spans[at].busy() < SPINNING));
+    let candidates = match not_spinning.len() {
+        0 => all,
+        1 => not_spinning,
+        _ => return None,
+    };
+    let peers = Peers::of(spans);
+    let mut suspects =
+        candidates.into_iter().filter_map(|at| Some((at, lag(spans[at], &peers, behind)?)));
+    let (Some((at, (lost, how))), None) = (suspects.next(), suspects.next()) else { return None };
+    Some((at, lost, how))
+}
+
+/// The sorted means of all the GPUs of a job, so that a job of thousands needs no pass for each.
+struct Peers {
+    count: usize,
+    means: Vec<(Signal, Vec<f64>)>,
+}
+
+impl Peers {
+    fn of(spans: &[Span]) -> Self {
+        let signals = LOADS.map(|(signal, _)| signal).into_iter();
+        let sorted = |signal| {
+            let mut means = Vec::from_iter(spans.iter().filter_map(|span| span.mean(signal)));
+            means.sort_by(f64::total_cmp);
+            (signal, means)
+        };
+        let means = signals.chain([Signal::Busy, Signal::PeerLinks, Signal::Clock]).map(sorted);
+        Self { count: spans.len(), means: means.collect() }
+    }
+
+    /// The median of all but `own`.
+    fn typical(&self, signal: Signal, own: Span) -> Option<f64> {
+        let (_, means) = self.means.iter().find(|(it, _)| *it == signal)?;
+        let Some(own) = own.mean(signal) else { return means.get(means.len() / 2).copied() };
+        let middle = (means.len() - 1) / 2;
+        means.get(middle + usize::from(own <= means[middle])).copied()
+    }
 }
 
 /// What their spinning looks like is no fault of the GPUs that wait.
@@ -50,16 +100,10 @@ pub fn is_symptom(kind: FindingKind) -> bool {
     matches!(kind, FindingKind::LowParallelism | FindingKind::LinkBound)
 }
 
-/// If the others wait for the one at `at`: the share of their time that costs, and the evidence.
-fn lag(spans: &[Span], at: usize, behind: f64) -> Option<(f64, String)> {
-    let own = spans[at];
-    let others =
-        || spans.iter().enumerate().filter(move |&(index, _)| index != at).map(|(_, span)| *span);
-    let typical = |signal| quantile(others().filter_map(|span| span.mean(signal)), 0.5);
+/// If the others, which spin, wait for `own`: the share of their time that costs, and the evidence.
+fn lag(own: Span, peers: &Peers, behind: f64) -> Option<(f64, String)> {
+    let typical = |signal| peers.typical(signal, own);
     let busy = typical(Signal::Busy)?;
-    if others().any(|span| span.busy() < SPINNING) {
-        return None;
-    }
     // While busy, a GPU that waits does less than the one that it waits for.
     let loads = LOADS.into_iter().find_map(|(signal, name)| {
         let own_load = own.mean(signal)? / own.busy();
@@ -92,7 +136,7 @@ fn lag(spans: &[Span], at: usize, behind: f64) -> Option<(f64, String)> {
         ));
     }
     // With two, nothing says which is the odd one. Pipeline stages differ too, but exchange data.
-    let is_overworked = spans.len() > 2 && exchange && 100.0 * waiting >= 1.5 * behind;
+    let is_overworked = peers.count > 2 && exchange && 100.0 * waiting >= 1.5 * behind;
     is_overworked.then(|| {
         (waiting, format!("by {name}, they do {:.0}% less work than it does", 100.0 * waiting))
     })

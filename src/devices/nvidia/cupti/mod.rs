@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use self::metrics::{built_in_counters, formulas, unit_of};
 pub use self::sampling::load;
-use super::Gpu;
+use super::{Gpu, mig};
 use crate::devices::sleep::RuntimeStatus;
 use crate::model::display::printable;
 use crate::model::formula::parse;
@@ -63,6 +63,11 @@ pub fn worker_for(gpu: &Gpu) -> Option<CounterWorker> {
     }))
 }
 
+/// CUDA would take one instance for the GPU.
+pub fn check_whole(gpu: &Gpu) -> Result<(), Gap> {
+    if gpu.is_split() { Err(mig::split_gap()) } else { Ok(()) }
+}
+
 impl CuptiBackend {
     pub fn new(gpu: &Gpu, listings: Listings) -> Option<Self> {
         Some(Self { worker: worker_for(gpu)?, gpu: gpu.clone(), listings })
@@ -101,6 +106,7 @@ impl CounterBackend for CuptiBackend {
 
     fn full_set(&mut self) -> Result<Arc<CounterSet>, Gap> {
         RuntimeStatus::of(&self.gpu.directory).check_awake()?;
+        check_whole(&self.gpu)?;
         let fetch = || self.worker.list(Target::default()).map(|all| self.build_set(&all));
         self.listings.lock().entry(self.gpu.identity.name.clone()).or_insert_with(fetch).clone()
     }
@@ -109,6 +115,7 @@ impl CounterBackend for CuptiBackend {
         let mut counters = WorkerCounters::new(self.worker.clone(), Target::default(), catalogue);
         counters.pacing = PACING;
         let mut status = RuntimeStatus::of(&self.gpu.directory);
-        Guarded::new(counters, move || status.check_awake())
+        let gpu = self.gpu.clone();
+        Guarded::new(counters, move || status.check_awake().and_then(|()| check_whole(&gpu)))
     }
 }

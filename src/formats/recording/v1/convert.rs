@@ -7,7 +7,7 @@ use super::names::{Name, Named};
 use super::wire;
 use crate::model::{
     Agent, AgentId, Claim, DriverScope, Event, EventDetail, EventKind, Gap, Identity, Metric,
-    Origin, Outlier, PciAddress, Peer, ProcessInfo, Severity, Topology, Vendor, portable,
+    Origin, Outlier, PciAddress, Peer, PodName, ProcessInfo, Severity, Topology, Vendor, portable,
 };
 
 impl From<&Gap> for wire::Gap {
@@ -72,6 +72,7 @@ impl From<&Agent> for wire::Agent {
             hip_index,
             partition,
             compute_units,
+            gpu_share,
             integrated,
         } = identity.clone();
         let identity = wire::Identity {
@@ -82,6 +83,7 @@ impl From<&Agent> for wire::Agent {
             hip_index,
             partition,
             compute_units,
+            gpu_share,
             integrated,
             vendor: vendor.is_some().then_some(Name(vendor)),
         };
@@ -99,6 +101,7 @@ impl From<wire::Agent> for Agent {
             hip_index,
             partition,
             compute_units,
+            gpu_share,
             integrated,
             vendor,
         } = identity;
@@ -121,6 +124,7 @@ impl From<wire::Agent> for Agent {
             hip_index,
             partition,
             compute_units,
+            gpu_share,
             integrated,
         };
         Self { id: id.into(), identity }
@@ -145,16 +149,39 @@ impl From<wire::Topology> for Topology {
 impl From<&ProcessInfo> for wire::Process {
     fn from(info: &ProcessInfo) -> Self {
         // The start time permits a signal, which must never go to a pid from another time or host.
-        let ProcessInfo { pid, name, command, uid, user, job, container, pod, started: _ } =
-            info.clone();
-        Self { pid, name, command, uid, user, job, container, pod }
+        let ProcessInfo {
+            pid,
+            name,
+            command,
+            uid,
+            user,
+            job,
+            container,
+            pod,
+            pod_name,
+            started: _,
+        } = info.clone();
+        let (namespace, pod_name) = pod_name.map(|it| (it.namespace, it.name)).unzip();
+        Self { pid, name, command, uid, user, job, container, pod, namespace, pod_name }
     }
 }
 
 impl From<wire::Process> for ProcessInfo {
     fn from(process: wire::Process) -> Self {
-        let wire::Process { pid, name, command, uid, user, job, container, pod } = process;
-        Self { pid, name, command, uid, user, job, container, pod, started: None }
+        let wire::Process {
+            pid,
+            name,
+            command,
+            uid,
+            user,
+            job,
+            container,
+            pod,
+            namespace,
+            pod_name,
+        } = process;
+        let pod_name = namespace.zip(pod_name).map(|(namespace, name)| PodName { namespace, name });
+        Self { pid, name, command, uid, user, job, container, pod, pod_name, started: None }
     }
 }
 
@@ -173,11 +200,15 @@ impl From<wire::Outlier> for Outlier {
 impl From<&Event> for wire::Event {
     fn from(event: &Event) -> Self {
         let Event { time, agent, kind, severity, message, detail, pid, count } = event.clone();
-        let (all_processes, exit_status) = match detail {
-            Some(EventDetail::Listening(scope)) => (Some(scope == DriverScope::AllProcesses), None),
-            Some(EventDetail::ExitStatus(status)) => (None, Some(status)),
-            None => (None, None),
-        };
+        let (mut all_processes, mut exit_status, mut xid) = (None, None, None);
+        match detail {
+            Some(EventDetail::Listening(scope)) => {
+                all_processes = Some(scope == DriverScope::AllProcesses);
+            }
+            Some(EventDetail::ExitStatus(status)) => exit_status = Some(status),
+            Some(EventDetail::Xid(number)) => xid = Some(number),
+            None => {}
+        }
         Self {
             time,
             agent: agent.map(Into::into),
@@ -188,6 +219,7 @@ impl From<&Event> for wire::Event {
             new_kind: kind.stored_name().is_none().then(|| kind.name().into()),
             all_processes,
             exit_status,
+            xid,
             harmless: severity < kind.severity(),
         }
     }
@@ -205,6 +237,7 @@ impl From<wire::Event> for Event {
             new_kind,
             all_processes,
             exit_status,
+            xid,
             harmless,
         } = event;
         let kind = new_kind.and_then(|name| name.parse().ok()).unwrap_or(kind.0);
@@ -214,7 +247,8 @@ impl From<wire::Event> for Event {
             DriverScope::DeviceOnly
         };
         let detail = (kind == EventKind::Listening).then_some(EventDetail::Listening(scope));
-        let detail = detail.or(exit_status.map(EventDetail::ExitStatus));
+        let detail =
+            detail.or(exit_status.map(EventDetail::ExitStatus)).or(xid.map(EventDetail::Xid));
         let severity = if harmless { Severity::Info } else { kind.severity() };
         Self { time, agent: agent.map(Into::into), kind, severity, message, detail, pid, count }
     }

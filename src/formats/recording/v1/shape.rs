@@ -6,8 +6,8 @@ use super::encoder::MetricTable;
 use super::names::{Name, Named};
 use super::{Damage, wire};
 use crate::model::{
-    AgentFrame, Catalogue, Dimension, Instance, Metric, NoteKind, Origin, Position, Process,
-    Processes, Reading, SlotPool,
+    AgentFrame, Allocation, Catalogue, Dimension, Instance, JobId, Metric, NoteKind, Origin,
+    Position, Process, Processes, Reading, SlotPool,
 };
 
 const HAS_COVERAGE: u8 = 1;
@@ -24,6 +24,7 @@ pub fn have_same_shape(a: &AgentFrame, b: &AgentFrame) -> bool {
         && a.notes == b.notes
         && a.passes == b.passes
         && a.topology == b.topology
+        && a.allocations == b.allocations
         && pairwise(&a.readings, &b.readings, is_same_reading)
         && pairwise(&a.processes.list, &b.processes.list, is_same_process)
         && a.processes.gap == b.processes.gap
@@ -75,6 +76,7 @@ impl wire::Shape {
             processes: processes.map(|p| ((&*p.info).into(), store(&p.readings))).collect(),
             processes_gap: agent.processes.gap.as_ref().map(Into::into),
             more_indices: extra_indices(agent),
+            allocations: agent.allocations.iter().cloned().map(store_allocation).collect(),
         }
     }
 
@@ -100,11 +102,22 @@ impl wire::Shape {
             topology: self.wiring.map(|topology| Arc::new(topology.into())),
             readings: restore(self.readings)?,
             processes: Processes { list, gap: self.processes_gap.map(Into::into) },
+            allocations: self.allocations.into_iter().filter_map(restore_allocation).collect(),
             ..AgentFrame::new(Arc::new(self.agent.into()))
         };
         add_extra_indices(&mut agent, self.more_indices);
         Ok(agent)
     }
+}
+
+type StoredAllocation = (String, Arc<str>, Option<String>);
+
+fn store_allocation(Allocation { job, user }: Allocation) -> StoredAllocation {
+    (job.kind.name().into(), job.name, user)
+}
+
+fn restore_allocation((kind, name, user): StoredAllocation) -> Option<Allocation> {
+    Some(Allocation { job: JobId { kind: kind.parse().ok()?, name }, user })
 }
 
 fn extra_indices(agent: &AgentFrame) -> Vec<wire::ExtraIndex> {

@@ -141,6 +141,9 @@ pub struct Shape {
     pub processes_gap: Option<Gap>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub more_indices: Vec<ExtraIndex>,
+    /// Each job's kind, name and user. One of a kind that is unknown is left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allocations: Vec<(String, Arc<str>, Option<String>)>,
 }
 
 /// A reading without its numbers.
@@ -201,6 +204,8 @@ pub struct Identity {
     pub integrated: bool,
     /// Absent in the first release.
     pub vendor: Option<Name<Option<Vendor>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_share: Option<f64>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -235,6 +240,10 @@ pub struct Process {
     pub job: Option<String>,
     pub container: Option<String>,
     pub pod: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_name: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -262,6 +271,8 @@ pub struct Event {
     /// For `command_end`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_status: Option<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xid: Option<u64>,
     /// It is mere information, whatever its kind.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub harmless: bool,
