@@ -1,18 +1,28 @@
 //! `eval`: applies our formulas to the counters in a profiler's file.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
 
 use super::args::EvalOptions;
 use super::output::Content;
 use super::settings::Settings;
 use crate::devices::amd::profile::{Dispatch, Evaluator, Profile, ProfiledGpu, SystemInfo};
-use crate::devices::amd::rocprofiler::{definitions_for, has_built_in_formula};
+use crate::devices::amd::rocprofiler::definitions_for;
+use crate::feed::Plan;
 use crate::formats::Format;
-use crate::formats::eval::DispatchRecord;
-use crate::formats::json::{Number, Readings};
-use crate::model::formula::Defines;
-use crate::model::{AgentId, Error, InputError, Reading, Selection};
+use crate::formats::eval::{DispatchEncoder, DispatchRecord};
+use crate::formats::json::Number;
+use crate::model::{Error, InputError};
 use crate::os::stderr::warn;
+
+/// Dispatches are written in batches of at least this size.
+const BATCH_BYTES: usize = 64 << 10;
+
+/// Agents that are alike share an evaluator.
+struct Evaluators {
+    list: Vec<Evaluator>,
+    by_agent: BTreeMap<String, usize>,
+}
 
 pub fn run(settings: &Settings, options: &EvalOptions) -> Result<(), Error> {
     let destination = settings.output.destination()?;
@@ -22,31 +32,44 @@ pub fn run(settings: &Settings, options: &EvalOptions) -> Result<(), Error> {
         warn(&format!("note: the description of the GPUs is ignored: {error}"));
         SystemInfo::default()
     });
-    let profile = read_profile(options, &system)?;
-    let evaluators = evaluators(options, &system, &profile, &plan.defines)?;
-    tell_what_is_left_out(&profile, &evaluators);
-    let catalogues = evaluators.values().map(|evaluator| vec![evaluator.catalogue().clone()]);
+    let mut profile = read_profile(options, &system)?;
+    let evaluators = evaluators(options, &system, &profile, plan)?;
+    tell_what_is_left_out(&profile, &evaluators.list);
+    let catalogues = evaluators.list.iter().map(|evaluator| vec![evaluator.catalogue().clone()]);
     plan.check_names(&Vec::from_iter(catalogues))?;
 
-    let records = profile.dispatches.iter().enumerate().map(|(index, dispatch)| {
-        let evaluator = &evaluators[dispatch.agent.as_str()];
-        let mut readings = evaluator.readings(dispatch);
-        readings.retain(|reading| is_shown(reading, dispatch, &evaluator.gpu, &plan.selection));
-        let seconds = dispatch.seconds.as_ref();
-        let record = DispatchRecord {
-            dispatch: &dispatch.id,
-            kernel: &dispatch.kernel,
-            agent: &dispatch.agent,
-            seconds: seconds.and_then(|seconds| seconds.clone().ok()).map(Number),
-            seconds_detail: seconds.and_then(|seconds| seconds.as_ref().err()?.detail()),
-            metrics: Readings(&readings),
-        };
-        record.render(format, index == 0)
-    });
-    destination.write_all(records)
+    let mut encoder = DispatchEncoder::new(format);
+    let batches = iter::from_fn(|| next_batch(&mut profile, &evaluators, &mut encoder).transpose());
+    destination.try_write_all(batches)
 }
 
-fn read_profile(options: &EvalOptions, system: &SystemInfo) -> Result<Profile, InputError> {
+fn next_batch(
+    profile: &mut Profile,
+    evaluators: &Evaluators,
+    encoder: &mut DispatchEncoder,
+) -> Result<Option<Vec<u8>>, Error> {
+    let mut batch = Vec::with_capacity(2 * BATCH_BYTES);
+    while batch.len() < BATCH_BYTES
+        && let Some(dispatch) = profile.next_dispatch()?
+    {
+        let evaluator = &evaluators.list[evaluators.by_agent[&dispatch.head.agent]];
+        encoder.encode(&record(dispatch), &evaluator.readings(dispatch), &mut batch);
+    }
+    Ok((!batch.is_empty()).then_some(batch))
+}
+
+fn record(Dispatch { head, .. }: &Dispatch) -> DispatchRecord<'_> {
+    let seconds = head.seconds.as_ref();
+    DispatchRecord {
+        dispatch: &head.id,
+        kernel: &head.kernel,
+        agent: &head.agent,
+        seconds: seconds.and_then(|seconds| seconds.as_ref().ok().copied()).map(Number),
+        seconds_detail: seconds.and_then(|seconds| seconds.as_ref().err()?.detail()),
+    }
+}
+
+fn read_profile(options: &EvalOptions, system: &SystemInfo) -> Result<Profile, Error> {
     // Only to recognise columns. A fault in the definitions is reported when they are applied.
     let named = options.arch.as_deref().map(ProfiledGpu::new);
     let gpu = named.as_ref().or(system.gpus().next());
@@ -60,23 +83,28 @@ fn read_profile(options: &EvalOptions, system: &SystemInfo) -> Result<Profile, I
     Ok(profile)
 }
 
-/// One for each agent that the profile names.
-fn evaluators<'p>(
+fn evaluators(
     options: &EvalOptions,
     system: &SystemInfo,
-    profile: &'p Profile,
-    defines: &Defines,
-) -> Result<BTreeMap<&'p str, Evaluator>, InputError> {
-    let agents = profile.dispatches.iter().map(|dispatch| dispatch.agent.as_str()).collect();
-    let gpus = gpus_of(&agents, system, options)?;
-    let mut definitions = BTreeMap::new();
-    for arch in BTreeSet::from_iter(gpus.iter().map(|gpu| gpu.arch.as_str())) {
-        definitions.insert(arch, definitions_for(arch, options.defs.as_deref())?);
+    profile: &Profile,
+    plan: &Plan,
+) -> Result<Evaluators, InputError> {
+    let agents = profile.agents();
+    let mut kinds = Vec::new();
+    let mut by_agent = BTreeMap::new();
+    for (&agent, gpu) in agents.iter().zip(gpus_of(&agents, system, options)?) {
+        let index = kinds.iter().position(|kind| *kind == gpu).unwrap_or(kinds.len());
+        if index == kinds.len() {
+            kinds.push(gpu);
+        }
+        by_agent.insert(agent.to_owned(), index);
     }
-    let evaluator = |gpu: &ProfiledGpu| {
-        Evaluator::new(gpu.clone(), definitions[gpu.arch.as_str()].clone(), profile, defines)
+    let evaluator = |gpu: ProfiledGpu| {
+        let definitions = definitions_for(&gpu.arch, options.defs.as_deref())?;
+        Ok(Evaluator::new(gpu, definitions, &profile.counters, &plan.defines, &plan.selection))
     };
-    Ok(agents.into_iter().zip(gpus.iter().map(evaluator)).collect())
+    let list = kinds.into_iter().map(evaluator).collect::<Result<_, InputError>>()?;
+    Ok(Evaluators { list, by_agent })
 }
 
 /// The GPU of each agent, as the file beside the counters has it and the flags correct it.
@@ -123,31 +151,15 @@ fn gpus_of(
     Ok(gpus)
 }
 
-fn tell_what_is_left_out(profile: &Profile, evaluators: &BTreeMap<&str, Evaluator>) {
+fn tell_what_is_left_out(profile: &Profile, evaluators: &[Evaluator]) {
     for note in &profile.notes {
         warn(&format!("note: {note}"));
     }
-    let metrics = evaluators.values().flat_map(|evaluator| &evaluator.catalogue().metrics);
+    let metrics = evaluators.iter().flat_map(|evaluator| &evaluator.catalogue().metrics);
     let known: BTreeSet<_> = metrics.map(|metric| &metric.name).collect();
-    for name in profile.counters.iter().filter(|name| !known.contains(name)) {
+    for name in profile.counters.names().filter(|name| !known.contains(name)) {
         warn(&format!(
             "note: {name} is left out: it names a constant, or its definition is unusable"
         ));
     }
-}
-
-/// By default: what has a value, and the gaps of the file's counters and of our own metrics.
-fn is_shown(
-    reading: &Reading,
-    dispatch: &Dispatch,
-    gpu: &ProfiledGpu,
-    selection: &Selection,
-) -> bool {
-    let name = &reading.metric.name;
-    let by_default = reading.value.is_ok()
-        || dispatch.counts.contains_key(name)
-        || has_built_in_formula(&gpu.arch, name);
-    let agent = AgentId::Gpu { index: 0, partition: None };
-    selection.includes(agent, Some(&gpu.arch), &reading.metric)
-        || (by_default && !selection.drops_default_counters)
 }

@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 pub use self::diagnosis::{DiagnosisJson, VerdictJson};
 pub use self::frame::{FrameJson, event, frame};
 pub use self::listing::{listing, metrics};
-pub use self::readings::Readings;
+pub use self::readings::{Readings, reading};
 use crate::model::Gap;
 
 pub const SCHEMA: u32 = 1;

@@ -36,7 +36,7 @@ struct ReadingJson<'a> {
     instances: Vec<InstanceJson>,
 }
 
-fn reading(reading: &Reading) -> ReadingJson<'_> {
+pub fn reading(reading: &Reading) -> impl Serialize {
     let gap = reading.value.as_ref().err();
     ReadingJson {
         value: reading.measured().map(Number),

@@ -90,6 +90,11 @@ impl BoundDefines {
         }
     }
 
+    /// The metrics that they read, by their place in the catalogues that they are bound to.
+    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+        self.formulas.iter().flat_map(|formula| formula.inputs.iter().copied())
+    }
+
     /// The metric at `index` in the catalogue, computed from `readings` over `elapsed` seconds.
     pub fn reading(&self, index: usize, readings: &[Reading], elapsed: f64) -> Reading {
         let reading = self.evaluate(index, readings, elapsed);

@@ -53,13 +53,20 @@ impl Destination {
 
     /// A file appears complete or not at all.
     pub fn write_all(self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<(), Error> {
-        let mut records = records.into_iter();
+        self.try_write_all(records.into_iter().map(Ok))
+    }
+
+    /// The same where making a record can fail.
+    pub fn try_write_all(
+        self,
+        mut records: impl Iterator<Item = Result<impl AsRef<[u8]>, Error>>,
+    ) -> Result<(), Error> {
         if let Self::File(mut draft) = self {
-            records.try_for_each(|record| draft.write(record.as_ref()))?;
+            records.try_for_each(|record| draft.write(record?.as_ref()))?;
             return draft.publish().map(drop);
         }
         let mut appender = Appender::new(self);
-        records.try_for_each(|record| appender.append(record.as_ref()))
+        records.try_for_each(|record| appender.append(record?.as_ref()))
     }
 
     /// For output that is read as it grows.

@@ -79,12 +79,19 @@ pub fn profile(bytes: &[u8]) {
         scratch.write(description, bytes);
         let _ = SystemInfo::beside(&file);
     }
-    if let Ok(profile) = Profile::read(&file, &["FETCH_SIZE"]) {
+    if let Ok(mut profile) = Profile::read(&file, &["FETCH_SIZE"]) {
         let definitions = definitions_for(ARCH, None).expect("it is built in");
-        let evaluator =
-            Evaluator::new(ProfiledGpu::new(ARCH), definitions, &profile, &Defines::default());
-        for reading in profile.dispatches.iter().take(4).flat_map(|it| evaluator.readings(it)) {
-            assert!(reading.measured().is_none_or(f64::is_finite), "{reading:?}");
+        let evaluator = Evaluator::new(
+            ProfiledGpu::new(ARCH),
+            definitions,
+            &profile.counters,
+            &Defines::default(),
+            &Selection::default(),
+        );
+        while let Some(dispatch) = profile.next_dispatch().expect("the whole file was checked") {
+            for reading in evaluator.readings(dispatch) {
+                assert!(reading.measured().is_none_or(f64::is_finite), "{reading:?}");
+            }
         }
     }
     if let Ok(definitions) = definitions_for(ARCH, Some(&file)) {

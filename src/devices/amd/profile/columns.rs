@@ -1,9 +1,9 @@
 //! What each column of a profiler's file holds.
 
-use super::sheet::{Sheet, same_name};
+use super::sheet::{Header, same_name};
 use crate::model::display::printable;
 
-const BLOCKS: [&str; 12] =
+pub const BLOCKS: [&str; 12] =
     ["SQ", "SQC", "GRBM", "TCC", "TCA", "TCP", "TA", "TD", "SPI", "CPC", "CPF", "GL2C"];
 const REDUCTIONS: [&str; 4] = ["_sum", "_avr", "_min", "_max"];
 /// Any of these marks the header, as a counter's name does.
@@ -42,11 +42,11 @@ pub struct Columns {
 
 impl Columns {
     /// `derived` names the counters that are known although they belong to no block.
-    pub fn of(sheet: &Sheet, derived: &[&str]) -> Self {
-        let counter_name = sheet.column(&["Counter_Name"]);
+    pub fn of(header: &Header, derived: &[&str]) -> Self {
+        let counter_name = header.column(&["Counter_Name"]);
         let mut counters = Vec::new();
         let mut others = Vec::new();
-        for (column, name) in sheet.columns.iter().enumerate() {
+        for (column, name) in header.columns.iter().enumerate() {
             if let Some(counter) = CounterName::parse(name) {
                 counters.push((column, counter));
             } else if derived.contains(&name.as_str()) {
@@ -56,15 +56,15 @@ impl Columns {
             }
         }
         Self {
-            id: sheet.column(&["Dispatch_Id", "Index", "Correlation_Id"]),
-            kernel: sheet.column(&["Kernel_Name"]),
-            agent: sheet.column(&["Agent_Id", "GPU_ID"]),
-            process: sheet.column(&["Process_Id"]),
-            pass: sheet.column(&["Guid"]),
-            start: sheet.column(&["Start_Timestamp", "BeginNs"]),
-            end: sheet.column(&["End_Timestamp", "EndNs"]),
+            id: header.column(&["Dispatch_Id", "Index", "Correlation_Id"]),
+            kernel: header.column(&["Kernel_Name"]),
+            agent: header.column(&["Agent_Id", "GPU_ID"]),
+            process: header.column(&["Process_Id"]),
+            pass: header.column(&["Guid"]),
+            start: header.column(&["Start_Timestamp", "BeginNs"]),
+            end: header.column(&["End_Timestamp", "EndNs"]),
             counter_name,
-            counter_value: sheet.column(&["Counter_Value"]),
+            counter_value: header.column(&["Counter_Value"]),
             counters,
             others,
         }

@@ -1,262 +1,206 @@
-//! Reads a profiler's counter file. rocprofv3 writes a row for each counter of each dispatch.
-//! rocprof writes a row for each dispatch with a column for each counter, and rocprof-compute either.
+//! Reads a profiler's counter file of any size in a fixed amount of memory.
+//!
+//! The rows of a dispatch may be anywhere in the file, and its values depend on what the whole
+//! file names. So the rows are sorted by dispatch, checked, and sorted back into the order in which
+//! the dispatches first appear. Every fault is found before the first dispatch is given out.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::columns::{Columns, CounterName, block_of, marks_header};
-use super::sheet::{Row, Sheet};
-use crate::model::display::{pluralize, printable};
-use crate::model::{Gap, GapKind, InputContext, InputError};
+use super::columns::{BLOCKS, marks_header};
+use super::counters::Counters;
+use super::dispatch::{ChannelCounts, Dispatch};
+use super::limits::{MAX_AGENTS, check_name, too_many};
+use super::part::Part;
+use super::rows::{KeyedPart, RowReader};
+use super::sheet::{Sheet, error_at};
+use super::sorter::{Record, Sorted, Sorter, decode, encode};
+use crate::model::display::pluralize;
+use crate::model::{Error, GapKind, InputContext, InputError};
 
-#[derive(Debug, Default)]
 pub struct Profile {
-    pub counters: BTreeSet<String>,
-    pub dispatches: Vec<Dispatch>,
+    pub counters: Counters,
     /// What could not be read, for the user.
     pub notes: Vec<String>,
-}
-
-#[derive(Debug)]
-pub struct Dispatch {
-    pub id: String,
-    pub kernel: String,
-    pub agent: String,
-    /// `None` if the file has no times.
-    pub seconds: Option<Result<f64, Gap>>,
-    /// Every counter that the file names for it, even with an empty cell.
-    pub counts: HashMap<String, Count>,
-    first_pass: String,
-}
-
-#[derive(Debug, Default, PartialEq)]
-pub struct Count {
-    pub total: Option<f64>,
-    /// From columns such as `TCC_HIT[3]`, in order.
-    pub channels: Vec<(usize, f64)>,
-    /// How many channels there should be: the most that the file names for this block and agent.
-    pub channel_count: usize,
+    /// By agent. A missing row or column shows only against the other counters and dispatches.
+    channels: BTreeMap<String, ChannelCounts>,
+    /// Grouped by the first line of their dispatch.
+    parts: Sorted,
+    /// The first part of the next dispatch, once it has been read.
+    next: Option<Part>,
+    dispatch: Dispatch,
 }
 
 impl Profile {
     /// `derived` names the counters that are known although they belong to no block.
-    pub fn read(path: &Path, derived: &[&str]) -> Result<Self, InputError> {
-        let sheet =
+    pub fn read(path: &Path, derived: &[&str]) -> Result<Self, Error> {
+        let mut sheet =
             Sheet::open(path, "any counter", |name| marks_header(name) || derived.contains(&name))?;
-        Self::from_sheet(&sheet, derived).at(path.display())
-    }
+        let mut rows = RowReader::new(&sheet.header, derived).at(path.display())?;
+        let by_dispatch = sort_by_dispatch(&mut sheet, &mut rows, path)?;
+        let counters = rows.counters().at(path.display())?;
+        let (parts, summary) = check_and_restore_order(by_dispatch, &counters, path)?;
 
-    fn from_sheet(sheet: &Sheet, derived: &[&str]) -> Result<Self, InputError> {
-        let mut columns = Columns::of(sheet, derived);
-        let name_and_value = columns.counter_name.zip(columns.counter_value);
-        if columns.counter_name.is_some() && (name_and_value.is_none() || columns.id.is_none()) {
-            return Err("a file with Counter_Name also needs Counter_Value and Dispatch_Id".into());
-        }
-        let mut profile = Self::default();
-        profile.accept_numeric_columns(sheet, &mut columns)?;
-
-        let mut indices = HashMap::new();
-        for row in sheet.rows() {
-            let row = row?;
-            let mut index = profile.dispatches.len();
-            if name_and_value.is_some() {
-                let key = [columns.process, columns.agent, columns.id];
-                index = *indices.entry(key.map(|at| row.text(at).to_owned())).or_insert(index);
-            }
-            if index == profile.dispatches.len() {
-                profile.dispatches.push(Dispatch::new(&row, &columns));
-            }
-            // A later pass may count a counter again. The first value stands.
-            let may_repeat = row.text(columns.pass) != profile.dispatches[index].first_pass;
-            let mut add = |counter: &CounterName, column| {
-                if profile.add(index, counter, row.count(column)?) || may_repeat {
-                    return Ok(());
-                }
-                Err(row
-                    .error(format!("this dispatch already has another value of {}", counter.name)))
-            };
-            if let Some((name, value)) = name_and_value {
-                let name = row.text(Some(name));
-                if name.is_empty() {
-                    return Err(row.error("Counter_Name is empty"));
-                }
-                let counter = CounterName::parse(name).unwrap_or_else(|| CounterName::whole(name));
-                add(&counter, value)?;
-            }
-            for (column, counter) in &columns.counters {
-                add(counter, *column)?;
-            }
-        }
-        let mut counts = profile.dispatches.iter().flat_map(|dispatch| dispatch.counts.values());
-        if !counts.any(Count::has_value) {
+        let mut notes = rows.notes;
+        if !summary.has_values {
             let error = InputError::from("it holds no counter values");
-            return Err(profile.notes.iter().fold(error, InputError::with_note));
+            return Err(notes.iter().fold(error, InputError::with_note).at(path.display()).into());
         }
-        profile.settle_channel_counts();
-        profile.note_bad_times();
-        Ok(profile)
+        if let Some((_, reason)) = summary.first_bad_time {
+            let count = pluralize(summary.bad_times, "dispatch has", "dispatches have");
+            notes.push(format!("{count} no duration: {reason}"));
+        }
+        let dispatch = Dispatch::new(&counters);
+        Ok(Self { counters, notes, channels: summary.channels, parts, next: None, dispatch })
     }
 
-    /// Takes each unknown column for a counter if it holds only numbers, and notes the rest.
-    fn accept_numeric_columns(
-        &mut self,
-        sheet: &Sheet,
-        columns: &mut Columns,
-    ) -> Result<(), InputError> {
-        if columns.others.is_empty() {
-            return Ok(());
-        }
-        for row in sheet.rows() {
-            let row = row?;
-            columns.others.retain(|&column| {
-                let error = row.count(column).err();
-                self.notes.extend(error.as_ref().map(|e| format!("a column is left out: {e}")));
-                error.is_none()
-            });
-        }
-        let as_counter = |column: usize| (column, CounterName::whole(&sheet.columns[column]));
-        columns.counters.extend(columns.others.drain(..).map(as_counter));
-        Ok(())
-    }
-
-    /// Returns false if the dispatch already has another value.
-    fn add(&mut self, index: usize, counter: &CounterName, value: Option<f64>) -> bool {
-        let name = &counter.name;
-        if !self.counters.contains(name) {
-            self.counters.insert(name.clone());
-        }
-        let counts = &mut self.dispatches[index].counts;
-        if !counts.entry(name.clone()).or_default().set(counter.channel, value) {
-            return false;
-        }
-        // `TCC_HIT_sum` also gives the total of `TCC_HIT`.
-        match name.strip_suffix("_sum") {
-            Some(raw) if counts.get(raw).is_none_or(|count| count.total.is_none()) => {
-                self.add(index, &CounterName::whole(raw), value)
-            }
-            _ => true,
-        }
+    pub fn agents(&self) -> BTreeSet<&str> {
+        self.channels.keys().map(String::as_str).collect()
     }
 
     /// Counters that are given by channel, and have fewer than `channels`, then lack the rest.
     pub fn expect_l2_channels(&mut self, channels: usize) {
-        let counts = self.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.counts);
-        for (_, count) in
-            counts.filter(|(name, count)| block_of(name) == Some("TCC") && count.channel_count > 0)
-        {
-            count.channel_count = channels.max(count.channel_count);
+        let l2 = BLOCKS.iter().position(|&block| block == "TCC").expect("it is listed");
+        for counts in self.channels.values_mut() {
+            counts[l2] = counts[l2].max(channels);
         }
     }
 
-    /// A missing row or column shows only against the other counters and dispatches.
-    fn settle_channel_counts(&mut self) {
-        let mut most = HashMap::<_, usize>::new();
-        let key = |agent: &str, name: &str| (agent.to_owned(), block_of(name).map(String::from));
-        for Dispatch { agent, counts, .. } in &self.dispatches {
-            for (name, count) in counts.iter().filter(|(_, count)| count.channel_count > 0) {
-                let most = most.entry(key(agent, name)).or_default();
-                *most = count.channel_count.max(*most);
+    /// In the order of their first rows.
+    pub fn next_dispatch(&mut self) -> Result<Option<&Dispatch>, Error> {
+        if self.next.is_none() {
+            self.next = self.parts.next_record()?.map(|first| decode(first.bytes)).transpose()?;
+        }
+        let Some(first) = self.next.take() else { return Ok(None) };
+        let group = first.head.line.to_be_bytes();
+        self.dispatch.start(first, &self.counters)?;
+        while let Some(record) = self.parts.next_record()? {
+            let part = decode(record.bytes)?;
+            if record.group != group {
+                self.next = Some(part);
+                break;
             }
+            self.dispatch.extend(&part, &self.counters)?;
         }
-        for Dispatch { agent, counts, .. } in &mut self.dispatches {
-            for (name, count) in counts.iter_mut().filter(|(_, count)| count.channel_count > 0) {
-                count.channel_count = most[&key(agent, name)];
-            }
-        }
-    }
-
-    fn note_bad_times(&mut self) {
-        let gaps = self.dispatches.iter().filter_map(|one| one.seconds.as_ref()?.as_ref().err());
-        let faults: Vec<_> = gaps.filter(|gap| gap.kind == GapKind::Error).collect();
-        if let Some(first) = faults.first() {
-            let count = pluralize(faults.len(), "dispatch has", "dispatches have");
-            self.notes.push(format!("{count} no duration: {}", first.reason()));
-        }
+        self.dispatch.expect_channels(&self.channels[&self.dispatch.head.agent], &self.counters);
+        Ok(Some(&self.dispatch))
     }
 }
 
-impl Dispatch {
-    fn new(row: &Row, columns: &Columns) -> Self {
-        let text = |column| printable(row.text(column)).into_owned();
-        Self {
-            id: text(columns.id),
-            kernel: text(columns.kernel),
-            agent: text(columns.agent),
-            seconds: columns.start.zip(columns.end).map(|(start, end)| seconds(row, start, end)),
-            counts: HashMap::new(),
-            first_pass: row.text(columns.pass).into(),
-        }
-    }
-}
-
-/// The time between the timestamps in two columns.
-fn seconds(row: &Row, start: usize, end: usize) -> Result<f64, Gap> {
-    let fault =
-        |error: InputError| GapKind::Error.because(printable(&error.to_string()).into_owned());
-    let time = |column| {
-        let time = row.count(column).map_err(fault)?;
-        let time = time.ok_or_else(|| fault(row.error("a timestamp is empty")))?;
-        let text = row.text(Some(column));
-        if text.contains(['e', 'E']) {
-            let cause = "the timestamps are in exponent form, to which spreadsheets round them";
-            return Err(GapKind::Unsupported
-                .because(cause)
-                .with_fix("use the profiler's own file"));
-        }
-        // Nanoseconds since 1970 have more digits than a float holds.
-        Ok(text.parse().unwrap_or(time as u64))
+fn sort_by_dispatch(sheet: &mut Sheet, rows: &mut RowReader, path: &Path) -> Result<Sorted, Error> {
+    let mut sorter = Sorter::new();
+    let mut add = |(key, part): KeyedPart| {
+        sorter.add(Record { group: &key, bytes: &encode(&part) }, part.head.line)
     };
-    let (start, end): (u64, u64) = (time(start)?, time(end)?);
-    if end <= start {
-        return Err(fault(row.error("the dispatch does not end after it starts")));
+    while let Some(row) = sheet.next_row().at(path.display())? {
+        rows.add(&row).at(path.display())?.map(&mut add).transpose()?;
     }
-    Ok((end - start) as f64 / 1e9)
+    rows.last_part().map(add).transpose()?;
+    sorter.finish()
 }
 
-impl Count {
-    /// Returns false if the total, or that channel, already has another value.
-    fn set(&mut self, channel: Option<usize>, value: Option<f64>) -> bool {
-        self.channel_count = self.channel_count.max(channel.map_or(0, |channel| channel + 1));
-        let Some(value) = value else { return true };
-        let Some(channel) = channel else { return *self.total.get_or_insert(value) == value };
-        match self.channels.binary_search_by_key(&channel, |&(channel, _)| channel) {
-            Ok(at) => return self.channels[at].1 == value,
-            Err(at) => self.channels.insert(at, (channel, value)),
+fn check_and_restore_order(
+    mut by_dispatch: Sorted,
+    counters: &Counters,
+    path: &Path,
+) -> Result<(Sorted, Summary), Error> {
+    let mut sorter = Sorter::new();
+    let mut summary = Summary::default();
+    let mut dispatch = Dispatch::new(counters);
+    let mut key = Vec::new();
+    while let Some(Record { group, bytes }) = by_dispatch.next_record()? {
+        let part: Part = decode(bytes)?;
+        let line = part.head.line;
+        if group == key {
+            dispatch.extend(&part, counters).at(path.display())?;
+        } else {
+            if !key.is_empty() {
+                summary.add(&dispatch, counters).at(path.display())?;
+            }
+            group.clone_into(&mut key);
+            dispatch.start(part, counters).at(path.display())?;
         }
-        true
+        sorter.add(Record { group: &dispatch.head.line.to_be_bytes(), bytes }, line)?;
     }
-
-    pub fn has_value(&self) -> bool {
-        self.total.is_some() || !self.channels.is_empty()
+    if !key.is_empty() {
+        summary.add(&dispatch, counters).at(path.display())?;
     }
+    Ok((sorter.finish()?, summary))
+}
 
-    pub fn first_missing_channel(&self) -> Option<usize> {
-        (0..self.channel_count).find(|&at| self.channels.get(at).is_none_or(|one| one.0 != at))
-    }
+/// What must be known of all dispatches before any is given out.
+#[derive(Default)]
+struct Summary {
+    has_values: bool,
+    channels: BTreeMap<String, ChannelCounts>,
+    bad_times: usize,
+    /// Its line, and the reason.
+    first_bad_time: Option<(u64, String)>,
+}
 
-    pub fn channel_sum(&self) -> f64 {
-        self.channels.iter().map(|(_, count)| count).sum()
+impl Summary {
+    fn add(&mut self, dispatch: &Dispatch, counters: &Counters) -> Result<(), InputError> {
+        let head = &dispatch.head;
+        self.has_values = self.has_values || dispatch.has_values();
+        check_name(&head.agent).map_err(|problem| error_at(head.line, problem))?;
+        dispatch.note_channels(self.channels.entry(head.agent.clone()).or_default(), counters);
+        if self.channels.len() > MAX_AGENTS {
+            return Err(too_many(MAX_AGENTS, "agents").into());
+        }
+        if let Some(Err(gap)) = &head.seconds
+            && gap.kind == GapKind::Error
+        {
+            self.bad_times += 1;
+            if self.first_bad_time.as_ref().is_none_or(|(line, _)| head.line < *line) {
+                self.first_bad_time = Some((head.line, gap.reason().into_owned()));
+            }
+        }
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use proptest::prelude::*;
 
+    use super::super::dispatch::Count;
     use super::*;
+    use crate::model::Gap;
 
-    fn profile(text: &str) -> Result<Profile, InputError> {
-        Profile::from_sheet(
-            &Sheet::new(text.into(), marks_header).ok_or("no header")?,
-            &["FETCH_SIZE"],
-        )
+    #[derive(Debug)]
+    struct Read {
+        counts: HashMap<String, Count>,
+        kernel: String,
+        seconds: Option<Result<f64, Gap>>,
+    }
+
+    /// An error is given without the name of the file.
+    fn dispatches(text: &str) -> Result<Vec<Read>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let mut profile = Profile::read(file.path(), &["FETCH_SIZE"])
+            .map_err(|error| error.to_string().split_once(": ").unwrap().1.to_owned())?;
+        let names = Vec::from_iter(profile.counters.list.iter().map(|it| it.name.clone()));
+        let mut all = Vec::new();
+        while let Some(dispatch) = profile.next_dispatch().unwrap() {
+            let count =
+                |(at, name): (_, &String)| Some((name.clone(), dispatch.count(at)?.clone()));
+            all.push(Read {
+                counts: names.iter().enumerate().filter_map(count).collect(),
+                kernel: dispatch.head.kernel.clone(),
+                seconds: dispatch.head.seconds.clone(),
+            });
+        }
+        Ok(all)
     }
 
     #[test]
     fn rocprofv3s_rows_are_gathered_by_dispatch() {
         let text = "Dispatch_Id,Kernel_Name,Counter_Name,Counter_Value\n\
                     1,\"f(a, b)\",SQ_WAVES,1.6e1\n2,g,SQ_WAVES,7\n1,\"f(a, b)\",TCC_HIT_sum,5\n";
-        let [first, second] = &profile(text).unwrap().dispatches[..] else { panic!() };
+        let [first, second] = &dispatches(text).unwrap()[..] else { panic!() };
         assert_eq!((first.kernel.as_str(), second.counts.len()), ("f(a, b)", 1));
         let totals = ["SQ_WAVES", "TCC_HIT"].map(|name| first.counts[name].total);
         assert_eq!(totals, [Some(16.0), Some(5.0)]);
@@ -266,31 +210,31 @@ mod tests {
     fn a_spreadsheets_copy_reads_the_same() {
         let text =
             "Run 7;;\n\n tcc_hit[1] ;tcc_hit[0];Sq_Waves;FETCH_SIZE\n;;;\n2,5;1;;8\nTotal;1;1;1\n";
-        let counts = &profile(text).unwrap().dispatches[0].counts;
+        let counts = &dispatches(text).unwrap()[0].counts;
         assert_eq!(counts["TCC_HIT"].channels, [(0, 1.0), (1, 2.5)]);
         assert!(!counts["SQ_WAVES"].has_value() && counts["FETCH_SIZE"].total == Some(8.0));
     }
 
     #[test]
     fn what_is_ambiguous_or_cut_short_is_refused_by_line() {
-        let error = |text| profile(text).unwrap_err().to_string();
+        let error = |text| dispatches(text).unwrap_err();
         assert!(error("x;SQ_WAVES\n1;16,384").starts_with("line 2: SQ_WAVES is '16,384'"));
-        assert!(profile("x;SQ_WAVES\n1;16.384").is_err());
+        assert!(dispatches("x;SQ_WAVES\n1;16.384").is_err());
         assert!(error("title\nx,SQ_WAVES\n1,2\n3").starts_with("line 4: 1 cells"));
     }
 
     #[test]
     fn a_repeated_channel_counts_once() {
-        let twice = |second: u32| profile(&format!("TCC_HIT[0],TCC_HIT[0]\n5,{second}\n"));
-        assert_eq!(twice(5).unwrap().dispatches[0].counts["TCC_HIT"].channel_sum(), 5.0);
-        assert!(twice(6).unwrap_err().to_string().contains("another value of TCC_HIT"));
+        let twice = |second: u32| dispatches(&format!("TCC_HIT[0],TCC_HIT[0]\n5,{second}\n"));
+        assert_eq!(twice(5).unwrap()[0].counts["TCC_HIT"].channel_sum(), 5.0);
+        assert!(twice(6).unwrap_err().contains("another value of TCC_HIT"));
     }
 
     #[test]
     fn the_passes_of_a_dispatch_are_joined() {
         let text = "GUID,Dispatch_ID,Counter_Name,Counter_Value\n\
                     a,0,GRBM_COUNT,90\nb,0,GRBM_COUNT,95\nb,0,SQ_WAVES,4\n";
-        let [only] = &profile(text).unwrap().dispatches[..] else { panic!() };
+        let [only] = &dispatches(text).unwrap()[..] else { panic!() };
         assert_eq!(
             ["GRBM_COUNT", "SQ_WAVES"].map(|name| only.counts[name].total),
             [Some(90.0), Some(4.0)]
@@ -300,7 +244,7 @@ mod tests {
     #[test]
     fn a_duration_keeps_its_nanoseconds() {
         let text = "SQ_WAVES,BeginNs,EndNs\n1,1798000000000000001,1798000000000001002\n";
-        assert_eq!(profile(text).unwrap().dispatches[0].seconds, Some(Ok(1.001e-6)));
+        assert_eq!(dispatches(text).unwrap()[0].seconds, Some(Ok(1.001e-6)));
     }
 
     proptest! {
@@ -310,7 +254,7 @@ mod tests {
         fn any_text_gives_finite_counts_or_an_error(
             text in r#"(SQ_WAVES|TCC_HIT\[[0-9]{1,6}\]|TA_X_sum|Counter_Name|Counter_Value|Index|BeginNs|EndNs|inf|[-0-9e.é"]{1,3}|[,;\n]){0,24}"#,
         ) {
-            for dispatch in profile(&text).iter().flat_map(|profile| &profile.dispatches) {
+            for dispatch in dispatches(&text).iter().flatten() {
                 prop_assert!(dispatch.counts.values().flat_map(|count| count.total).all(|n| n.is_finite() && n >= 0.0));
             }
         }

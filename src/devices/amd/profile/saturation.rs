@@ -2,7 +2,7 @@
 //! files hold only the sum of all instances.
 
 use super::columns::block_of;
-use super::file::Count;
+use super::dispatch::Count;
 use super::gpu::ProfiledGpu;
 use crate::devices::amd::rocprofiler::Architecture;
 
@@ -44,7 +44,7 @@ pub fn saturation(gpu: &ProfiledGpu, name: &str, count: &Count) -> Saturation {
     }
 }
 
-fn has_32_bits(arch: &str, counter: &str) -> bool {
+pub fn has_32_bits(arch: &str, counter: &str) -> bool {
     // The counters named SQC are in the SQ block.
     let block = block_of(counter).map(|block| block.replace("SQC", "SQ"));
     block.is_some_and(|block| Architecture::of(arch).narrow.contains(&block))

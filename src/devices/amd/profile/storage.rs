@@ -1,19 +1,19 @@
 //! The forms that profilers store their tables in: plain text, gzip, or a database.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 
 use crate::model::InputError;
-use crate::os::text_file;
+use crate::os::text_file::TextReader;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 
-/// `max_bytes` limits the text, and so a gzipped file once it is inflated.
-pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, InputError> {
+/// Reads the file once and in order, so it may be a pipe.
+pub fn open_text(path: &Path) -> Result<Box<dyn Read>, InputError> {
     let unreadable = |source| InputError::Unreadable { path: path.into(), source };
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let start = file.fill_buf().map_err(unreadable)?;
@@ -21,10 +21,21 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, InputError> {
         return Err(convert_first(path));
     }
     if start.starts_with(GZIP_MAGIC) {
-        let text = text_file::read(MultiGzDecoder::new(file), path, max_bytes);
-        return text.map_err(|error| error.with_note("it is gzipped, and was being inflated"));
+        return Ok(Box::new(TextReader::new(Gzip(MultiGzDecoder::new(file)))));
     }
-    text_file::read(file, path, max_bytes)
+    Ok(Box::new(TextReader::new(file)))
+}
+
+/// Says in each error that the file is gzipped, which the decoder does not.
+struct Gzip(MultiGzDecoder<BufReader<File>>);
+
+impl Read for Gzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| {
+            let message = format!("{error}\nnote: it is gzipped, and was being inflated");
+            io::Error::new(error.kind(), message)
+        })
+    }
 }
 
 fn convert_first(database: &Path) -> InputError {
@@ -57,13 +68,12 @@ mod tests {
     fn read(bytes: &[u8]) -> Result<String, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        read_text(file.path(), 1024).map_err(|error| error.to_string())
+        io::read_to_string(open_text(file.path()).unwrap()).map_err(|error| error.to_string())
     }
 
     #[test]
     fn a_gzip_is_read_whole_or_refused() {
         assert_eq!(read(&[gzip("a\n"), gzip("b\n")].concat()).unwrap(), "a\nb\n");
-        assert!(read(&gzip(&"0".repeat(1025))).unwrap_err().contains("1 KiB allowed"));
         let whole = gzip("SQ_WAVES\n16384\n");
         for length in GZIP_MAGIC.len()..whole.len() {
             assert!(read(&whole[..length]).unwrap_err().contains("gzipped"), "{length}");

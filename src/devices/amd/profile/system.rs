@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::gpu::ProfiledGpu;
+use super::limits::{MAX_AGENTS, too_many};
 use super::sheet::{Row, Sheet, same_name};
 use crate::model::{InputContext, InputError};
 
@@ -70,28 +71,30 @@ fn open(path: &Path, known_column: &str) -> Result<Sheet, InputError> {
 }
 
 fn read_agent_info(path: &Path) -> Result<Vec<Agent>, InputError> {
-    let sheet = open(path, "Agent_Type")?;
+    let mut sheet = open(path, "Agent_Type")?;
     let mut agents = Vec::new();
-    for row in sheet.rows() {
-        let row = row.at(path.display())?;
-        let text = |column| row.text(sheet.column(&[column]));
+    while let Some(row) = sheet.next_row().at(path.display())? {
+        let text = |column| row.text(row.header.column(&[column]));
         match text("Agent_Type").to_uppercase().as_str() {
             "GPU" => {}
             "CPU" | "UNK" => continue,
             _ => return Err(row.error("Agent_Type is neither CPU nor GPU").at(path.display())),
         }
+        if agents.len() == MAX_AGENTS {
+            return Err(row.error(too_many(MAX_AGENTS, "agents")).at(path.display()));
+        }
         let node = |column| -> Result<_, InputError> {
-            let number = number(&sheet, &row, column).at(path.display())?;
+            let number = number(&row, column).at(path.display())?;
             Ok(number.map_or("no agent".into(), |number| format!("Agent {number}")))
         };
         let ids = vec![node("Logical_Node_Id")?, node("Node_Id")?, format!("GPU {}", agents.len())];
-        agents.push(Agent { gpu: gpu_of_agent_info(&sheet, &row).at(path.display())?, ids });
+        agents.push(Agent { gpu: gpu_of_agent_info(&row).at(path.display())?, ids });
     }
     Ok(agents)
 }
 
-fn gpu_of_agent_info(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError> {
-    let figure = |column| figure(sheet, row, column);
+fn gpu_of_agent_info(row: &Row) -> Result<ProfiledGpu, InputError> {
+    let figure = |column| figure(row, column);
     let simds_per_unit = figure("Simd_Per_Cu")?;
     let from_simds = figure("Simd_Count")?.zip(simds_per_unit).map(|(all, each)| all / each);
     Ok(ProfiledGpu {
@@ -101,16 +104,15 @@ fn gpu_of_agent_info(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError
         arrays_per_engine: figure("Simd_Arrays_Per_Engine")?,
         wave_size: figure("Wave_Front_Size")?,
         xccs: figure("Num_Xcc")?,
-        ..gpu_named_in(sheet, row, "Name")?
+        ..gpu_named_in(row, "Name")?
     })
 }
 
 fn read_sysinfo(path: &Path) -> Result<SystemInfo, InputError> {
-    let sheet = open(path, "gpu_arch")?;
-    let Some(row) = sheet.rows().next() else { return Ok(SystemInfo::default()) };
-    let row = row.at(path.display())?;
-    let gpu = gpu_of_sysinfo(&sheet, &row).at(path.display())?;
-    let l2_channels = figure(&sheet, &row, "total_l2_chan").at(path.display())?;
+    let mut sheet = open(path, "gpu_arch")?;
+    let Some(row) = sheet.next_row().at(path.display())? else { return Ok(SystemInfo::default()) };
+    let gpu = gpu_of_sysinfo(&row).at(path.display())?;
+    let l2_channels = figure(&row, "total_l2_chan").at(path.display())?;
     Ok(SystemInfo {
         l2_channels: l2_channels.map(|count| count as usize),
         agents: vec![Agent { gpu, ids: Vec::new() }],
@@ -118,8 +120,8 @@ fn read_sysinfo(path: &Path) -> Result<SystemInfo, InputError> {
     })
 }
 
-fn gpu_of_sysinfo(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError> {
-    let figure = |column| figure(sheet, row, column);
+fn gpu_of_sysinfo(row: &Row) -> Result<ProfiledGpu, InputError> {
+    let figure = |column| figure(row, column);
     Ok(ProfiledGpu {
         compute_units: figure("cu_per_gpu")?,
         simds_per_unit: figure("simd_per_cu")?,
@@ -128,23 +130,23 @@ fn gpu_of_sysinfo(sheet: &Sheet, row: &Row) -> Result<ProfiledGpu, InputError> {
         arrays_per_engine: Some(1),
         wave_size: figure("wave_size")?,
         xccs: figure("num_xcd")?,
-        ..gpu_named_in(sheet, row, "gpu_arch")?
+        ..gpu_named_in(row, "gpu_arch")?
     })
 }
 
-fn gpu_named_in(sheet: &Sheet, row: &Row, column: &str) -> Result<ProfiledGpu, InputError> {
-    match row.text(sheet.column(&[column])) {
+fn gpu_named_in(row: &Row, column: &str) -> Result<ProfiledGpu, InputError> {
+    match row.text(row.header.column(&[column])) {
         "" => Err(row.error(format!("{column} does not give the architecture"))),
         arch => Ok(ProfiledGpu::new(arch)),
     }
 }
 
 /// `None` also for 0, which the profilers write for what they do not know.
-fn figure(sheet: &Sheet, row: &Row, column: &str) -> Result<Option<u64>, InputError> {
-    Ok(number(sheet, row, column)?.filter(|&number| number > 0))
+fn figure(row: &Row, column: &str) -> Result<Option<u64>, InputError> {
+    Ok(number(row, column)?.filter(|&number| number > 0))
 }
 
-fn number(sheet: &Sheet, row: &Row, column: &str) -> Result<Option<u64>, InputError> {
-    let Some(column) = sheet.column(&[column]) else { return Ok(None) };
+fn number(row: &Row, column: &str) -> Result<Option<u64>, InputError> {
+    let Some(column) = row.header.column(&[column]) else { return Ok(None) };
     Ok(row.count(column)?.map(|number| number as u64))
 }
