@@ -53,6 +53,10 @@ impl CommandEvents {
         self.0.lock().push_back(Event { time: SystemTime::now(), ..event });
     }
 
+    pub fn take_all(&self) -> VecDeque<Event> {
+        std::mem::take(&mut self.0.lock())
+    }
+
     /// Moves into `frame` those up to its time.
     pub fn added_to(&self, mut frame: Frame) -> Frame {
         let mut waiting = self.0.lock();

@@ -1,5 +1,8 @@
 //! Encodes a sequence of frames. Some formats depend on the frames before.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use crate::analysis::RunningTotals;
 use crate::formats::folded::Folded;
 use crate::formats::prometheus::{MetricNames, exposition};
@@ -15,7 +18,8 @@ pub struct FrameEncoder {
     /// The frames may be of several hosts.
     names_host: bool,
     is_first: bool,
-    totals: RunningTotals,
+    /// By host.
+    totals: HashMap<Arc<str>, RunningTotals>,
     trace: Trace,
     wide: WideCsv,
     folded: Folded,
@@ -28,7 +32,7 @@ impl FrameEncoder {
             metric_names,
             names_host,
             is_first: true,
-            totals: RunningTotals::default(),
+            totals: HashMap::new(),
             trace: Trace::default(),
             wide: WideCsv::default(),
             folded: Folded::default(),
@@ -64,8 +68,9 @@ impl FrameEncoder {
                 Vec::new()
             }
             Format::Prometheus => {
-                self.totals.add(frame);
-                (exposition(frame, Some(&self.totals), self.metric_names) + "# EOF\n").into_bytes()
+                let totals = self.totals.entry(frame.host.clone()).or_default();
+                totals.add(frame);
+                (exposition(frame, Some(totals), self.metric_names) + "# EOF\n").into_bytes()
             }
         }
     }

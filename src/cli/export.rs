@@ -1,14 +1,20 @@
 //! `export`: prints the frames of a recording.
 
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 use std::path::Path;
 
+use super::encoder::FrameEncoder;
+use super::output::Content;
 use super::settings::Settings;
 use crate::analysis::Resampler;
 use crate::formats::Format;
-use crate::formats::recording::{Recording, TimeSpec};
+use crate::formats::recording::v1::Damage;
+use crate::formats::recording::{Recording, RecordingFile, TimeSpec};
 use crate::model::display::clock_time;
-use crate::model::{Error, Frame, InputError};
+use crate::model::{AgentId, Error, Frame, InputError};
 use crate::os::progress::Progress;
 use crate::os::stderr::warn;
 
@@ -19,70 +25,108 @@ pub fn run(
     to: Option<TimeSpec>,
 ) -> Result<(), Error> {
     let destination = settings.output.destination()?;
-    let mut encoder = settings.output.frame_encoder(Format::Json)?;
-    let recording = Recording::open(path)?;
-    for warning in &recording.warnings {
+    let format = settings.output.format(Content::Frames, Format::Json)?;
+    let file = RecordingFile::open(path)?;
+    for warning in file.warnings() {
         warn(&format!("{}: {warning}", path.display()));
     }
-    let (start, end) = recording.span();
+    let (start, end) = file.span();
     if let Some(hint) = from.iter().chain(&to).find_map(|time| time.zone_hint(start, end)) {
         warn(&format!("note: {hint}"));
     }
-    let ranges = recording.ranges_between(from, to);
-    if ranges.is_empty() {
+    let ranges = file.ranges_between(from, to);
+    if ranges.iter().all(Vec::is_empty) {
         let [start, end] = [start, end].map(|time| clock_time(time, true));
         let span = format!("the recording runs from {start} to {end} UTC");
         return Err(Error::usage(format!("no frame lies in that time; {span}")));
     }
-    let total = ranges.iter().map(|range| range.end - range.start).sum();
+    let total = ranges.iter().flatten().map(|range| range.end - range.start).sum();
+    let hosts = || file.hosts.iter().zip(&ranges).map(|(host, ranges)| frames_in(host, ranges));
+    let first_frames =
+        hosts().filter_map(|frames| frames.flatten().find(|it| !it.agents.is_empty()));
+    check_agents_of_any(&settings.plan.agents, first_frames)?;
+
     let narrowed = |mut frame: Frame| {
         frame.retain_named(&settings.plan.agents);
         settings.mine.apply(frame)
     };
-    let report = |damage: &_| warn(&format!("{}: {damage}", path.display()));
-    let frames_in = |range: Range<u64>| {
-        let frames = recording.frames_from(range.start).flat_map(|frame| frame.inspect_err(report));
-        frames.take_while(move |(number, _)| range.contains(number)).map(|(_, frame)| frame)
-    };
-    encoder.preview(recording.frames_from(ranges[0].start).flatten().map_while(
-        |(number, frame)| {
-            ranges.last().is_some_and(|last| number < last.end).then(|| narrowed(frame))
-        },
-    ));
-    let mut frames = (1..).zip(ranges.into_iter().flat_map(frames_in)).peekable();
-    if let Some((_, first)) = frames.peek() {
-        check_agents(&settings.plan.agents, first)?;
-    }
+    let mut encoder = FrameEncoder::new(format, settings.output.metric_names, file.hosts.len() > 1);
+    encoder.preview(hosts().flatten().flatten().map(narrowed));
 
-    let mut progress = Progress::new("exported", total);
-    let mut resampler =
-        settings.interval_flag.map(|it| Resampler::new(it, settings.plan.thresholds.clone()));
-    let mut is_finished = false;
-    destination.write_all(std::iter::from_fn(|| match frames.next() {
-        Some((count, frame)) => {
-            progress.update(count);
-            let frames = match &mut resampler {
-                Some(resampler) => resampler.push(narrowed(frame)),
-                None => vec![narrowed(frame)],
-            };
-            Some(frames.iter().flat_map(|frame| encoder.encode(frame)).collect())
-        }
-        None if is_finished => None,
-        None => {
-            is_finished = true;
-            let last = resampler.as_mut().and_then(Resampler::finish);
-            Some(
-                [last.map(|it| encoder.encode(&it)).unwrap_or_default(), encoder.finish()].concat(),
-            )
-        }
+    let progress = RefCell::new((Progress::new("exported", total), 0));
+    let count = |_: &Frame| {
+        let (progress, count) = &mut *progress.borrow_mut();
+        *count += 1;
+        progress.update(*count);
+    };
+    let report = |damage: &Damage| warn(&format!("{}: {damage}", path.display()));
+    let hosts = hosts().map(|frames| {
+        let frames = frames.flat_map(|frame| frame.inspect_err(report)).inspect(count);
+        let thresholds = &settings.plan.thresholds;
+        let resampler = settings.interval_flag.map(|it| Resampler::new(it, thresholds.clone()));
+        resampled(frames.map(narrowed), resampler)
+    });
+    let frames = in_order_of_time(hosts.collect()).map(Some).chain([None]);
+    destination.write_all(frames.map(|frame| match frame {
+        Some(frame) => encoder.encode(&frame),
+        None => encoder.finish(),
     }))
 }
 
+fn frames_in(
+    recording: &Recording,
+    ranges: &[Range<u64>],
+) -> impl Iterator<Item = Result<Frame, Damage>> {
+    ranges.iter().flat_map(|range| {
+        let frames = recording.frames_from(range.start);
+        let frames = frames.take_while(|it| !matches!(it, Ok((number, _)) if *number >= range.end));
+        frames.map(|frame| frame.map(|(_, frame)| frame))
+    })
+}
+
+fn resampled(
+    frames: impl Iterator<Item = Frame>,
+    mut resampler: Option<Resampler>,
+) -> impl Iterator<Item = Frame> {
+    frames.map(Some).chain([None]).flat_map(move |frame| match (&mut resampler, frame) {
+        (Some(resampler), Some(frame)) => resampler.push(frame),
+        (Some(resampler), None) => Vec::from_iter(resampler.finish()),
+        (None, frame) => Vec::from_iter(frame),
+    })
+}
+
+/// Each host's frames keep their order, even where its clock stepped back.
+fn in_order_of_time(hosts: Vec<impl Iterator<Item = Frame>>) -> impl Iterator<Item = Frame> {
+    let mut hosts = Vec::from_iter(hosts.into_iter().map(Iterator::peekable));
+    let firsts = hosts.iter_mut().enumerate();
+    let firsts = firsts.filter_map(|(index, host)| Some(Reverse((host.peek()?.time, index))));
+    let mut next = BinaryHeap::from_iter(firsts);
+    std::iter::from_fn(move || {
+        let Reverse((_, index)) = next.pop()?;
+        let frame = hosts[index].next();
+        next.extend(hosts[index].peek().map(|frame| Reverse((frame.time, index))));
+        frame
+    })
+}
+
 pub fn check_agents(names: &[String], frame: &Frame) -> Result<(), InputError> {
-    match names.iter().find(|name| !frame.agents.iter().any(|agent| agent.agent.is_named(name))) {
-        Some(name) => {
-            Err(InputError::unknown("agent", name, frame.agents.iter().map(|a| a.id().to_string())))
-        }
-        None => Ok(()),
+    check_agents_of_any(names, [frame.clone()])
+}
+
+/// Each name must be that of an agent in one of `frames`, which are read only as far as needed.
+pub fn check_agents_of_any(
+    names: &[String],
+    frames: impl IntoIterator<Item = Frame>,
+) -> Result<(), InputError> {
+    let mut unknown = Vec::from_iter(names);
+    let mut known = BTreeSet::new();
+    let mut frames = frames.into_iter();
+    while let Some(&name) = unknown.first() {
+        let Some(frame) = frames.next() else {
+            return Err(InputError::unknown("agent", name, known.iter().map(AgentId::to_string)));
+        };
+        unknown.retain(|name| !frame.agents.iter().any(|agent| agent.agent.is_named(name)));
+        known.extend(frame.agents.iter().map(|agent| agent.id()));
     }
+    Ok(())
 }

@@ -11,9 +11,9 @@ use std::time::SystemTime;
 
 use super::config::{self, Presets};
 use super::settings::{MineFilter, Settings, ViewSettings};
-use crate::feed::{Command, Feed, Mailbox, Origin, deliver_to, replay};
+use crate::feed::{Command, Feed, Mailbox, Origin, RepeatFilter, deliver_to, replay};
 use crate::formats::json;
-use crate::formats::recording::{Opening, Recording, TimeSpec, Writer};
+use crate::formats::recording::{Opening, RecordingFile, TimeSpec, Writer};
 use crate::model::display::{pluralize, timestamp};
 use crate::model::{Error, Frame, InputError};
 use crate::os::output::{Destination, Overwrite};
@@ -42,37 +42,40 @@ pub fn run(mut settings: Settings) -> Result<(), Error> {
         Origin::Ssh { hosts, .. } => (Mode::Ssh, hosts.clone()),
         Origin::Prometheus { .. } => (Mode::Prometheus, Vec::new()),
     };
-    show(new_app(settings, mode, &hosts), &*feed, mailbox, mouse, (sender, inbox))
+    show(new_app(settings, mode, &hosts), &*feed, mode, mailbox, mouse, (sender, inbox))
 }
 
 pub fn replay(settings: Settings, path: &Path, from: Option<TimeSpec>) -> Result<(), Error> {
-    let recording = Recording::open(path)?;
+    let file = RecordingFile::open(path)?;
     if !io::stdout().is_terminal() {
         return Err(Error::usage("replay needs a terminal; `export` prints a recording"));
     }
     // The view covers these, and they reappear when it closes.
-    for warning in &recording.warnings {
+    for warning in file.warnings() {
         warn(&format!("{}: {warning}", path.display()));
     }
-    let damage = recording.warnings.first().cloned();
-    let (start, end) = recording.span();
-    let playback = Playback { start, end, speed: 1.0, is_playing: from.is_none() };
+    let damage = file.warnings().first().cloned();
+    let (start, end) = file.span();
+    let has_hosts = file.hosts.len() > 1;
+    let hosts =
+        Vec::from_iter(file.hosts.iter().filter(|_| has_hosts).map(|it| it.host.to_string()));
+    let playback = Playback { start, end, speed: 1.0, is_playing: from.is_none(), has_hosts };
     let hint = from.as_ref().and_then(|from| from.zone_hint(start, end));
-    let from = from.map_or(Some(0), |from| recording.first_frame_from(from));
 
     let (sender, inbox) = mpsc::sync_channel(MAX_QUEUED_MESSAGES);
     let deliver = deliver_to(sender.clone(), Message::Update);
-    let feed = replay::start(recording, from, settings.view.history, deliver)?;
+    let feed = replay::start(file, from, settings.view.history, deliver)?;
     Feed::send(&feed, playback.command());
     let mouse = settings.view.mouse;
-    let mut app = new_app(settings, Mode::Replay(playback), &[]);
+    let mode = Mode::Replay(playback);
+    let mut app = new_app(settings, mode, &hosts);
     if let Some(hint) = hint {
         app.notify(Tone::Warning, hint);
     }
     if let Some(damage) = damage {
         app.notify(Tone::Warning, format!("The recording is damaged: {damage}"));
     }
-    show(app, &feed, Mailbox::default(), mouse, (sender, inbox))
+    show(app, &feed, mode, Mailbox::default(), mouse, (sender, inbox))
 }
 
 fn new_app(Settings { view, plan, mine, .. }: Settings, mode: Mode, hosts: &[String]) -> App {
@@ -110,6 +113,7 @@ fn new_app(Settings { view, plan, mine, .. }: Settings, mode: Mode, hosts: &[Str
 fn show(
     app: App,
     feed: &dyn Feed,
+    mode: Mode,
     mailbox: Mailbox,
     mouse: bool,
     (sender, inbox): Channel,
@@ -125,7 +129,8 @@ fn show(
     // before that, which restores the terminal and ends a recording.
     thread::scope(|scope| {
         let terminal = Terminal::open(mouse, sender.clone())?;
-        EventLoop { terminal, app, feed, mailbox, scope, sender: &sender }.run(inbox)
+        let has_repeats = mode == Mode::Prometheus;
+        EventLoop { terminal, app, feed, has_repeats, mailbox, scope, sender: &sender }.run(inbox)
     })
 }
 
@@ -133,6 +138,8 @@ struct EventLoop<'scope, 'env> {
     terminal: Terminal,
     app: App,
     feed: &'env dyn Feed,
+    /// The feed sends a frame again while it has no newer one.
+    has_repeats: bool,
     mailbox: Mailbox,
     scope: &'scope Scope<'scope, 'env>,
     sender: &'env SyncSender<Message>,
@@ -170,7 +177,9 @@ impl<'scope> EventLoop<'scope, '_> {
             Effect::Suspend => self.suspend()?,
             Effect::Repaint => self.terminal.repaint()?,
             Effect::Send(command) => self.feed.send(command),
-            Effect::StartRecording { host, history } => self.start_recording(host, history),
+            Effect::StartRecording { host, host_count, history } => {
+                self.start_recording(host, host_count, history)
+            }
             Effect::StopRecording => self.mailbox.stop_recording(),
             Effect::WriteSnapshot(frame) => self.spawn(move || {
                 let path = unused_path(frame.time, "json");
@@ -215,9 +224,17 @@ impl<'scope> EventLoop<'scope, '_> {
     fn start_recording(
         &mut self,
         host: Option<Arc<str>>,
+        host_count: usize,
         history: impl Iterator<Item = Frame> + Send + 'scope,
     ) {
-        let queue = self.mailbox.start_recording(host);
+        // Prometheus may come to know more hosts than it does now.
+        let has_several = host.is_none() && (host_count > 1 || self.has_repeats);
+        let queue = self.mailbox.start_recording(host, host_count);
+        let mut repeats = self.has_repeats.then(RepeatFilter::default);
+        let mut filter = move |frame| match &mut repeats {
+            Some(repeats) => repeats.pass(frame),
+            None => Some(frame),
+        };
         let sender = self.sender.clone();
         // The writer must not wait for the view.
         let notify = move |tone, text| drop(sender.try_send(Message::Notice(tone, text)));
@@ -226,10 +243,13 @@ impl<'scope> EventLoop<'scope, '_> {
             notify(Tone::Good, format!("Recording to {}", path.display()));
             let warn = move |loss: &str| notify(Tone::Warning, loss.into());
             let mut writer = Writer::open(&path, Opening::New(Overwrite::Never), warn)?;
-            for frame in history {
+            if has_several {
+                writer.keep_hosts_apart()?;
+            }
+            for frame in history.filter_map(&mut filter) {
                 writer.push(&Arc::new(frame))?;
             }
-            match writer.drain(&queue)? {
+            match writer.drain(&queue, filter)? {
                 0 => Ok(saved(path)),
                 dropped => {
                     let frames = pluralize(dropped, "frame", "frames");

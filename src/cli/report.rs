@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::args::ReportOptions;
-use super::export::check_agents;
+use super::export::check_agents_of_any;
 use super::output::Content;
 use super::settings::Settings;
 use super::stat::read_expectations;
 use super::status_of_check;
 use crate::analysis::report::{self, JudgedHost, RunDigest};
-use crate::formats::recording::{Recording, is_recording};
+use crate::formats::recording::{Recording, RecordingFile, is_recording};
 use crate::formats::{self, Format};
 use crate::model::display::printable;
 use crate::model::report::{Part, Report};
-use crate::model::{AgentId, Error, InputContext};
+use crate::model::{AgentId, Error, InputContext, InputError};
 use crate::os::output::is_same_file;
 use crate::os::progress::Progress;
 use crate::os::stderr::warn;
@@ -98,16 +98,17 @@ fn read_job(settings: &Settings, files: &[PathBuf], part: &Part) -> Result<Repor
     let mut hosts = Vec::new();
     let mut names = HashSet::new();
     for path in files {
-        let mut host = read_host(settings, path, part)?;
-        let name = &mut host.report.totals.host;
-        if !names.insert(name.clone()) {
-            warn(&format!(
-                "{} is a second recording of {name}, and counts as another host; --against compares runs",
-                path.display()
-            ));
-            *name = format!("{name} ({})", file_name(path)).into();
+        for mut host in read_file(settings, path, part)? {
+            let name = &mut host.report.totals.host;
+            if !names.insert(name.clone()) {
+                warn(&format!(
+                    "{} is a second recording of {name}, and counts as another host; --against compares runs",
+                    path.display()
+                ));
+                *name = format!("{name} ({})", file_name(path)).into();
+            }
+            hosts.push(host);
         }
-        hosts.push(host);
     }
     Ok(report::of_job(part.clone(), hosts, &settings.plan.thresholds.findings))
 }
@@ -117,25 +118,49 @@ fn file_name(path: &Path) -> String {
     printable(&path.file_name().unwrap_or_default().to_string_lossy()).into()
 }
 
-fn read_host(settings: &Settings, path: &Path, part: &Part) -> Result<JudgedHost, Error> {
-    let recording = Recording::open(path)?;
-    let mut digest = RunDigest::new(part.clone(), settings.plan.thresholds.clone());
+/// One host after the other, so that only one digest is in memory.
+fn read_file(settings: &Settings, path: &Path, part: &Part) -> Result<Vec<JudgedHost>, Error> {
+    let recordings = RecordingFile::open(path)?.hosts;
+    let mut first_frames =
+        recordings.iter().filter_map(Recording::first_frame_with_agents).peekable();
+    let has_any_agent = first_frames.peek().is_some();
+    if has_any_agent {
+        check_agents_of_any(&settings.plan.agents, first_frames)?;
+    }
+    let mut progress = Progress::of_reading(recordings.iter().map(Recording::frame_count).sum());
+    let mut frames_read = 0;
+    let mut hosts = Vec::new();
+    for recording in &recordings {
+        // A host that never answered has no phases, and must not keep the others from being judged.
+        let is_silent = has_any_agent && recording.first_frame_with_agents().is_none();
+        let part = if is_silent { Part::Whole } else { part.clone() };
+        let host = read_host(settings, recording, part, || {
+            frames_read += 1;
+            progress.update(frames_read);
+        });
+        let host = if recordings.len() > 1 { host.at(printable(&recording.host)) } else { host };
+        hosts.push(host.at(path.display())?);
+    }
+    Ok(hosts)
+}
+
+fn read_host(
+    settings: &Settings,
+    recording: &Recording,
+    part: Part,
+    mut on_frame: impl FnMut(),
+) -> Result<JudgedHost, InputError> {
+    let mut digest = RunDigest::new(part, settings.plan.thresholds.clone());
     digest.focus_on_command(recording.timeline.events());
     let mut damage = recording.warnings.first().cloned();
-    let mut progress = Progress::of_reading(recording.frame_count());
-    let mut has_checked_agents = false;
     for frame in recording.frames_from(0) {
-        let (number, mut frame) = match frame {
+        let (_, mut frame) = match frame {
             Ok(frame) => frame,
             Err(error) => {
                 damage.get_or_insert(error.to_string());
                 continue;
             }
         };
-        if !has_checked_agents && !frame.agents.is_empty() {
-            check_agents(&settings.plan.agents, &frame)?;
-            has_checked_agents = true;
-        }
         let names = &settings.plan.agents;
         if !names.is_empty() {
             // Findings need the machine's figures too.
@@ -144,9 +169,9 @@ fn read_host(settings: &Settings, path: &Path, part: &Part) -> Result<JudgedHost
             });
         }
         digest.push(settings.mine.apply(frame));
-        progress.update(number + 1);
+        on_frame();
     }
-    let mut host = digest.into_report().at(path.display())?;
+    let mut host = digest.into_report()?;
     host.report.notes.extend(damage.map(|damage| format!("The recording is damaged: {damage}.")));
     Ok(host)
 }

@@ -26,7 +26,7 @@ struct State {
 }
 
 struct Recording {
-    /// `None` where there is only one.
+    /// `None` for all.
     host: Option<Arc<str>>,
     backlog: Backlog,
 }
@@ -53,9 +53,9 @@ impl Mailbox {
         self.0.lock().waiting.pop_front()
     }
 
-    /// The queue gets every frame of `host` that has not been taken yet.
-    pub fn start_recording(&self, host: Option<Arc<str>>) -> Receiver<Frame> {
-        let (backlog, queue) = Backlog::new();
+    /// The queue gets every frame of `host`, or of all hosts, that has not been taken yet.
+    pub fn start_recording(&self, host: Option<Arc<str>>, host_count: usize) -> Receiver<Frame> {
+        let (backlog, queue) = Backlog::new(Some(host_count));
         let mut recording = Recording { host, backlog };
         let mut state = self.0.lock();
         for update in &state.waiting {
@@ -125,7 +125,7 @@ mod tests {
         };
         (0..2).for_each(send);
         mailbox.take();
-        let queue = mailbox.start_recording(Some("a".into()));
+        let queue = mailbox.start_recording(Some("a".into()), 1);
         (2..200).for_each(send);
         let recorded = queue.try_iter().map(|frame| since_epoch(frame.time).as_secs());
         assert_eq!(Vec::from_iter(recorded), Vec::from_iter(1..200));

@@ -15,6 +15,8 @@ mod plan;
 pub mod prometheus;
 mod relay;
 #[cfg(feature = "cli")]
+mod repeats;
+#[cfg(feature = "cli")]
 pub mod replay;
 pub mod run;
 #[cfg(feature = "cli")]
@@ -33,3 +35,5 @@ pub use self::local::LocalSampler;
 pub use self::mailbox::Mailbox;
 pub use self::plan::Plan;
 pub use self::relay::{Backlog, Relay};
+#[cfg(feature = "cli")]
+pub use self::repeats::RepeatFilter;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Feed, Origin, Plan, Relay, Update, release_on_suspend};
 use crate::model::display::pluralize;
@@ -14,6 +14,8 @@ use crate::sampler::Run;
 
 /// Frames that may wait for a slow reader before newer ones are dropped.
 const QUEUE_LENGTH: usize = 128;
+/// How long a command waits for the other hosts, once one has begun.
+const MAX_WAIT_FOR_OTHERS: Duration = Duration::from_secs(20);
 
 /// When each host's stream ends.
 #[derive(Debug, Clone, Copy)]
@@ -25,8 +27,7 @@ pub struct Limits {
 pub struct Stream {
     /// `None` stands for a signal to stop.
     updates: mpsc::Receiver<Option<Update>>,
-    /// One that has been taken from there already.
-    first: Option<Update>,
+    hosts: HashMap<Arc<str>, HostProgress>,
     pub feed: Arc<dyn Feed>,
     limits: Limits,
     interval: Duration,
@@ -58,7 +59,7 @@ impl Stream {
             origin.start(plan, Run::Measured { windows: None }, origin.deliver_to(sender, Some))?;
         Ok(Self {
             updates,
-            first: None,
+            hosts: HashMap::new(),
             feed: release_on_suspend(feed, &plan.selection)?,
             limits,
             interval: plan.interval,
@@ -66,9 +67,25 @@ impl Stream {
         })
     }
 
-    /// Returns once a host has begun to measure, or has been found lost.
-    pub fn wait_for_start(&mut self) {
-        self.first = self.updates.recv().ok().flatten();
+    /// Returns once each host has begun to measure, or has been found lost. Of the frames until
+    /// then, only the events are kept.
+    pub fn wait_for_start(&mut self) -> Result<(), Error> {
+        let mut first_at: Option<Instant> = None;
+        loop {
+            let wait = first_at
+                .map_or(Duration::MAX, |at| MAX_WAIT_FOR_OTHERS.saturating_sub(at.elapsed()));
+            let Ok(Some(update)) = self.updates.recv_timeout(wait) else { return Ok(()) };
+            let is_round = matches!(update, Update::Round(_));
+            if let Some((host, frame)) = self.receive(update)? {
+                let frame = host.relay.add_carried(frame);
+                host.relay.carry(frame.events);
+            }
+            let is_late =
+                first_at.get_or_insert_with(Instant::now).elapsed() >= MAX_WAIT_FOR_OTHERS;
+            if is_round || is_late || Some(self.hosts.len()) == self.host_count {
+                return Ok(());
+            }
+        }
     }
 
     /// Fails at the end if some host never answered.
@@ -76,36 +93,44 @@ impl Stream {
         mut self,
         mut consume: impl FnMut(Frame) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
-        let mut hosts = HashMap::<Arc<str>, HostProgress>::new();
-        while let Some(update) = self.first.take().or_else(|| self.updates.recv().ok()?) {
+        let Self { interval, limits, .. } = self;
+        while let Ok(Some(update)) = self.updates.recv() {
             let is_round = matches!(update, Update::Round(_));
-            let is_answer = matches!(update, Update::Frame(_));
-            match update {
-                Update::Frame(frame) | Update::Lost(frame, _) => {
-                    for event in frame.events.iter().filter(|e| e.kind == EventKind::HostLost) {
-                        warn(&format!("{}: {}", frame.host, event.message));
-                    }
-                    let host = hosts.entry(frame.host.clone()).or_default();
-                    host.has_answered |= is_answer;
-                    if let Some(frame) = host.accept(frame, self.interval, self.limits)
-                        && consume(frame)?.is_break()
-                    {
-                        break;
-                    }
-                }
-                Update::Warning(text) => warn(&text),
-                Update::Round(Some(error)) if hosts.is_empty() => return Err(Error::Other(error)),
-                _ => {}
+            if let Some((host, frame)) = self.receive(update)?
+                && let Some(frame) = host.accept(frame, interval, limits)
+                && consume(frame)?.is_break()
+            {
+                break;
             }
-            let knows_all_hosts = is_round || Some(hosts.len()) == self.host_count;
-            if knows_all_hosts && hosts.values().all(|host| host.is_done) {
+            let knows_all_hosts = is_round || Some(self.hosts.len()) == self.host_count;
+            if knows_all_hosts && self.hosts.values().all(|host| host.is_done) {
                 break;
             }
         }
-        match hosts.iter().filter(|(_, host)| !host.has_answered).map(|(name, _)| name).min() {
+        let silent = self.hosts.iter().filter(|(_, host)| !host.has_answered);
+        match silent.map(|(name, _)| name).min() {
             Some(name) => Err(Error::Other(format!("nothing was measured on {name}"))),
             None => Ok(()),
         }
+    }
+
+    /// Says what the user should know of `update`, and returns its frame if it has one.
+    fn receive(&mut self, update: Update) -> Result<Option<(&mut HostProgress, Frame)>, Error> {
+        let is_answer = matches!(update, Update::Frame(_));
+        match update {
+            Update::Frame(frame) | Update::Lost(frame, _) => {
+                for event in frame.events.iter().filter(|e| e.kind == EventKind::HostLost) {
+                    warn(&format!("{}: {}", frame.host, event.message));
+                }
+                let host = self.hosts.entry(frame.host.clone()).or_default();
+                host.has_answered |= is_answer;
+                return Ok(Some((host, frame)));
+            }
+            Update::Warning(text) => warn(&text),
+            Update::Round(Some(error)) if self.hosts.is_empty() => return Err(Error::Other(error)),
+            _ => {}
+        }
+        Ok(None)
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -24,12 +25,20 @@ const END: &str = "e";
 pub struct Trace {
     /// The pid in the trace for each agent of each host, and for the host itself.
     pids: BTreeMap<(String, Option<AgentId>), usize>,
-    tracks: BTreeMap<TrackKey, Track>,
+    /// Of the host whose frame is being written. It is in `hosts` between frames.
+    host: HostTracks,
+    hosts: BTreeMap<Arc<str>, HostTracks>,
     tracks_begun: usize,
-    last_frame_time: u64,
-    frame_count: u64,
     output: Vec<u8>,
     has_entries: bool,
+}
+
+#[derive(Default)]
+struct HostTracks {
+    tracks: BTreeMap<TrackKey, Track>,
+    last_frame_time: u64,
+    last_window: u64,
+    frame_count: u64,
 }
 
 /// The pid, and the track's name.
@@ -45,12 +54,14 @@ struct Track {
 
 impl Trace {
     pub fn frame(&mut self, frame: &Frame) -> Vec<u8> {
+        self.host = self.hosts.remove(&frame.host).unwrap_or_default();
         // A value is the mean over the window that ends at its frame, so it is drawn from the start.
         let window = frame.window.as_micros() as u64;
         let end = since_epoch(frame.time).as_micros() as u64;
-        let previous_end = mem::replace(&mut self.last_frame_time, end);
+        let previous_end = mem::replace(&mut self.host.last_frame_time, end);
         let start = end.saturating_sub(window).max(previous_end.min(end));
-        self.frame_count += 1;
+        self.host.frame_count += 1;
+        self.host.last_window = window;
         if start.saturating_sub(previous_end) > window.max(MIN_PAUSE_MICROS) {
             self.end_unseen_tracks(previous_end);
         }
@@ -75,12 +86,24 @@ impl Trace {
                 "name": event.kind.name(), "args": args,
             }));
         }
+        self.hosts.insert(frame.host.clone(), mem::take(&mut self.host));
         mem::take(&mut self.output)
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
-        for (key, track) in mem::take(&mut self.tracks) {
-            self.write(&track.entry(&key, END, self.last_frame_time));
+        let end = self.hosts.values().map(|host| host.last_frame_time).max().unwrap_or(0);
+        for host in mem::take(&mut self.hosts).into_values() {
+            let own_end = host.last_frame_time;
+            let has_ended_early = end - own_end > host.last_window.max(MIN_PAUSE_MICROS);
+            self.host = host;
+            if has_ended_early {
+                self.host.frame_count += 1;
+                self.end_unseen_tracks(own_end);
+            }
+            for (key, track) in mem::take(&mut self.host.tracks) {
+                let time = if track.value.is_ok() { own_end } else { end };
+                self.write(&track.entry(&key, END, time));
+            }
         }
         self.output.extend(if self.has_entries { "\n]\n" } else { "[]\n" }.bytes());
         mem::take(&mut self.output)
@@ -103,7 +126,7 @@ impl Trace {
         for Reading { metric, value, .. } in readings {
             let key = (pid, format!("{prefix}{} [{}]", metric.name, metric.unit.name()));
             // A track begins with its first value.
-            if value.is_ok() || self.tracks.contains_key(&key) {
+            if value.is_ok() || self.host.tracks.contains_key(&key) {
                 self.set(key, value.as_ref().copied().map_err(|gap| gap.kind), time);
             }
         }
@@ -111,33 +134,35 @@ impl Trace {
 
     /// Begins a gap on each track that the current frame has not set.
     fn end_unseen_tracks(&mut self, time: u64) {
-        let is_unseen = |track: &Track| track.value.is_ok() && track.last_seen < self.frame_count;
-        let unseen = self.tracks.iter().filter(|(_, track)| is_unseen(track));
+        let is_unseen =
+            |track: &Track| track.value.is_ok() && track.last_seen < self.host.frame_count;
+        let unseen = self.host.tracks.iter().filter(|(_, track)| is_unseen(track));
         for key in Vec::from_iter(unseen.map(|(key, _)| key.clone())) {
             self.set(key, Err(GapKind::NotScheduled), time);
         }
     }
 
     fn forget_ended_tracks(&mut self) {
-        let has_ended = |track: &Track| track.last_seen + ENDED_AFTER_FRAMES < self.frame_count;
-        if self.tracks.values().filter(|track| has_ended(track)).count() > MAX_ENDED_TRACKS {
-            self.tracks.retain(|_, track| !has_ended(track));
+        let has_ended =
+            |track: &Track| track.last_seen + ENDED_AFTER_FRAMES < self.host.frame_count;
+        if self.host.tracks.values().filter(|track| has_ended(track)).count() > MAX_ENDED_TRACKS {
+            self.host.tracks.retain(|_, track| !has_ended(track));
         }
     }
 
     /// Only a change is written.
     fn set(&mut self, key: TrackKey, value: Result<f64, GapKind>, time: u64) {
-        let before = self.tracks.get(&key).copied();
+        let before = self.host.tracks.get(&key).copied();
         let id = before.map_or(self.tracks_begun, |track| track.id);
         self.tracks_begun += usize::from(before.is_none());
-        let track = Track { id, value, last_seen: self.frame_count };
+        let track = Track { id, value, last_seen: self.host.frame_count };
         if before.is_none_or(|before| before.value != value) {
             if let Some(gap) = before.filter(|before| before.value.is_err()) {
                 self.write(&gap.entry(&key, END, time));
             }
             self.write(&track.entry(&key, BEGIN, time));
         }
-        self.tracks.insert(key, track);
+        self.host.tracks.insert(key, track);
     }
 
     fn write(&mut self, entry: &Value) {
@@ -174,6 +199,8 @@ mod tests {
         for first in (0..30_000).step_by(300) {
             trace.frame(&frame_with_processes(first..first + 300));
         }
-        assert!(trace.tracks_begun == 30_000 && trace.tracks.len() < 15_000);
+        assert!(
+            trace.tracks_begun == 30_000 && trace.hosts.values().all(|it| it.tracks.len() < 15_000)
+        );
     }
 }

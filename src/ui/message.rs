@@ -26,9 +26,10 @@ pub enum Message {
 pub enum Effect {
     Send(Command),
     StartRecording {
-        /// `None` for this machine.
+        /// `None` for all that are watched.
         host: Option<Arc<str>>,
-        /// The recording begins with these frames.
+        host_count: usize,
+        /// The recording begins with these frames, host after host.
         history: Box<dyn Iterator<Item = Frame> + Send>,
     },
     StopRecording,

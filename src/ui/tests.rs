@@ -297,12 +297,10 @@ fn a_choice_for_one_agent_goes_to_its_host_alone() {
 }
 
 #[test]
-fn a_recording_is_of_the_host_on_screen() {
+fn a_recording_is_of_all_hosts() {
     let mut rig = fleet();
     let effects = rig.key(KeyCode::Char('R'));
-    assert!(
-        matches!(&effects[..], [Effect::StartRecording { host: Some(host), .. }] if &**host == "node1")
-    );
+    assert!(matches!(&effects[..], [Effect::StartRecording { host: None, host_count: 4, .. }]));
     assert!(matches!(rig.press("j").key(KeyCode::Char('R'))[..], [Effect::StopRecording]));
 }
 

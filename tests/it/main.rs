@@ -20,6 +20,7 @@ mod outputs;
 mod privileges;
 mod processes;
 mod prometheus;
+mod recorded_hosts;
 mod recordings;
 mod release;
 mod remote;

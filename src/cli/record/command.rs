@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::cli::command_events::CommandEvents;
+use super::remote_events::RemoteEvents;
+use crate::cli::command_events::{CommandEvents, is_end};
 use crate::cli::focus::Focus;
 use crate::cli::settings::Settings;
 use crate::feed::{Command, Feed};
@@ -31,6 +32,10 @@ pub struct RecordedCommand {
     feed: Arc<dyn Feed>,
     /// `None` where the frames are another host's.
     focus: Option<Focus>,
+    /// `None` where they are this machine's.
+    remote: Option<RemoteEvents>,
+    host_count: Option<usize>,
+    has_ended: bool,
     on_gpus: BTreeSet<(AgentId, u32)>,
     elapsed: Duration,
     later_interval: Option<Duration>,
@@ -62,6 +67,9 @@ impl RecordedCommand {
             runner: Some(runner.map_err(|error| Error::io("start a thread", error))?),
             feed,
             focus: (!settings.origin.is_remote()).then_some(focus),
+            remote: settings.origin.is_remote().then(RemoteEvents::default),
+            host_count: settings.origin.host_count(),
+            has_ended: false,
             on_gpus: BTreeSet::new(),
             elapsed: Duration::ZERO,
             later_interval,
@@ -69,9 +77,20 @@ impl RecordedCommand {
     }
 
     /// Fails if the command could not be started.
-    pub fn add_events(&mut self, mut frame: Frame) -> Result<Frame, Error> {
+    pub fn poll(&mut self) -> Result<(), Error> {
         if let Some(runner) = self.runner.take_if(|runner| runner.is_finished()) {
             runner.join().map_err(|_| Error::ThreadStopped("runner"))??;
+        }
+        if let Some(remote) = &mut self.remote {
+            self.events.take_all().into_iter().for_each(|event| remote.add(event));
+        }
+        Ok(())
+    }
+
+    /// `None` for a frame after the last of its host.
+    pub fn add_events(&mut self, mut frame: Frame) -> Option<Frame> {
+        if let Some(remote) = &mut self.remote {
+            return remote.added_to(frame);
         }
         self.elapsed += frame.window;
         let is_late = self.elapsed >= FINE_TIME && self.runner.is_some();
@@ -79,7 +98,19 @@ impl RecordedCommand {
             self.feed.send(Command::SetInterval(interval));
         }
         self.note_gpus(&mut frame);
-        Ok(self.events.added_to(frame))
+        let frame = self.events.added_to(frame);
+        self.has_ended |= is_end(&frame);
+        Some(frame)
+    }
+
+    /// Whether it has ended, and no more frames are waited for.
+    pub fn is_over(&self) -> bool {
+        self.remote.as_ref().map_or(self.has_ended, |remote| remote.is_over(self.host_count))
+    }
+
+    /// They carry the events that no frame has taken.
+    pub fn closing_frames(self) -> impl Iterator<Item = Frame> {
+        self.remote.into_iter().flat_map(RemoteEvents::closing_frames)
     }
 
     /// A report then knows the job's GPUs from those of other jobs.

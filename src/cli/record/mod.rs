@@ -1,22 +1,24 @@
 //! `record`. The disk and the output each have a thread, so that neither holds up the other.
 
 mod command;
+mod earlier;
+mod remote_events;
 
 use std::ops::ControlFlow;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc::Receiver;
 use std::thread::{self, JoinHandle};
 
 use self::command::RecordedCommand;
+use self::earlier::EarlierHosts;
 use super::args::{Options, RecordOptions};
 use super::notes::NoteLogger;
 use super::output::FramePrinter;
 use super::settings::Settings;
-use super::{command_events, wrapped};
-use crate::feed::Backlog;
+use super::wrapped;
 use crate::feed::stream::{Stream, warn_of_dropped};
-use crate::formats::recording::{Opening, Recording, Writer};
+use crate::feed::{Backlog, Origin, RepeatFilter};
+use crate::formats::recording::{Opening, Writer};
 use crate::model::{Error, Frame};
 use crate::os::output::is_stdout;
 use crate::os::stderr::{NonBlockingWarnings, warn};
@@ -42,12 +44,14 @@ fn record(
     let RecordOptions { file: ref path, append, limits, .. } = *options;
     let overwrite = settings.output.overwrite;
     let opening = if append { Opening::Append } else { Opening::New(overwrite) };
-    if settings.origin.host_count() != Some(1) {
-        return Err(Error::usage("a recording is of one machine; run `record` on each"));
-    }
-    let earlier = if append { first_frame_in(path) } else { None };
+    let host_count = settings.origin.host_count();
     let refuse = |error| if workload.is_some() { wrapped::refuse_unwritable(error) } else { error };
-    let writer = Writer::open(path, opening, warn).map_err(refuse)?;
+    let mut writer = Writer::open(path, opening, warn).map_err(refuse)?;
+    if host_count != Some(1) {
+        writer.keep_hosts_apart()?;
+    }
+    let mut earlier =
+        append.then(|| EarlierHosts::read(path, writer.keeps_hosts_apart())).flatten();
     let printer = settings.output.is_requested().then(|| settings.output.frame_printer());
     let printer = printer.transpose().map_err(refuse)?;
     let _warnings =
@@ -55,12 +59,14 @@ fn record(
     let later_interval = workload.as_ref().and_then(|_| command::begin_finely(&mut settings));
     let mut stream = Stream::start(&settings.origin, &mut settings.plan, limits.into())?;
 
-    let mut disk = WriterThread::spawn(move |frames| writer.drain(&frames).map(drop))?;
-    let printer = printer.map(|printer| WriterThread::spawn(move |frames| print(frames, printer)));
+    let mut disk =
+        WriterThread::spawn(host_count, move |frames| writer.drain(&frames, Some).map(drop))?;
+    let printer = printer
+        .map(|printer| WriterThread::spawn(host_count, move |frames| print(frames, printer)));
     let mut printer = printer.transpose()?;
     let mut notes = NoteLogger::default();
     let start = |workload| {
-        stream.wait_for_start();
+        stream.wait_for_start()?;
         RecordedCommand::start(
             workload,
             &options.command,
@@ -70,14 +76,10 @@ fn record(
         )
     };
     let mut command = workload.map(start).transpose()?;
-    let sampled = stream.for_each(|frame| {
-        let frame = match &mut command {
-            Some(command) => command.add_events(frame)?,
-            None => frame,
-        };
+    let mut keep = |frame| {
         let frame = settings.mine.apply(frame);
-        if let Some(earlier) = &earlier {
-            check_same_machine(earlier, &frame)?;
+        if let Some(earlier) = &mut earlier {
+            earlier.check(&frame)?;
         }
         notes.state_all(&frame);
         notes.state_cost_and_gaps(&frame);
@@ -89,12 +91,25 @@ fn record(
         if let Some(printer) = &mut printer {
             printer.backlog.offer(&frame);
         }
-        Ok(if command_events::is_end(&frame) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        })
+        Ok(())
+    };
+    let mut repeats =
+        matches!(settings.origin, Origin::Prometheus { .. }).then(RepeatFilter::default);
+    let sampled = stream.for_each(|frame| {
+        let mut frame = match &mut repeats {
+            Some(repeats) => repeats.pass(frame),
+            None => Some(frame),
+        };
+        if let Some(command) = &mut command {
+            command.poll()?;
+            frame = frame.and_then(|frame| command.add_events(frame));
+        }
+        frame.map(&mut keep).transpose()?;
+        let is_over = command.as_ref().is_some_and(RecordedCommand::is_over);
+        Ok(if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     });
+    let ended = command.filter(RecordedCommand::is_over);
+    let closed = ended.into_iter().flat_map(RecordedCommand::closing_frames).try_for_each(keep);
     disk.join()?;
     if let Some(printer) = printer {
         warn_of_dropped(
@@ -103,7 +118,7 @@ fn record(
         );
         printer.join()?;
     }
-    sampled
+    sampled.and(closed)
 }
 
 struct WriterThread {
@@ -113,9 +128,10 @@ struct WriterThread {
 
 impl WriterThread {
     fn spawn(
+        host_count: Option<usize>,
         write: impl FnOnce(Receiver<Frame>) -> Result<(), Error> + Send + 'static,
     ) -> Result<Self, Error> {
-        let (backlog, frames) = Backlog::new();
+        let (backlog, frames) = Backlog::new(host_count);
         let thread = thread::Builder::new().name("writer".into()).spawn(move || write(frames));
         Ok(Self { backlog, thread: thread.map_err(|error| Error::io("start a writer", error))? })
     }
@@ -133,22 +149,4 @@ fn print(frames: Receiver<Frame>, mut printer: FramePrinter) -> Result<(), Error
         Err(Error::OutputClosed) => Ok(()),
         other => other,
     }
-}
-
-fn first_frame_in(path: &Path) -> Option<Frame> {
-    let frames = Recording::open(path).ok()?.frames_from(0).flatten();
-    frames.map(|(_, frame)| frame).find(|frame| !frame.agents.is_empty())
-}
-
-/// A replay would blend two machines into one history.
-fn check_same_machine(earlier: &Frame, frame: &Frame) -> Result<(), Error> {
-    let describe = |frame: &Frame| {
-        format!("{}{}", frame.host, if frame.simulated { " (simulated)" } else { "" })
-    };
-    let old = describe(earlier);
-    let new = describe(frame);
-    if old == new || frame.agents.is_empty() {
-        return Ok(());
-    }
-    Err(Error::usage(format!("the recording is of {old}, so nothing of {new} is appended")))
 }

@@ -18,6 +18,14 @@ impl Segment {
     }
 }
 
+/// The times of a whole file, which may be longer than those of one of its hosts.
+pub struct Extent {
+    /// The earliest and the latest time of any frame.
+    pub span: (SystemTime, SystemTime),
+    /// The times of the first frame and of the last. They differ from those if a clock stepped back.
+    pub ends: (SystemTime, SystemTime),
+}
+
 /// Adds frames that end at `time` to the last segment, or to a new one if that is earlier.
 pub fn extend(segments: &mut Vec<Segment>, frames: Range<u64>, time: SystemTime) {
     match segments.last_mut().filter(|last| last.end <= time) {
@@ -35,6 +43,12 @@ impl Recording {
         let earliest = self.segments.iter().map(|segment| segment.start).min();
         let latest = self.segments.iter().map(|segment| segment.end).max();
         (earliest.unwrap_or(SystemTime::UNIX_EPOCH), latest.unwrap_or(SystemTime::UNIX_EPOCH))
+    }
+
+    /// The times of the first frame and of the last.
+    pub(super) fn ends(&self) -> (SystemTime, SystemTime) {
+        let first = self.segments.first().map_or(SystemTime::UNIX_EPOCH, |segment| segment.start);
+        (first, self.segments.last().map_or(first, |segment| segment.end))
     }
 
     /// The number of the first frame at `time`, or else of the one that is soonest after it.
@@ -57,13 +71,22 @@ impl Recording {
     /// The numbers of the frames between two times, both included. A time from the start or the
     /// end counts the time that has passed, whatever the clock did.
     pub fn ranges_between(&self, from: Option<TimeSpec>, to: Option<TimeSpec>) -> Vec<Range<u64>> {
-        let (earliest, latest) = self.span();
-        let total = self
-            .segments
-            .iter()
-            .map(Segment::length)
-            .fold(Duration::ZERO, Duration::saturating_add);
-        let mut before = Duration::ZERO;
+        self.ranges_within(&Extent { span: self.span(), ends: self.ends() }, &from, &to)
+    }
+
+    /// The same, where the start and the end are those of `whole`.
+    pub(super) fn ranges_within(
+        &self,
+        whole: &Extent,
+        from: &Option<TimeSpec>,
+        to: &Option<TimeSpec>,
+    ) -> Vec<Range<u64>> {
+        let (earliest, latest) = whole.span;
+        let (own_first, own_last) = self.ends();
+        let mut before = own_first.duration_since(whole.ends.0).unwrap_or_default();
+        let outside = before + whole.ends.1.duration_since(own_last).unwrap_or_default();
+        let total =
+            self.segments.iter().map(Segment::length).fold(outside, Duration::saturating_add);
         let mut ranges = Vec::new();
         for segment in &self.segments {
             // When the recording began, by this segment's clock.

@@ -1,26 +1,21 @@
 //! Writes frames to a recording, a piece at a time.
 
+use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Write};
-use std::mem;
+use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use flate2::Compression;
-use flate2::write::DeflateEncoder;
-
-use super::piece::{self, FILE_HEADER_BYTES, Header, Kind, VERSION};
-use super::v1::{Encoder, MAX_RECORD_BYTES, nanoseconds, pack_events};
-use crate::model::{Error, Frame, since_epoch};
+use super::block_writer::{BlockWriter, MAX_FLUSH_DELAY};
+use super::piece::{self, FILE_HEADER_BYTES, MAX_HOSTS, MAX_NAME_BYTES, Version};
+use crate::model::{Error, Frame};
 use crate::os::output::{Appender, Destination, Overwrite};
 
-const MAX_FLUSH_DELAY: Duration = Duration::from_millis(500);
 /// A power cut loses at most this much.
 const SYNC_PERIOD: Duration = Duration::from_secs(10);
-const MAX_BLOCK_DURATION: Duration = Duration::from_secs(60);
-const MAX_BLOCK_FRAMES: usize = 250;
 
 /// Whether to begin a new recording or to continue one.
 #[derive(Debug, Clone, Copy)]
@@ -31,46 +26,14 @@ pub enum Opening {
 
 pub struct Writer {
     file: Appender,
+    version: Version,
     warn: Box<dyn Fn(&str) + Send>,
-    block: Block,
-    pending: Pending,
+    hosts: Vec<BlockWriter>,
+    /// Into `hosts`, by name.
+    places: HashMap<Arc<str>, usize>,
+    /// The bytes that this writer has added.
+    written: u64,
     synced_at: Instant,
-}
-
-struct Block {
-    encoder: Encoder,
-    compressor: DeflateEncoder<Vec<u8>>,
-    frames: usize,
-    duration: Duration,
-    /// The checksum of its last piece, once it has one.
-    last_checksum: Option<u32>,
-}
-
-/// What the next piece will hold.
-#[derive(Default)]
-struct Pending {
-    records: Vec<u8>,
-    frames: Vec<Arc<Frame>>,
-    duration: Duration,
-}
-
-impl Block {
-    fn new() -> Self {
-        Self {
-            encoder: Encoder::default(),
-            compressor: DeflateEncoder::new(Vec::new(), Compression::default()),
-            frames: 0,
-            duration: Duration::ZERO,
-            last_checksum: None,
-        }
-    }
-
-    /// Continues the block's deflate stream, and flushes it so that the piece can be decoded.
-    fn compress(&mut self, records: &[u8]) -> Vec<u8> {
-        let written = self.compressor.write_all(records).and_then(|()| self.compressor.flush());
-        written.expect("writing to memory succeeds");
-        mem::take(self.compressor.get_mut())
-    }
 }
 
 impl Writer {
@@ -84,104 +47,112 @@ impl Writer {
             Opening::New(overwrite) => Destination::claim(Some(path), overwrite)?.open(),
             Opening::Append => Appender::continuing(path)?,
         };
-        if !file.is_empty() {
-            check_appendable(path)?;
-        }
+        let version = if file.is_empty() { Some(Version::OneHost) } else { version_of(path) };
+        let version = version.ok_or_else(|| {
+            let problem = "is not a recording of version 1 or 2, so nothing is appended";
+            Error::usage(format!("{} {problem}", path.display()))
+        })?;
         Ok(Self {
             file,
+            version,
             warn: Box::new(warn),
-            block: Block::new(),
-            pending: Pending::default(),
+            hosts: Vec::new(),
+            places: HashMap::new(),
+            written: 0,
             synced_at: Instant::now(),
         })
     }
 
-    /// Writes the frames from `queue` until its sender is dropped. Returns how many frames were
-    /// dropped on their way to it.
-    pub fn drain(mut self, queue: &Receiver<Frame>) -> Result<usize, Error> {
+    /// Before the first frame. Without it, a new file takes all frames for those of one host.
+    pub fn keep_hosts_apart(&mut self) -> Result<(), Error> {
+        if self.version == Version::OneHost && !self.file.is_empty() {
+            let problem = "is a recording of one host, so several cannot be appended";
+            return Err(Error::usage(format!("{} {problem}", self.file.path().display())));
+        }
+        self.version = Version::SeveralHosts;
+        Ok(())
+    }
+
+    pub fn keeps_hosts_apart(&self) -> bool {
+        self.version == Version::SeveralHosts
+    }
+
+    /// Writes what `filter` leaves of the frames from `queue`, until its sender is dropped. Returns
+    /// how many frames were dropped on their way to it.
+    pub fn drain(
+        mut self,
+        queue: &Receiver<Frame>,
+        mut filter: impl FnMut(Frame) -> Option<Frame>,
+    ) -> Result<usize, Error> {
         let mut dropped = 0;
+        let mut flush_at = Instant::now() + MAX_FLUSH_DELAY;
         loop {
-            match queue.recv_timeout(MAX_FLUSH_DELAY) {
+            match queue.recv_timeout(flush_at.saturating_duration_since(Instant::now())) {
                 Ok(frame) => {
                     dropped += frame.dropped_before as usize;
-                    self.push(&Arc::new(frame))?;
+                    if let Some(frame) = filter(frame) {
+                        self.push(&Arc::new(frame))?;
+                    }
+                    // One of several hosts can fall silent while the others keep the queue busy.
+                    if !self.keeps_hosts_apart() {
+                        flush_at = Instant::now() + MAX_FLUSH_DELAY;
+                    }
                 }
-                Err(RecvTimeoutError::Timeout) => self.flush()?,
+                Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.finish().map(|()| dropped),
+            }
+            if Instant::now() >= flush_at {
+                self.flush_all()?;
+                flush_at = Instant::now() + MAX_FLUSH_DELAY;
             }
         }
     }
 
+    /// The frames of each host must come in order. Those of different hosts need not.
     pub fn push(&mut self, frame: &Arc<Frame>) -> Result<(), Error> {
-        // The index sees only the last time of each piece, so a step of the clock begins a new one.
-        if self.pending.frames.last().is_some_and(|last| frame.time < last.time) {
-            self.flush()?;
+        let place = self.place_of(&frame.host).or_else(|error| self.flush_all().and(Err(error)))?;
+        if self.hosts[place].needs_new_piece(frame) {
+            self.flush(place..place + 1)?;
         }
-        let Self { block, pending, .. } = self;
-        let before = pending.records.len();
-        block.encoder.encode(frame, &mut pending.records);
-        if pending.records.len() - before > MAX_RECORD_BYTES {
-            pending.records.truncate(before);
-            self.flush()?;
-            let limit = MAX_RECORD_BYTES >> 20;
-            let message = format!("a frame is larger than {limit} MiB; select fewer metrics");
-            return Err(Error::Other(message));
-        }
-        block.frames += 1;
-        block.duration += frame.window;
-        pending.frames.push(frame.clone());
-        pending.duration += frame.window;
-
-        let is_block_full =
-            block.frames >= MAX_BLOCK_FRAMES || block.duration >= MAX_BLOCK_DURATION;
-        // Waiting for the next frame would take about one more window.
-        let is_due = pending.duration + frame.window >= MAX_FLUSH_DELAY;
-        if is_block_full || is_due || pending.records.len() > MAX_RECORD_BYTES / 2 {
-            self.flush()?;
-        }
-        if is_block_full {
-            self.block = Block::new();
+        self.hosts[place].push(frame).or_else(|error| self.flush_all().and(Err(error)))?;
+        if self.hosts[place].is_due() {
+            self.flush(place..place + 1)?;
         }
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), Error> {
-        let Pending { mut records, frames, .. } = mem::take(&mut self.pending);
-        if let Some(loss) = self.file.recover()? {
-            let path = self.file.path();
-            if !self.file.is_empty() && !is_recording(path) {
-                return Err(Error::Other(format!(
-                    "{} was overwritten while it was written",
-                    path.display()
-                )));
+    /// Adds the host if it is new.
+    fn place_of(&mut self, name: &str) -> Result<usize, Error> {
+        let name = if self.keeps_hosts_apart() { name } else { "" };
+        if let Some(&place) = self.places.get(name) {
+            return Ok(place);
+        }
+        if self.hosts.len() == MAX_HOSTS {
+            return Err(Error::Other(format!("a recording holds at most {MAX_HOSTS} hosts")));
+        }
+        if name.len() > MAX_NAME_BYTES {
+            return Err(Error::Other(format!("a host's name has over {MAX_NAME_BYTES} bytes")));
+        }
+        self.places.insert(name.into(), self.hosts.len());
+        self.hosts.push(BlockWriter::new());
+        Ok(self.hosts.len() - 1)
+    }
+
+    fn flush_all(&mut self) -> Result<(), Error> {
+        self.flush(0..self.hosts.len())
+    }
+
+    /// Writes the pending frames of these hosts.
+    fn flush(&mut self, places: Range<usize>) -> Result<(), Error> {
+        self.recover()?;
+        for host in &mut self.hosts[places] {
+            let mut bytes = host.take_pieces(self.version, self.written);
+            self.written += bytes.len() as u64;
+            if self.file.is_empty() && !bytes.is_empty() {
+                bytes.splice(..0, piece::file_header(self.version));
             }
-            (self.warn)(&loss);
-            // The records build on frames that are gone.
-            self.block = Block::new();
-            records.clear();
-            frames.iter().for_each(|frame| self.block.encoder.encode(frame, &mut records));
+            self.file.append(&bytes)?;
         }
-        let Some(last) = frames.last() else { return Ok(()) };
-        let time = nanoseconds(since_epoch(last.time));
-        let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
-        let frames = frames.len() as u32;
-        let mut bytes = if self.file.is_empty() { piece::file_header() } else { Vec::new() };
-        let mut add_piece = |kind, frames, previous, payload: &[u8]| {
-            let length = payload.len() as u32;
-            let checksum = crc32fast::hash(payload);
-            bytes.extend(Header { kind, frames, time, length, checksum, previous }.to_bytes());
-            bytes.extend(payload);
-            checksum
-        };
-        let payload = self.block.compress(&records);
-        self.block.last_checksum = Some(match self.block.last_checksum {
-            Some(previous) => add_piece(Kind::Continuation, frames, previous, &payload),
-            None => add_piece(Kind::BlockStart, frames, 0, &payload),
-        });
-        if !events.is_empty() {
-            add_piece(Kind::Events, 0, 0, &pack_events(&events));
-        }
-        self.file.append(&bytes)?;
         if self.synced_at.elapsed() >= SYNC_PERIOD {
             self.file.sync()?;
             self.synced_at = Instant::now();
@@ -189,23 +160,32 @@ impl Writer {
         Ok(())
     }
 
+    /// Goes on if another program has deleted or truncated the file.
+    fn recover(&mut self) -> Result<(), Error> {
+        let Some(loss) = self.file.recover()? else { return Ok(()) };
+        let path = self.file.path();
+        if !self.file.is_empty() && version_of(path) != Some(self.version) {
+            let problem = "was overwritten while it was written";
+            return Err(Error::Other(format!("{} {problem}", path.display())));
+        }
+        (self.warn)(&loss);
+        self.hosts.iter_mut().for_each(BlockWriter::restart);
+        Ok(())
+    }
+
     pub fn finish(mut self) -> Result<(), Error> {
-        self.flush()?;
+        self.flush_all()?;
         self.file.sync()
     }
 }
 
-/// Of the version that we write.
+/// Of a version that we write.
 pub fn is_recording(path: &Path) -> bool {
-    let mut header = [0; FILE_HEADER_BYTES];
-    let read = File::open(path).and_then(|mut file| file.read_exact(&mut header));
-    read.is_ok() && piece::version_in(&header) == Some(VERSION)
+    version_of(path).is_some()
 }
 
-fn check_appendable(path: &Path) -> Result<(), Error> {
-    if is_recording(path) {
-        return Ok(());
-    }
-    let problem = format!("is not a recording of version {VERSION}, so nothing is appended");
-    Err(Error::usage(format!("{} {problem}", path.display())))
+fn version_of(path: &Path) -> Option<Version> {
+    let mut header = [0; FILE_HEADER_BYTES];
+    File::open(path).and_then(|mut file| file.read_exact(&mut header)).ok()?;
+    Version::of_number(piece::version_in(&header)?)
 }

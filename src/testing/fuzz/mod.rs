@@ -23,7 +23,7 @@ use crate::formats::prometheus::rebuild::Families;
 use crate::formats::prometheus::scrapes::Scrapes;
 use crate::formats::prometheus::target::Exporter;
 use crate::formats::prometheus::{MetricNames, Series};
-use crate::formats::recording::{Recording, TimeSpec, reseal};
+use crate::formats::recording::{RecordingFile, TimeSpec, reseal};
 use crate::formats::{Format, json};
 use crate::model::display::printable;
 use crate::model::formula::Defines;
@@ -97,11 +97,14 @@ pub fn recording(bytes: &[u8]) {
     for bytes in [bytes.into(), reseal(bytes)] {
         let mut file = tempfile::tempfile().expect("a scratch file");
         file.write_all(&bytes).and_then(|()| file.rewind()).expect("room for a file");
-        let Ok(recording) = Recording::read(file) else { continue };
-        recording.frame_at(recording.span().1);
+        let Ok(file) = RecordingFile::read(file) else { continue };
         let [from, to] = [TimeSpec::AfterStart(SECOND), TimeSpec::BeforeEnd(SECOND)].map(Some);
-        recording.ranges_between(from, to);
-        consume(recording.frames_from(0).flatten().map(|(_, frame)| frame).take(MAX_FRAMES), "5");
+        file.ranges_between(from, to);
+        for recording in &file.hosts {
+            recording.frame_at(recording.span().1);
+        }
+        let frames = file.hosts.iter().flat_map(|recording| recording.frames_from(0).flatten());
+        consume(frames.map(|(_, frame)| frame).take(MAX_FRAMES), "5");
     }
 }
 

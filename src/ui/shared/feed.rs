@@ -20,8 +20,17 @@ pub enum Mode {
 }
 
 impl Mode {
+    /// Whether hosts are told apart by their names, and have a view that lists them.
     pub fn is_remote(self) -> bool {
-        matches!(self, Self::Ssh | Self::Prometheus)
+        matches!(
+            self,
+            Self::Ssh | Self::Prometheus | Self::Replay(Playback { has_hosts: true, .. })
+        )
+    }
+
+    /// Whether the feed has each host's history, and sends that of the one in focus.
+    fn sends_history(self) -> bool {
+        matches!(self, Self::Prometheus | Self::Replay(Playback { has_hosts: true, .. }))
     }
 
     pub fn is_replay(self) -> bool {
@@ -84,14 +93,13 @@ impl Shared {
         if index == self.hosts.index {
             self.update_notice(&frame);
         }
-        if self.mode.is_replay() {
+        if self.mode.is_replay() && index == self.hosts.index {
             self.interval = frame.window.max(MIN_INTERVAL);
         }
         self.jobs.add(&frame);
         let host = &mut self.hosts.list[index];
         host.lost = lost;
-        if self.mode == Mode::Prometheus && self.hosts.fetched != Some(index) {
-            // The server has this host's history, should the user open it.
+        if self.mode.sends_history() && self.hosts.fetched != Some(index) {
             host.history = History::of_only(frame);
         } else {
             host.history.push(frame);
@@ -134,31 +142,38 @@ impl Shared {
         }
     }
 
-    /// Asks Prometheus for the history of a host that has just been opened.
+    /// Asks the feed for the history of a host that has just been opened. A replay needs that of
+    /// the selected host in the Hosts view too, for its events.
     pub fn fetch_history(&mut self) {
         let index = self.hosts.index;
         let name = self.hosts.current().name.clone();
-        let is_open = !self.view.is_of_all_hosts() && !name.is_empty();
-        if self.mode == Mode::Prometheus && is_open && self.hosts.fetched != Some(index) {
+        let is_wanted = (!self.view.is_of_all_hosts() || self.mode.is_replay()) && !name.is_empty();
+        if self.mode.sends_history() && is_wanted && self.hosts.fetched != Some(index) {
             // A pause would hide the history that arrives.
             self.hosts.resume();
-            self.stop_recording();
+            if !self.records_all_hosts {
+                self.stop_recording();
+            }
             self.hosts.fetched = Some(index);
             self.effects.push(Effect::Send(Command::Focus(name)));
         }
     }
 
+    /// It is of all hosts, except where one of Prometheus's is open: only that has all its metrics.
     pub fn toggle_recording(&mut self) {
-        if self.mode == Mode::Prometheus && self.view == ViewId::Hosts {
-            self.notify(Tone::Warning, "Open a host to record it");
-        } else if self.is_recording {
-            self.stop_recording();
-        } else {
-            self.is_recording = true;
-            let host = self.mode.is_remote().then(|| self.hosts.current().name.clone());
-            let history = Box::new(self.hosts.current().history.frames());
-            self.effects.push(Effect::StartRecording { host, history });
+        if self.is_recording {
+            return self.stop_recording();
         }
+        self.is_recording = true;
+        self.records_all_hosts = self.mode != Mode::Prometheus || self.view == ViewId::Hosts;
+        let current = self.hosts.current();
+        let (host, recorded) = match self.records_all_hosts {
+            true => (None, &self.hosts.list[..]),
+            false => (Some(current.name.clone()), std::slice::from_ref(current)),
+        };
+        let histories = Vec::from_iter(recorded.iter().map(|host| host.history.frames()));
+        let history = Box::new(histories.into_iter().flatten());
+        self.effects.push(Effect::StartRecording { host, host_count: recorded.len(), history });
     }
 
     fn stop_recording(&mut self) {

@@ -51,6 +51,7 @@ pub struct Shared {
     pub hosts: Hosts,
     pub jobs: JobLedger,
     pub is_recording: bool,
+    records_all_hosts: bool,
     pub view: ViewId,
     /// Only charts are shown.
     pub is_maximised: bool,
@@ -81,6 +82,7 @@ impl Shared {
             span: hosts.capacity.min(DEFAULT_SPAN),
             hosts,
             is_recording: false,
+            records_all_hosts: false,
             view: if lists_hosts { ViewId::Hosts } else { ViewId::Overview },
             is_maximised: false,
             chosen_agent: None,

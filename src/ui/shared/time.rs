@@ -24,6 +24,8 @@ pub struct Playback {
     /// A multiple of real time.
     pub speed: f64,
     pub is_playing: bool,
+    /// The recording holds several.
+    pub has_hosts: bool,
 }
 
 impl Playback {

@@ -1,5 +1,7 @@
 //! Recordings that are whole, truncated and damaged.
 
+mod hosts;
+
 use std::fs;
 use std::sync::{Arc, LazyLock};
 
@@ -57,10 +59,10 @@ fn a_whole_file_gives_every_frame_and_event_and_can_be_entered_anywhere() {
 
 #[test]
 fn a_newer_version_and_another_kind_of_file_are_refused_by_name() {
-    let mut header = b"rocount-top rec\n\x02\0\0\0".to_vec();
+    let mut header = b"rocount-top rec\n\x03\0\0\0".to_vec();
     header.extend(crc32fast::hash(&header).to_le_bytes());
     let error = |bytes| opened(bytes).err().unwrap().to_string();
-    assert!(error(&header).ends_with("version 2 is of a newer rocount-top"));
+    assert!(error(&header).ends_with("version 3 is of a newer rocount-top"));
     assert!(error(b"{\"schema\": 1}").ends_with("not a recording of rocount-top"));
 }
 
@@ -68,7 +70,9 @@ fn a_newer_version_and_another_kind_of_file_are_refused_by_name() {
 fn events_that_cannot_be_decoded_are_warned_of_and_cost_no_frame() {
     let (bytes, frames, _) = &*SAMPLE;
     let kind = piece::Kind::Events;
-    let header = piece::Header { kind, frames: 0, time: 0, length: 1, checksum: 0, previous: 0 };
+    let version = piece::Version::OneHost;
+    let header =
+        piece::Header { version, kind, frames: 0, time: 0, length: 1, checksum: 0, previous: 0 };
     let recording = opened(&reseal(&[bytes, &header.to_bytes()[..], b"?"].concat())).unwrap();
     assert_eq!(recording.warnings, ["skipped damaged events at 1970-01-01 00:00:00.000"]);
     assert!(frames_of(&recording) == *frames);
