@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::args::ReportOptions;
 use super::export::check_agents_of_any;
@@ -16,10 +17,14 @@ use crate::formats::recording::{Recording, RecordingFile, is_recording};
 use crate::formats::{self, Format};
 use crate::model::display::printable;
 use crate::model::report::{Part, Report};
-use crate::model::{AgentId, Error, InputContext, InputError};
+use crate::model::{AgentId, Error, EventKind, Frame, InputContext, InputError};
 use crate::os::output::is_same_file;
 use crate::os::progress::Progress;
 use crate::os::stderr::warn;
+
+const NO_ANSWER: &str = "the host had not answered yet";
+/// A shorter time between a command's start and its host's first frame is jitter.
+const MIN_LATENESS: Duration = Duration::from_secs(1);
 
 pub fn run(settings: &Settings, options: &ReportOptions) -> Result<ExitCode, Error> {
     let destination = settings.output.destination()?;
@@ -153,6 +158,10 @@ fn read_host(
     let mut digest = RunDigest::new(part, settings.plan.thresholds.clone());
     digest.focus_on_command(recording.timeline.events());
     let mut damage = recording.warnings.first().cloned();
+    if let Some(gap) = gap_before_first_frame(recording) {
+        digest.push(narrowed(settings, gap));
+    }
+    let mut first_answer = recording.first_frame_with_agents();
     for frame in recording.frames_from(0) {
         let (_, mut frame) = match frame {
             Ok(frame) => frame,
@@ -161,17 +170,35 @@ fn read_host(
                 continue;
             }
         };
-        let names = &settings.plan.agents;
-        if !names.is_empty() {
-            // Findings need the machine's figures too.
-            frame.retain_agents(|it| {
-                it.id() == AgentId::Cpu || names.iter().any(|name| it.agent.is_named(name))
-            });
+        // Until a host answers, its frames have no GPUs, so that time would not count as a gap.
+        first_answer.take_if(|_| !frame.agents.is_empty());
+        if let Some(answer) = &first_answer {
+            frame.agents = answer.stale_after(frame.window, NO_ANSWER).agents;
         }
-        digest.push(settings.mine.apply(frame));
+        digest.push(narrowed(settings, frame));
         on_frame();
     }
     let mut host = digest.into_report()?;
     host.report.notes.extend(damage.map(|damage| format!("The recording is damaged: {damage}.")));
     Ok(host)
+}
+
+/// A frame without values, for a host whose recording begins after the command did.
+fn gap_before_first_frame(recording: &Recording) -> Option<Frame> {
+    let (_, first) = recording.frames_from(0).flatten().next()?;
+    let start = first.events.iter().find(|event| event.kind == EventKind::CommandStart)?.time;
+    let time = first.times().start;
+    let window = time.duration_since(start).ok().filter(|&it| it >= MIN_LATENESS)?;
+    Some(Frame { time, ..recording.first_frame_with_agents()?.stale_after(window, NO_ANSWER) })
+}
+
+fn narrowed(settings: &Settings, mut frame: Frame) -> Frame {
+    let names = &settings.plan.agents;
+    if !names.is_empty() {
+        // Findings need the machine's figures too.
+        frame.retain_agents(|it| {
+            it.id() == AgentId::Cpu || names.iter().any(|name| it.agent.is_named(name))
+        });
+    }
+    settings.mine.apply(frame)
 }

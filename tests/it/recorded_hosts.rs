@@ -58,7 +58,9 @@ impl Cluster {
     }
 
     fn record(&self, arguments: &str) -> Run {
-        let run = self.flags().into_iter().fold(Run::new("record").arg(self.file()), Run::arg);
+        // The demo takes no --root.
+        let flags = self.flags().into_iter().take(if arguments.contains("--demo") { 2 } else { 3 });
+        let run = flags.fold(Run::new("record").arg(self.file()), Run::arg);
         arguments.split_whitespace().fold(run, Run::arg)
     }
 
@@ -116,9 +118,7 @@ fn an_export_gives_each_host_as_it_was_streamed_in_order_of_time_and_in_each_for
 fn totals_in_an_export_for_prometheus_are_each_hosts_own() {
     let cluster = Cluster::new();
     let record = "--demo --agent gpu0 --host node[1-3] --interval 50ms --count 4 --format json";
-    let flags = cluster.flags().into_iter().take(2);
-    let live = flags.fold(Run::new(&format!("record {record}")), Run::arg).arg(cluster.file());
-    let frames = of_host(&live.json_lines(), "node2");
+    let frames = of_host(&cluster.record(record).json_lines(), "node2");
     let joules =
         frames.iter().map(|it| value(it, "gpu0", "power.draw") * it["window"].as_f64().unwrap());
     let pages = cluster.read("export --format prometheus").text();
@@ -153,6 +153,24 @@ fn a_command_is_recorded_on_every_host_and_reported_as_one_job() {
     assert_eq!(Value::from_iter(each), json!([["node1", 7, 1], ["node2", 7, 1], ["node3", 7, 0]]));
     let text = cluster.read("report --phase train").text();
     assert!(text.contains("3 hosts") && text.contains("no route to node3"), "{text}");
+}
+
+#[test]
+fn a_job_has_no_energy_if_a_host_answers_late_or_never() {
+    let cluster = Cluster::new();
+    let energy_with = |script: &str| {
+        let record = "--demo --agent gpu0 --host node[1-2] --interval 100ms --force -- sh -c";
+        let down = cluster.machines[1].path().join("down");
+        assert!(cluster.record(record).arg(script).arg(down).output().status.success());
+        let report = report_of(&cluster.file());
+        let gpus = report["hosts"][1]["agents"].as_array().unwrap().len();
+        (report["energy_joules"].is_number(), gpus)
+    };
+    assert_eq!(energy_with("sleep 1"), (true, 1));
+    cluster.machines[1].write("down", "");
+    assert_eq!(energy_with("sleep 1"), (false, 0));
+    let back = r#"sleep 0.5; rm "$0" "${0%down}pid"; until [ -e "${0%down}pid" ]; do sleep 0.1; done; sleep 2"#;
+    assert_eq!(energy_with(back), (false, 1));
 }
 
 #[test]
@@ -216,8 +234,7 @@ fn hosts_can_be_appended_only_to_a_recording_of_several() {
     record("--host node3 --append").text();
     let frames = cluster.read("export").json_lines();
     assert_eq!(HOSTS.map(|host| of_host(&frames, host).len()), [2, 4, 4]);
-    let demo = Run::new("record --demo --host node2 --count 1 --append").arg(cluster.file());
-    let demo = cluster.flags().into_iter().take(2).fold(demo, Run::arg);
+    let demo = record("--demo --host node2 --append");
     assert!(demo.error(2).contains("nothing of node2 (simulated) is appended"));
 }
 

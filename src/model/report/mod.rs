@@ -154,6 +154,10 @@ impl Report {
 
     /// In joules. `None` unless it is known of every GPU, since a part would pass for the whole.
     pub fn energy(&self) -> Option<f64> {
+        // Such a host never answered, so its GPUs are unknown.
+        if self.hosts.iter().any(|host| host.gpus.is_empty() && host.totals.agents.is_empty()) {
+            return None;
+        }
         let whole = self.gpus().filter(|(_, gpu)| gpu.totals.id().parent().is_none());
         let each: Option<Vec<_>> =
             whole.map(|(_, gpu)| gpu.totals.value(portable::ENERGY)).collect();
