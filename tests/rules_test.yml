@@ -37,3 +37,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, host: a, agent: gpu1, kind: stalls}
             exp_annotations: {summary: "gpu1 of a loses 40% of its time: stalls"}
+  - interval: 1m
+    input_series:
+      # A count that rises, one that first appears, one that is old, and a fault of the job's own.
+      - {series: 'rocount_events_total{host="a", agent="gpu0", kind="xid", severity="error"}', values: 1x25 2x9}
+      - {series: 'rocount_events_total{host="a", agent="gpu1", kind="xid", severity="error"}', values: _x25 1x9}
+      - {series: 'rocount_events_total{host="a", agent="gpu2", kind="xid", severity="error"}', values: 1x35}
+      - {series: 'rocount_events_total{host="a", agent="gpu3", kind="xid_job", severity="warning"}', values: _x25 1x9}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: GpuXidError
+        exp_alerts:
+          - exp_labels: {severity: critical, host: a, agent: gpu0, kind: xid}
+            exp_annotations: {summary: gpu0 of a has had an Xid error; the kernel's log there has its number}
+          - exp_labels: {severity: critical, host: a, agent: gpu1, kind: xid}
+            exp_annotations: {summary: gpu1 of a has had an Xid error; the kernel's log there has its number}

@@ -1,8 +1,7 @@
 //! `export`: prints the frames of a recording.
 
 use std::cell::RefCell;
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use super::settings::Settings;
 use crate::analysis::Resampler;
 use crate::formats::Format;
 use crate::formats::recording::v1::Damage;
-use crate::formats::recording::{Recording, RecordingFile, TimeSpec};
+use crate::formats::recording::{Recording, RecordingFile, TimeSpec, in_order_of_time};
 use crate::model::display::clock_time;
 use crate::model::{AgentId, Error, Frame, InputError};
 use crate::os::progress::Progress;
@@ -92,20 +91,6 @@ fn resampled(
         (Some(resampler), Some(frame)) => resampler.push(frame),
         (Some(resampler), None) => Vec::from_iter(resampler.finish()),
         (None, frame) => Vec::from_iter(frame),
-    })
-}
-
-/// Each host's frames keep their order, even where its clock stepped back.
-fn in_order_of_time(hosts: Vec<impl Iterator<Item = Frame>>) -> impl Iterator<Item = Frame> {
-    let mut hosts = Vec::from_iter(hosts.into_iter().map(Iterator::peekable));
-    let firsts = hosts.iter_mut().enumerate();
-    let firsts = firsts.filter_map(|(index, host)| Some(Reverse((host.peek()?.time, index))));
-    let mut next = BinaryHeap::from_iter(firsts);
-    std::iter::from_fn(move || {
-        let Reverse((_, index)) = next.pop()?;
-        let frame = hosts[index].next();
-        next.extend(hosts[index].peek().map(|frame| Reverse((frame.time, index))));
-        frame
     })
 }
 

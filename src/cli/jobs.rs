@@ -11,7 +11,7 @@ use crate::analysis::JobLedger;
 use crate::feed::stream::{Limits, Stream};
 use crate::formats::Format;
 use crate::formats::jobs::JobList;
-use crate::formats::recording::Recording;
+use crate::formats::recording::{Recording, RecordingFile, in_order_of_time};
 use crate::model::Error;
 use crate::os::progress::Progress;
 use crate::os::stderr::warn;
@@ -49,15 +49,16 @@ fn watch(settings: &mut Settings, duration: Duration, ledger: &mut JobLedger) ->
 }
 
 fn read(settings: &Settings, path: &Path, ledger: &mut JobLedger) -> Result<(), Error> {
-    let recording = Recording::open(path)?;
-    for warning in &recording.warnings {
+    let file = RecordingFile::open(path)?;
+    for warning in file.warnings() {
         warn(&format!("{}: {warning}", path.display()));
     }
-    let mut progress = Progress::of_reading(recording.frame_count());
-    for (number, mut frame) in recording.frames_from(0).flatten() {
+    let mut progress = Progress::of_reading(file.hosts.iter().map(Recording::frame_count).sum());
+    let hosts = file.hosts.iter().map(|host| host.frames_from(0).flatten().map(|(_, frame)| frame));
+    for (count, mut frame) in (1..).zip(in_order_of_time(hosts.collect())) {
         frame.retain_named(&settings.plan.agents);
         ledger.add(&settings.mine.apply(frame));
-        progress.update(number + 1);
+        progress.update(count);
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{BINARY, Machine, Nvidia, Run, need_program, repository, value};
+use crate::support::{BINARY, Machine, Nvidia, Run, need_program, repository, skip, value};
 
 fn shell(directory: &TempDir, script: &str) -> String {
     let mut bash = Command::new("bash");
@@ -99,4 +99,23 @@ fn real_output_fits_the_schema_and_a_false_frame_does_not() {
         Run::new("schema").text(),
         fs::read_to_string(repository().join("assets/frame.schema.json")).unwrap()
     );
+}
+
+#[test]
+fn the_daemonset_fits_the_schema_of_kubernetes_and_a_misspelt_one_does_not() {
+    let validator = repository().join("target/python/bin/kubernetes-validate");
+    if !validator.exists() {
+        return skip("kubernetes-validate is not installed").unwrap_or(());
+    }
+    let scratch = Machine::empty();
+    let is_valid = |manifest: &str| {
+        scratch.write("manifest.yaml", manifest);
+        let mut check = Command::new(&validator);
+        check.arg("--strict").arg(scratch.path().join("manifest.yaml"));
+        check.output().unwrap().status.success()
+    };
+    let path = repository().join("assets/packaging/kubernetes/daemonset.yaml");
+    let manifest = fs::read_to_string(path).unwrap();
+    assert!(is_valid(&manifest) && !is_valid(&manifest.replace("hostPID", "hostPid")));
+    assert!(manifest.contains(concat!("image: rocount-top:", env!("CARGO_PKG_VERSION"))));
 }

@@ -12,6 +12,7 @@ mod fleet;
 mod formulas;
 mod hardware_counters;
 mod install;
+mod jobs;
 mod large_profiles;
 mod links;
 mod live_view;

@@ -2,72 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use crate::support::cluster::{BUSY, Cluster, HOSTS};
 use crate::support::{
-    BINARY, Machine, Pty, Run, Server, answer_http, gap, need_program, repository, skip, value,
+    BINARY, Machine, Pty, Run, Server, answer_http, gap, need_program, skip, value,
     wait_until,
 };
-
-const HOSTS: [&str; 3] = ["node1", "node2", "node3"];
-const BUSY: [f64; 3] = [41.0, 73.0, 95.0];
-
-/// Runs each host's command in its own tree, unless that has a file named `down`.
-const SSH: &str = r#"
-for word; do [ "$before" = -- ] && host=$word; before=$word; done
-cd "$(dirname "$0")/$host" && [ ! -e down ] || { echo "no route to $host" >&2; exit 255; }
-echo $$ > pid
-exec sh "$@"
-"#;
-
-/// Each host has one GPU.
-struct Cluster {
-    machines: [Machine; 3],
-    scratch: Machine,
-}
-
-impl Cluster {
-    fn new() -> Self {
-        let scratch = Machine::empty();
-        scratch.write("ssh", SSH);
-        let machines = [0, 1, 2].map(|index| {
-            let machine = Machine::empty();
-            machine.add_gpu(5, 0x74a1);
-            machine.set(5, "gpu_busy_percent", BUSY[index].to_string());
-            scratch.link(HOSTS[index], machine.path());
-            machine
-        });
-        Self { machines, scratch }
-    }
-
-    fn file(&self) -> PathBuf {
-        self.scratch.path().join("job.rec")
-    }
-
-    fn flags(&self) -> [String; 3] {
-        let script = self.scratch.path().join("ssh");
-        let stand_in = repository().join("tests/stand_ins/ssh");
-        [
-            format!("--ssh=sh {} {}", script.display(), stand_in.display()),
-            format!("--remote-command=exec {BINARY}"),
-            "--root=.".into(),
-        ]
-    }
-
-    fn record(&self, arguments: &str) -> Run {
-        // The demo takes no --root.
-        let flags = self.flags().into_iter().take(if arguments.contains("--demo") { 2 } else { 3 });
-        let run = flags.fold(Run::new("record").arg(self.file()), Run::arg);
-        arguments.split_whitespace().fold(run, Run::arg)
-    }
-
-    fn read(&self, command: &str) -> Run {
-        Run::new(command).arg(self.file())
-    }
-}
 
 fn of_host(frames: &[Value], host: &str) -> Vec<Value> {
     frames.iter().filter(|frame| frame["host"] == host).cloned().collect()

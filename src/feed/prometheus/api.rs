@@ -51,7 +51,10 @@ struct Data {
 
 impl Server {
     pub fn new(address: Address) -> Self {
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+            .root_certs(RootCerts::PlatformVerifier)
+            .build();
         let config = Agent::config_builder()
             .timeout_global(Some(QUERY_TIMEOUT))
             .http_status_as_error(false)

@@ -1,5 +1,7 @@
 //! Opens a recording of any number of hosts.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fmt::Display;
 use std::fs::File;
 use std::io;
@@ -12,7 +14,7 @@ use super::block_reader::HostPieces;
 use super::index::{HostIndex, Index};
 use super::segment::Extent;
 use super::{Recording, TimeSpec};
-use crate::model::Error;
+use crate::model::{Error, Frame};
 
 pub struct RecordingFile {
     /// Never empty. They are in the order of the Hosts view.
@@ -72,4 +74,18 @@ impl RecordingFile {
         let each = self.hosts.iter().map(times_of);
         each.fold(times_of(&self.hosts[0]), |all, one| (all.0.min(one.0), all.1.max(one.1)))
     }
+}
+
+/// Each host's frames keep their order, even where its clock stepped back.
+pub fn in_order_of_time(hosts: Vec<impl Iterator<Item = Frame>>) -> impl Iterator<Item = Frame> {
+    let mut hosts = Vec::from_iter(hosts.into_iter().map(Iterator::peekable));
+    let firsts = hosts.iter_mut().enumerate();
+    let firsts = firsts.filter_map(|(index, host)| Some(Reverse((host.peek()?.time, index))));
+    let mut next = BinaryHeap::from_iter(firsts);
+    std::iter::from_fn(move || {
+        let Reverse((_, index)) = next.pop()?;
+        let frame = hosts[index].next();
+        next.extend(hosts[index].peek().map(|frame| Reverse((frame.time, index))));
+        frame
+    })
 }

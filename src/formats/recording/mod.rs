@@ -19,7 +19,7 @@ mod time_spec;
 pub mod v1;
 mod writer;
 
-pub use self::file::RecordingFile;
+pub use self::file::{RecordingFile, in_order_of_time};
 pub use self::piece::MAX_HOSTS;
 #[cfg(any(test, feature = "internals"))]
 pub use self::piece::reseal;

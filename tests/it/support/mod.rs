@@ -1,5 +1,6 @@
 //! Running the binary, and what it runs on.
 
+pub mod cluster;
 mod machine;
 mod node;
 mod nvidia;
