@@ -1,4 +1,4 @@
-//! GPU and CPU hardware counters: a terminal monitor, and a small API for counting around a closure.
+//! GPU and CPU hardware counters: a terminal monitor, and a small API for measuring your own code.
 //!
 //! ```
 //! # fn main() -> Result<(), rocount_top::Error> {
@@ -11,6 +11,15 @@
 //! match &counts["cpu"]["cpu.page_faults"] {
 //!     Ok(faults) => println!("{} bytes took {faults} page faults", block.len()),
 //!     Err(missing) => println!("not counted: {missing}"),
+//! }
+//!
+//! let measurement = machine.start(&["energy", "gpu.busy"])?;
+//! // Launch kernels here, and wait for them.
+//! for (id, agent) in measurement.stop()?.agents {
+//!     for (name, total) in &agent.metrics {
+//!         println!("{id} {name}: {:?} {}", total.value, total.unit);
+//!     }
+//!     agent.findings.iter().for_each(|finding| println!("{id}: {finding}"));
 //! }
 //! # Ok(())
 //! # }
@@ -41,7 +50,10 @@ pub mod testing;
 #[cfg(feature = "cli")]
 mod ui;
 
-pub use crate::api::{Agent, Counts, Error, Machine, Metric, Missing};
+pub use crate::api::{
+    Agent, AgentTotals, Counts, Error, Finding, Machine, Measurement, Metric, Missing, Total,
+    Totals, Verdict,
+};
 
 /// Runs the `rocount-top` command line, and returns its exit status.
 #[cfg(feature = "cli")]

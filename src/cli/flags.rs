@@ -33,6 +33,7 @@ fn is_used(command: &str, flag: &str) -> bool {
         }
         "serve" => &[MACHINE, DEMO, METRICS, EVENTS, INTERVAL, NAMES],
         "stat" => &[MACHINE, DEMO, METRICS, STACKS, EVENTS, INTERVAL, OUTPUT],
+        super::measure::COMMAND => &[MACHINE, DEMO, METRICS, STACKS, EVENTS, INTERVAL],
         "why" => &[MACHINE, DEMO, INTERVAL, STACKS, &["events"], OUTPUT],
         "jobs" => &[MACHINE, DEMO, REMOTE, INTERVAL, OUTPUT],
         "replay" => &[&["mine"], APPEARANCE],
@@ -46,7 +47,7 @@ fn is_used(command: &str, flag: &str) -> bool {
     ["log", "config"].contains(&flag) || groups.iter().any(|group| group.contains(&flag))
 }
 
-/// The command line without the hidden commands, which only the program itself runs.
+/// The command line without the hidden commands, which only the program and its Python package run.
 pub fn public_command() -> clap::Command {
     let all = Cli::command();
     let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();

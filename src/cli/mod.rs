@@ -14,6 +14,7 @@ mod focus;
 mod jobs;
 mod list;
 mod live;
+mod measure;
 mod notes;
 mod output;
 mod record;
@@ -99,6 +100,7 @@ fn run() -> Result<ExitCode, Error> {
         Some(Command::Man) => Destination::Stdout.write(&describe::man_page())?,
         Some(Command::Schema { of }) => Destination::Stdout.write(of.text().as_bytes())?,
         Some(Command::Worker { service, arguments }) => worker::run(&service, &arguments)?,
+        Some(Command::Measure { pid }) => measure::run(settings()?, pid)?,
         Some(Command::Remote) => ssh::serve()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -10,6 +10,7 @@ use crate::feed::{Update, release_on_suspend};
 use crate::formats::Format;
 use crate::model::display::{MIN_INTERVAL, pluralize};
 use crate::model::{Error, Frame};
+use crate::os::signals;
 use crate::os::stderr::warn;
 use crate::sampler::Run;
 
@@ -51,6 +52,9 @@ fn measure(settings: &mut Settings, window: Duration) -> Result<(Vec<Frame>, usi
     let deliver = settings.origin.deliver_to(sender, |update| update);
     let feed = settings.origin.start(&mut settings.plan, run, deliver)?;
     let _feed = release_on_suspend(feed, &settings.plan.selection)?;
+    if window > DEFAULT_WINDOW && !is_remote && settings.output.path.is_none() {
+        signals::on_closed_output(|| std::process::exit(0));
+    }
 
     let mut frames = BTreeMap::new();
     // Those of the first frame, which has no rates and is left out.

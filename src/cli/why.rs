@@ -83,6 +83,9 @@ fn diagnose(
         }
         (None, None) => {
             let frames = Frames::start(&mut settings, options.deep)?;
+            if settings.output.path.is_none() {
+                signals::on_closed_output(signals::terminate);
+            }
             watch.attach(frames, options.duration.unwrap_or(DEFAULT_DURATION))?;
         }
     }

@@ -1,4 +1,4 @@
-//! Totals over a piece of work, from start to stop, for `stat`, `selftest` and the library.
+//! Totals over a piece of work, from start to stop, for `stat`, `selftest` and the libraries.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{LocalSampler, Plan};
-use crate::analysis::{RunSummary, complete_totals};
+use crate::analysis::{RunFindings, RunSummary, complete_totals};
 use crate::devices::cpu::TaskProvider;
 use crate::model::{Error, Frame, Selection, planner};
 use crate::sampler::{FIRMWARE_PERIOD, Run, SamplerHandle, TotalsRequest};
@@ -73,8 +73,7 @@ impl Session {
         let mut elapsed = Duration::ZERO;
         let mut runs = 0;
         loop {
-            self.sampler.begin(TotalsRequest { only_pass: rerun.then_some(runs), reports: false });
-            self.next_frame()?;
+            self.begin(rerun.then_some(runs))?;
             let began = Instant::now();
             let may_repeat = work()?;
             elapsed += began.elapsed();
@@ -88,6 +87,12 @@ impl Session {
         }
     }
 
+    /// Returns once the counters run.
+    fn begin(&self, only_pass: Option<usize>) -> Result<(), Error> {
+        self.sampler.begin(TotalsRequest { only_pass, reports: false });
+        self.next_frame().map(drop)
+    }
+
     fn next_frame(&self) -> Result<Frame, Error> {
         self.frames.recv().map_err(|_| Error::ThreadStopped("sampler"))
     }
@@ -97,6 +102,37 @@ impl Session {
         std::mem::take(&mut *self.summary.lock()).apply_to(&mut frame);
         complete_totals(&mut frame, &self.plan.defines, &self.plan.selection);
         frame
+    }
+}
+
+/// One run whose end its caller chooses, with its findings. Dropping it stops the counters.
+pub struct Measurement {
+    session: Session,
+    findings: Arc<Mutex<RunFindings>>,
+    began: Instant,
+}
+
+impl Measurement {
+    /// Returns once the counters run.
+    pub fn start(plan: Plan, task: TaskProvider) -> Result<Self, Error> {
+        let findings = Arc::new(Mutex::new(RunFindings::new(plan.thresholds.findings.clone())));
+        let shared = findings.clone();
+        let session = Session::open_observed(plan, task, move |frame| {
+            shared.lock().push(&frame, None);
+            frame
+        })?;
+        session.begin(None)?;
+        Ok(Self { session, findings, began: Instant::now() })
+    }
+
+    /// One frame that stands for the run, with totals in place of rates.
+    pub fn stop(self) -> Result<Frame, Error> {
+        let Self { session, findings, began } = self;
+        let length = began.elapsed();
+        session.sampler.end(true);
+        let mut frame = session.summarise(session.next_frame()?, length);
+        session.plan.analyzer().classify_run(&mut frame, &findings.lock());
+        Ok(frame)
     }
 }
 

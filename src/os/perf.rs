@@ -1,11 +1,14 @@
 //! Counting with `perf_event_open`, for the CPU's events and for amdgpu's.
 
 use std::io;
+use std::time::Duration;
 
 use perf_event::events::Software;
 use perf_event::{Builder, Counter, ReadFormat};
 use rustix::io::Errno;
+use rustix::thread::gettid;
 
+use super::sysfs::list;
 use crate::model::{Gap, GapKind, Total};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,23 +20,33 @@ pub struct Event {
     pub pinned: bool,
 }
 
-pub struct RunningEvent(Counter);
+/// A counter for each thread that was followed from the start.
+pub struct RunningEvent(Vec<Counter>);
 
-/// A thread, and every thread and process that it starts from now on.
+/// Some threads, and every thread and process that they start from now on.
 #[derive(Debug, Clone, Copy)]
-pub struct Task {
-    thread: i32,
-    /// Count only the programs that it runs, from their `exec` on.
-    starts_at_exec: bool,
+pub enum Task {
+    Thread(i32),
+    /// Only the programs that the thread runs, from their `exec` on.
+    ProgramsOfThread(i32),
+    /// All threads of a running process.
+    Process(u32),
 }
 
 impl Task {
     pub fn this_thread() -> Self {
-        Self { thread: rustix::thread::gettid().as_raw_nonzero().get(), starts_at_exec: false }
+        Self::Thread(gettid().as_raw_pid())
     }
 
     pub fn programs_of_this_thread() -> Self {
-        Self { starts_at_exec: true, ..Self::this_thread() }
+        Self::ProgramsOfThread(gettid().as_raw_pid())
+    }
+
+    fn threads(self) -> io::Result<Vec<i32>> {
+        match self {
+            Self::Thread(id) | Self::ProgramsOfThread(id) => Ok(vec![id]),
+            Self::Process(pid) => list(format!("/proc/{pid}/task").as_ref(), |id| id.parse().ok()),
+        }
     }
 }
 
@@ -41,15 +54,30 @@ impl Event {
     /// Counts every process on `cpu`, until dropped.
     pub fn start(self, cpu: usize) -> Result<RunningEvent, Gap> {
         let mut builder = self.builder();
-        open(builder.any_pid().one_cpu(cpu).include_kernel().include_hv())?.enabled()
+        builder.any_pid().one_cpu(cpu).include_kernel().include_hv();
+        RunningEvent(vec![builder.build().map_err(gap_for)?]).enabled()
     }
 
     /// Counts `task`. Leaving out its time in the kernel needs less permission.
     pub fn follow(self, task: Task, with_kernel: bool) -> Result<RunningEvent, Gap> {
         let mut builder = self.builder();
-        builder.observe_pid(task.thread).inherit(true).enable_on_exec(task.starts_at_exec);
-        let event = open(builder.exclude_kernel(!with_kernel).exclude_hv(!with_kernel))?;
-        if task.starts_at_exec { Ok(event) } else { event.enabled() }
+        let starts_at_exec = matches!(task, Task::ProgramsOfThread(_));
+        builder.inherit(true).enable_on_exec(starts_at_exec);
+        builder.exclude_kernel(!with_kernel).exclude_hv(!with_kernel);
+        let mut counters = Vec::new();
+        for thread in task.threads().map_err(gap_for)? {
+            match builder.observe_pid(thread).build() {
+                Ok(counter) => counters.push(counter),
+                // It has ended since it was listed.
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => {}
+                Err(error) => return Err(gap_for(error)),
+            }
+        }
+        if counters.is_empty() {
+            return Err(gap_for(Errno::SRCH.into()));
+        }
+        let event = RunningEvent(counters);
+        if starts_at_exec { Ok(event) } else { event.enabled() }
     }
 
     fn builder(self) -> Builder<'static> {
@@ -62,13 +90,9 @@ impl Event {
     }
 }
 
-fn open(builder: &Builder) -> Result<RunningEvent, Gap> {
-    builder.build().map(RunningEvent).map_err(gap_for)
-}
-
 impl RunningEvent {
     fn enabled(mut self) -> Result<Self, Gap> {
-        self.0.enable().map_err(gap_for)?;
+        self.0.iter_mut().try_for_each(Counter::enable).map_err(gap_for)?;
         Ok(self)
     }
 
@@ -78,11 +102,15 @@ impl RunningEvent {
 
     /// Also gives the share of its enabled time for which the kernel gave it a slot.
     pub fn read_with_share(&mut self) -> Result<(Total, f64), Gap> {
-        let data = self.0.read_full().map_err(gap_for)?;
-        let running = data.time_running().unwrap_or_default();
-        let enabled = data.time_enabled().unwrap_or_default();
+        let (mut count, mut running, mut enabled) = (0.0, Duration::ZERO, Duration::ZERO);
+        for counter in &mut self.0 {
+            let data = counter.read_full().map_err(gap_for)?;
+            count += data.count() as f64;
+            running += data.time_running().unwrap_or_default();
+            enabled += data.time_enabled().unwrap_or_default();
+        }
         let share = if enabled.is_zero() { 1.0 } else { running.div_duration_f64(enabled) };
-        Ok((Total { count: data.count() as f64, nanoseconds: running.as_nanos() as u64 }, share))
+        Ok((Total { count, nanoseconds: running.as_nanos() as u64 }, share))
     }
 }
 

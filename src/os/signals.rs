@@ -3,6 +3,8 @@
 use std::thread;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -33,6 +35,25 @@ pub fn on_termination(stop: impl FnOnce() + Send + 'static) -> Result<(), Error>
         })
     };
     watch().map(drop).map_err(|error| Error::io("watch for signals", error))
+}
+
+/// Calls `end` once nobody reads standard output any more, which a write might show only much later.
+pub fn on_closed_output(end: fn()) {
+    let watch = move || {
+        let mut output = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
+        if retry_on_intr(|| poll(&mut output, None)).is_ok()
+            && output[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+        {
+            end();
+        }
+    };
+    // Without the thread, the next write shows it.
+    let _ = thread::Builder::new().name("output".into()).spawn(watch);
+}
+
+/// Brings about what [`on_termination`] was given.
+pub fn terminate() {
+    let _ = signal_hook::low_level::raise(SIGTERM);
 }
 
 /// Calls `handle` on each Ctrl-Z. It is given the call that stops the process until it is continued.

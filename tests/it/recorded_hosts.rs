@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::cluster::{BUSY, Cluster, HOSTS};
 use crate::support::{
-    BINARY, Machine, Pty, Run, Server, answer_http, gap, need_program, skip, value,
-    wait_until,
+    BINARY, Machine, Pty, Run, Server, answer_http, gap, need_program, skip, value, wait_until,
 };
 
 fn of_host(frames: &[Value], host: &str) -> Vec<Value> {

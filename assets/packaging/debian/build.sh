@@ -1,7 +1,6 @@
 #!/bin/sh
 # Packs a built binary as a .deb in the working directory, and prints the file's name.
-#
-#     cargo build --release && assets/packaging/debian/build.sh target/release/rocount-top
+# ../build.sh runs this on the portable binary.
 set -eu
 binary=${1:?give the path of the built rocount-top}
 source=$(dirname "$0")/../../..
@@ -9,6 +8,7 @@ version=$("$binary" --version | cut -d ' ' -f 2)
 maintainer="${DEBFULLNAME:-The rocount-top authors} <${DEBEMAIL:-nobody@example.org}>"
 architecture=$(dpkg --print-architecture)
 glibc=$(objdump -p "$binary" | sed -n 's/.* GLIBC_\([0-9.]*\)$/\1/p' | sort -V | tail -n 1)
+unwinder=$(objdump -p "$binary" | sed -n 's/.*NEEDED *libgcc_s.*/, libgcc-s1/p')
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
@@ -53,7 +53,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Section: utils
 Priority: optional
-Depends: libc6 (>= $glibc), libgcc-s1
+Depends: libc6 (>= $glibc)$unwinder
 Suggests: openssh-client
 Installed-Size: $(du -sk "$stage" | cut -f 1)
 Description: terminal monitor for GPU hardware counters

@@ -164,7 +164,7 @@ fn repeat(
     Ok((frame, runs, exit.status))
 }
 
-fn add_scope_notes(frame: &mut Frame, task: TaskProvider) {
+pub fn add_scope_notes(frame: &mut Frame, task: TaskProvider) {
     for agent in &mut frame.agents {
         if agent.id() != AgentId::Cpu {
             agent.notes.push(NoteKind::Counters.note(DEVICE_WIDE));

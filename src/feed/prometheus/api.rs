@@ -51,6 +51,7 @@ struct Data {
 
 impl Server {
     pub fn new(address: Address) -> Self {
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
         let tls = TlsConfig::builder()
             .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
             .root_certs(RootCerts::PlatformVerifier)

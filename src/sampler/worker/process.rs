@@ -33,8 +33,12 @@ pub fn serve_from_this_program() {
     IS_OUR_BINARY.store(true, Ordering::Relaxed);
 }
 
+pub fn is_our_binary() -> bool {
+    IS_OUR_BINARY.load(Ordering::Relaxed)
+}
+
 fn program() -> PathBuf {
-    if IS_OUR_BINARY.load(Ordering::Relaxed) {
+    if is_our_binary() {
         // This path still works after the binary has been replaced on disk.
         return "/proc/self/exe".into();
     }

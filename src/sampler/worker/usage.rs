@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::time::{ClockId, clock_gettime};
 
+use super::process::is_our_binary;
+
 static CPU_TICKS: Mutex<CpuTicks> = Mutex::new(CpuTicks { live: BTreeMap::new(), ended: 0 });
 
 struct CpuTicks {
@@ -28,9 +30,9 @@ pub fn own_cpu_time() -> Duration {
     parent + Duration::from_secs_f64(workers / clock_ticks_per_second() as f64)
 }
 
-/// Whether `pid` is this program or one of its workers.
+/// Whether `pid` is the monitor or one of its workers. A program that uses the library is neither.
 pub fn is_own_process(pid: u32) -> bool {
-    pid == std::process::id() || CPU_TICKS.lock().live.contains_key(&pid)
+    (pid == std::process::id() && is_our_binary()) || CPU_TICKS.lock().live.contains_key(&pid)
 }
 
 /// Counts one worker among the live ones until it is dropped.

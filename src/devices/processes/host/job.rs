@@ -111,7 +111,7 @@ impl Snapshot {
         let mut workers = HashMap::new();
         for descendant in family.descendants(pid) {
             let directory = procfs.directory(descendant);
-            let Some(stat) = Stat::read(&directory) else { continue };
+            let Some(stat) = Stat::read(&directory).filter(|it| !it.is_monitor) else { continue };
             // Otherwise the pid has been reused since its parent was noted.
             if stat.parent == pid || workers.contains_key(&stat.parent) {
                 workers.insert(descendant, Worker { stat, schedule: Schedule::read(&directory) });

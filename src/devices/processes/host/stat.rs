@@ -10,6 +10,8 @@ use crate::os::sysfs::text;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Stat {
     pub parent: u32,
+    /// It is rocount-top, which a job may start in order to measure itself.
+    pub is_monitor: bool,
     /// Its main thread is in uninterruptible sleep, which is nearly always a wait for storage.
     pub is_blocked: bool,
     pub cpu_seconds: f64,
@@ -21,7 +23,7 @@ pub struct Stat {
 
 impl Stat {
     pub fn parse(stat: &str) -> Option<Self> {
-        let (_, after_name) = stat.rsplit_once(") ")?;
+        let (pid_and_name, after_name) = stat.rsplit_once(") ")?;
         let fields: Vec<_> = after_name.split(' ').take(22).collect();
         // Numbered as in proc_pid_stat(5), where the name is field 2.
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
@@ -30,6 +32,7 @@ impl Stat {
         };
         Some(Self {
             parent: field(4)?.try_into().ok()?,
+            is_monitor: pid_and_name.contains(" (rocount-"),
             is_blocked: fields.first() == Some(&"D"),
             cpu_seconds: seconds(14, 15)?,
             reaped_seconds: seconds(16, 17)?,

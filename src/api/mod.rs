@@ -1,14 +1,17 @@
 //! The library's public interface. Every later version must keep all of it working.
 
+mod measurement;
+
 use std::collections::BTreeMap;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::PathBuf;
 
+pub use self::measurement::{AgentTotals, Finding, Measurement, Total, Totals, Verdict};
 use crate::devices::Backends;
 use crate::devices::cpu::TaskProvider;
 use crate::feed::run::{INTERVAL, Session};
 use crate::feed::{LocalSampler, Plan};
-use crate::model::{self, AgentFrame, Gap, Pattern, Selection};
+use crate::model::{self, AgentFrame, Gap, Pattern, Reading, Selection};
 use crate::os::perf::Task;
 
 /// A machine's CPU and GPUs.
@@ -118,16 +121,22 @@ impl Machine {
             Ok(true)
         });
         let totals = |agent: &AgentFrame| {
-            let wanted = agent
-                .readings
-                .iter()
-                .filter(|r| patterns.iter().any(|p| p.matches(&r.metric.name)));
+            let wanted = readings_named(agent, &patterns);
             let totals = wanted.map(|r| (r.metric.name.clone(), r.value.clone().map_err(Missing)));
             (agent.id().to_string(), totals.collect())
         };
         let counts = frame.map_err(Error)?.agents.iter().map(totals).collect();
         let result = result.ok_or(Error(model::Error::ThreadStopped("sampler")))?;
         Ok((result, counts))
+    }
+
+    /// Starts to measure `metrics`, which may be globs, and returns once the counters run.
+    ///
+    /// It counts as [`collect`](Self::collect) does, until [`Measurement::stop`]. With no metric, it
+    /// starts no counter, and gives only verdicts and findings.
+    pub fn start(&self, metrics: &[&str]) -> Result<Measurement, Error> {
+        let patterns = metrics.iter().map(|metric| Pattern::new(metric)).collect();
+        Measurement::start(self.plan(patterns))
     }
 
     fn plan(&self, metrics: Vec<Pattern>) -> Plan {
@@ -140,6 +149,14 @@ impl Machine {
             ..Plan::default()
         }
     }
+}
+
+fn readings_named<'a>(
+    agent: &'a AgentFrame,
+    patterns: &[Pattern],
+) -> impl Iterator<Item = &'a Reading> {
+    let is_named = |reading: &&Reading| patterns.iter().any(|it| it.matches(&reading.metric.name));
+    agent.readings.iter().filter(is_named)
 }
 
 fn calling_thread() -> TaskProvider {

@@ -1,0 +1,37 @@
+"""What a GPU is really doing, and why its job is slow.
+
+    with rocount_top.measure("mem.read", "energy") as run:
+        train_one_epoch()
+    run["gpu0"]["energy"]  # None for a gap, whose reason is in run.gaps
+    run.findings
+
+Everything is measured by the rocount-top binary, in a process of its own.
+"""
+
+from ._commands import mark, read, snapshot, stream, why
+from ._measure import Run, measure
+from ._process import Error, Note
+from ._results import Agent, Finding, Findings, Frame, Gap, Reading, Result, Verdict
+from ._rows import Row, Rows
+
+__all__ = [
+    "Agent",
+    "Error",
+    "Finding",
+    "Findings",
+    "Frame",
+    "Gap",
+    "Note",
+    "Reading",
+    "Result",
+    "Row",
+    "Rows",
+    "Run",
+    "Verdict",
+    "mark",
+    "measure",
+    "read",
+    "snapshot",
+    "stream",
+    "why",
+]

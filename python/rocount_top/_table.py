@@ -1,0 +1,61 @@
+"""Draws a table as text, and as HTML for a notebook."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_PREFIXES = ["", "k", "M", "G", "T", "P"]
+_SYMBOLS = {
+    "amperes": "A",
+    "bytes": "B",
+    "bytes_per_second": "B/s",
+    "hertz": "Hz",
+    "joules": "J",
+    "per_second": "/s",
+    "volts": "V",
+    "watts": "W",
+}
+_UNSCALED = {"celsius": " °C", "percent": "%", "rpm": " rpm", "seconds": " s"}
+
+
+def quantity(value: float, unit: str) -> str:
+    if unit in _UNSCALED:
+        return f"{value:.4g}{_UNSCALED[unit]}"
+    if unit not in _SYMBOLS:
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    step = 0
+    while abs(value) >= 1000 and step + 1 < len(_PREFIXES):
+        value, step = value / 1000, step + 1
+    return f"{value:.4g} {_PREFIXES[step]}{_SYMBOLS[unit]}"
+
+
+@dataclass
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    title: str = ""
+    notes: Sequence[str] = ()
+
+    def text(self) -> str:
+        rows = [self.header, *self.rows] if self.rows else []
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(filter(None, [self.title, *lines, *self.notes]))
+
+    def html(self) -> str:
+        def row(tag: str, cells: Sequence[str]) -> str:
+            return "<tr>" + "".join(_element(tag, cell) for cell in cells) + "</tr>"
+
+        body = "".join(row("td", cells) for cells in self.rows)
+        table = f"<table><thead>{row('th', self.header)}</thead><tbody>{body}</tbody></table>"
+        title = _element("p", self.title) if self.title else ""
+        notes = "".join(_element("p", note) for note in self.notes)
+        # These classes keep Jupyter from reading `$` as the start of a formula.
+        content = title + (table if self.rows else "") + notes
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def _element(tag: str, text: str) -> str:
+    return f"<{tag}>{html.escape(text)}</{tag}>"

@@ -1,0 +1,34 @@
+//! The hidden command behind Python's `measure`: the totals of a stretch of a running process.
+//!
+//! It prints an empty line once the counters run. When its input ends, it prints one frame as JSON.
+
+use std::io;
+
+use super::notes::NoteLogger;
+use super::settings::Settings;
+use crate::devices::cpu::TaskProvider;
+use crate::feed::run::{INTERVAL, Measurement};
+use crate::formats::json::{self, FrameJson};
+use crate::model::Error;
+use crate::os::output::Destination;
+use crate::os::perf::Task;
+use crate::os::process::raise_file_limit;
+
+pub const COMMAND: &str = "__measure";
+
+pub fn run(settings: Settings, pid: u32) -> Result<(), Error> {
+    // Each CPU event takes a descriptor for each thread.
+    raise_file_limit();
+    let mut plan = settings.plan;
+    plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
+    let task = TaskProvider::new(Task::Process(pid), false);
+    let measurement = Measurement::start(plan, task)?;
+    Destination::Stdout.write(b"\n")?;
+    io::copy(&mut io::stdin(), &mut io::sink()).map_err(|error| Error::io("read input", error))?;
+
+    let mut frame = settings.mine.apply(measurement.stop()?);
+    frame.stacks.clear();
+    super::stat::add_scope_notes(&mut frame, task);
+    NoteLogger::default().state_cost(&frame);
+    Destination::Stdout.write(&json::line(&FrameJson::from(&frame)))
+}
