@@ -13,7 +13,7 @@
 //!     Err(missing) => println!("not counted: {missing}"),
 //! }
 //!
-//! let measurement = machine.start(&["energy", "gpu.busy"])?;
+//! let measurement = machine.start(&["cpu.page_faults"])?;
 //! // Launch kernels here, and wait for them.
 //! for (id, agent) in measurement.stop()?.agents {
 //!     for (name, total) in &agent.metrics {
@@ -61,3 +61,7 @@ pub use crate::api::{
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

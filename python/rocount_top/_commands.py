@@ -115,9 +115,7 @@ def mark(name: str) -> None:
         warnings.warn(f"no mark was made: {error}", Note, stacklevel=2)
 
 
-def _lines(
-    command: str, options: Mapping[str, object], *files: str
-) -> Generator[Json, None, None]:
+def _lines(command: str, options: Mapping[str, object], *files: str) -> Generator[Json, None, None]:
     with closing(Process([command, "--format=json", *flags(options), "--", *files])) as process:
         while line := process.read_line():
             yield json.loads(line)

@@ -54,6 +54,7 @@ class Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._messages,
+                env={**os.environ, "ROCOUNT_TOP_NO_PROGRESS": "1"},
                 # Ctrl-C is for the interpreter, and the totals up to then are still wanted.
                 start_new_session=True,
             )
@@ -71,13 +72,16 @@ class Process:
     def read_line(self, timeout: float | None = None) -> bytes | None:
         """None once it has ended well. A `timeout` suits only a line that comes alone."""
         if not self.close.alive:
-            raise Error("it was started by the parent of this process, and only that can read it")
+            raise Error(f"{_NAME} was stopped at exit, or belongs to the parent of this process")
         if timeout is not None:
             waiting = select.poll()
             waiting.register(self._output, select.POLLIN)
             if not waiting.poll(1000 * timeout):
                 raise Error(f"{_NAME} has not answered for {timeout:g} s")
         line = self._output.readline()
+        if not self.close.alive:
+            # The interpreter is exiting, and this ends a daemon thread without a traceback.
+            raise SystemExit
         if line.endswith(b"\n"):
             self._pass_on_notes()
             return line

@@ -1,5 +1,6 @@
 //! Reports on standard error how far a long job has got. A short job prints nothing.
 
+use std::env;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ pub struct Progress {
     total: u64,
     /// Whether each report overwrites the last.
     is_in_place: bool,
+    is_wanted: bool,
     reported_at: Instant,
     needs_erasing: bool,
 }
@@ -25,6 +27,7 @@ impl Progress {
             noun: "frames",
             total,
             is_in_place,
+            is_wanted: env::var_os("ROCOUNT_TOP_NO_PROGRESS").is_none(),
             reported_at: Instant::now(),
             needs_erasing: false,
         }
@@ -47,7 +50,7 @@ impl Progress {
     pub fn update(&mut self, count: u64) {
         let Self { verb, noun, total, is_in_place, .. } = *self;
         let (period, end) = if is_in_place { (TERMINAL_PERIOD, '\r') } else { (LOG_PERIOD, '\n') };
-        if self.reported_at.elapsed() >= period {
+        if self.is_wanted && self.reported_at.elapsed() >= period {
             let percent = 100.0 * count as f64 / total as f64;
             let report = format!("{verb} {count} of {total} {noun}, {percent:.0}%");
             let _ = write!(io::stderr(), "rocount-top: {report}{end}");

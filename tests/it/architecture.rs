@@ -66,7 +66,7 @@ fn src_has_the_nine_modules_and_nothing_else() {
     names.sort();
     assert_eq!(
         names.join(" "),
-        "analysis api.rs cli devices feed formats lib.rs main.rs model os sampler testing ui"
+        "analysis api cli devices feed formats lib.rs main.rs model os sampler testing ui"
     );
 }
 

@@ -1,13 +1,15 @@
 //! `--prometheus` on other exporters, on awkward scrape configs, and on other servers.
 
 use std::fs;
+use std::process::Command;
 use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{
-    Pty, Run, Server, agent, answer_http, need_program, value, wait_until, write_scrape_config,
+    Pty, Run, Server, agent, answer_http, free_port, need_program, value, wait_until,
+    write_scrape_config,
 };
 
 /// An exporter that always has this page.
@@ -248,4 +250,33 @@ fn logins_headers_proxies_and_warnings_work_as_in_curl() {
     let said =
         Run::new(&format!("snapshot --prometheus {api} --prometheus-header s3cret")).error(2);
     assert!(said.contains("expected 'Name: value'") && !said.contains("s3cret"));
+}
+
+#[test]
+fn https_works_with_a_certificate_that_the_system_trusts_and_with_no_other() {
+    let Some((program, openssl)) = need_program("prometheus").zip(need_program("openssl")) else {
+        return;
+    };
+    let scratch = TempDir::new().unwrap();
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:false";
+    let made = Command::new(openssl).args(request.split(' ')).current_dir(&scratch).output();
+    assert!(made.unwrap().status.success());
+    let web = "tls_server_config: {cert_file: cert.pem, key_file: key.pem}";
+    fs::write(scratch.path().join("web.yml"), web).unwrap();
+    let config = write_scrape_config(scratch.path(), &[exporter(dcgm_page("nv1"))], "");
+    let (port, mut command) = (free_port(), Command::new(program));
+    command.current_dir(&scratch).env("NO_PROXY", "127.0.0.1").arg("--config.file").arg(config);
+    command.args(["--web.config.file=web.yml", &format!("--web.listen-address=127.0.0.1:{port}")]);
+    let server = Server::start(command, port);
+
+    let snapshot = || {
+        let run = Run::new(&format!("snapshot --prometheus https://{}", server.address()));
+        run.env("NO_PROXY", "127.0.0.1")
+    };
+    wait_until("its host is seen", || {
+        let output = snapshot().env("SSL_CERT_FILE", scratch.path().join("cert.pem")).output();
+        String::from_utf8_lossy(&output.stdout).contains("nv1")
+    });
+    assert!(snapshot().error(3).contains("certificate"));
 }

@@ -5,9 +5,9 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, HOSTS};
 use crate::support::{
-    Machine, Pty, Run, Server, answer_http, assert_near, need_program, wait_until,
+    Machine, Pty, Run, Server, answer_http, assert_near, free_port, need_program, wait_until,
 };
 
 const POD: &str = "1b4e28ba-2fa1-11d2-883f-0016d3cca427";
@@ -79,11 +79,32 @@ fn the_view_lists_the_worst_job_first_and_opens_its_host() {
     pty.see(&["3 hosts"]);
     pty.press("7");
     pty.see(&["2 jobs", "GPU-hours lost since"]);
-    assert!(pty.see(&["job 77", "57%"]) < pty.see(&["vision/trainer-0", "95%"]));
+    wait_until("the worst is first", || {
+        pty.see(&["job 77", "57%"]) < pty.see(&["vision/trainer-0", "95%"])
+    });
     pty.press("/vision\r");
     pty.see(&["1 job:"]);
     pty.press("\r");
     pty.see(&["gpu0", "95%"]);
+}
+
+#[test]
+fn jobs_and_pods_come_through_prometheus_from_our_own_exporter() {
+    let Some(program) = need_program("prometheus") else { return };
+    let cluster = cluster();
+    let targets = [0, 1, 2].map(|index| {
+        let machine = &cluster.machines[index];
+        machine.write("proc/sys/kernel/hostname", HOSTS[index]);
+        let port = free_port();
+        Server::start(machine.run(&format!("serve --interval 100ms --listen {port}")).0, port)
+    });
+    let addresses = targets.each_ref().map(Server::address);
+    let server = Server::prometheus(&program, cluster.scratch.path(), &addresses);
+    wait_until("all are scraped", || {
+        server.request("GET /api/v1/query?query=count(rocount_process_info)").1.contains("\"3\"]")
+    });
+    let watch = Run::new("jobs --interval 500ms --duration 3s --format json --prometheus");
+    assert_is_of_the_cluster(&watch.arg(server.address()).env("NO_PROXY", "127.0.0.1").json());
 }
 
 #[test]
@@ -131,7 +152,11 @@ fn another_exporters_labels_give_jobs_and_a_straggler_across_hosts() {
         server.request("GET /api/v1/query?query=sum(up)").1.contains("\"3\"]")
     });
     let watch = "jobs --interval 500ms --duration 26s --format json --prometheus";
-    let list = Run::new(watch).arg(server.address()).env("NO_PROXY", "127.0.0.1").json();
+    let list = Run::new(watch)
+        .env("ROCOUNT_TOP_NO_PROGRESS", "1")
+        .arg(server.address())
+        .env("NO_PROXY", "127.0.0.1")
+        .json();
     let named = |name: &str| jobs(&list).iter().find(|job| job["name"] == name).unwrap();
     let (finding, notebook) = (&named("9")["finding"], named("lab/notebook"));
     assert_eq!(

@@ -33,6 +33,9 @@ data='\]\(\.\./((assets|themes)/([^)]*/)?([^)/]*\.[a-z]+))\)'
 for file in $(grep -hoE "$data" "$source"/docs/*.md | sed -E "s#$data#\1#" | sort -u); do
     put "usr/share/rocount-top/$(basename "$file")" <"$source/$file"
 done
+for image in "$source"/docs/images/*.png; do
+    put "usr/share/doc/rocount-top/images/$(basename "$image")" <"$image"
+done
 for page in "$source"/docs/*.md; do
     sed -E -e "s#$data#](../../rocount-top/\4)#g" \
         -e 's#\[([^]]*)\]\(\.\./(assets|src|tests)/[^)]*\)#\1#g' "$page" |

@@ -46,7 +46,7 @@ const HEADLINES: [&str; 14] = [
     portable::XGMI_TX,
     portable::NVLINK_TX,
 ];
-const STATE_FAMILIES: [&str; 8] = [
+const STATE_FAMILIES: [&str; 9] = [
     FRAME_TIME,
     names::AGENT_INFO,
     names::AGENT_STATE,
@@ -55,6 +55,7 @@ const STATE_FAMILIES: [&str; 8] = [
     names::FINDING_LOST,
     names::ODD_ONE_OUT,
     names::PROCESS_INFO,
+    names::POD_INFO,
 ];
 const ALL_FAMILIES: &str = "rocount_.+";
 /// In one query, so that an answer stays small however large the fleet is.

@@ -169,10 +169,12 @@ impl<'a> Exposition<'a> {
             .with_some("user", info.user.as_ref())
             .with_some("job_id", info.job.as_ref())
             .with_some("container_id", info.container.as_ref())
-            .with_some("pod_uid", info.pod.as_ref())
-            .with_some("pod_namespace", info.pod_name.as_ref().map(|pod| &pod.namespace))
-            .with_some("pod_name", info.pod_name.as_ref().map(|pod| &pod.name));
+            .with_some("pod_uid", info.pod.as_ref());
         self.page.add_info(names::PROCESS_INFO, "A process that uses the agent.", &labels);
+        if let Some(pod) = &info.pod_name {
+            let labels = labels.with("pod_namespace", &pod.namespace).with("pod_name", &pod.name);
+            self.page.add_info(names::POD_INFO, "The pod of a process, by name.", &labels);
+        }
         for reading in readings {
             if let Some(value) = reading.measured() {
                 self.describe(&reading.metric, MetricKind::Process);

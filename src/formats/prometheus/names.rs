@@ -11,6 +11,7 @@ pub const AGENT_INFO: &str = "rocount_agent_info";
 pub const AGENT_STATE: &str = "rocount_agent_state";
 pub const PROCESS_INFO: &str = "rocount_process_info";
 pub const PROCESS_LIST_GAP: &str = "rocount_process_list_gap";
+pub const POD_INFO: &str = "rocount_pod_info";
 pub const PEER_INFO: &str = "rocount_peer_info";
 pub const VERDICT: &str = "rocount_verdict";
 pub const FINDING: &str = "rocount_finding";

@@ -94,7 +94,8 @@ impl Families {
         }
         let gap = first(names::PROCESS_LIST_GAP).and_then(|series| series.parsed::<GapKind>("gap"));
         agent.processes.gap = gap.map(Into::into);
-        for info in named(samples, names::PROCESS_INFO) {
+        // The first has the labels of the second, and the pod's name too.
+        for info in named(samples, names::POD_INFO).chain(named(samples, names::PROCESS_INFO)) {
             find_or_add_process(&mut agent.processes.list, info);
         }
         for &(series, value) in samples {

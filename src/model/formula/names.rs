@@ -65,8 +65,9 @@ pub fn check_in_frame(
     let agents = survey.agents.iter().map(|agent| {
         agent.catalogues.iter().filter(|catalogue| !catalogue.is_user_defined).cloned().collect()
     });
-    // A missing library may be why a name is unknown.
-    let note = survey.agents.iter().flat_map(|agent| &agent.notes).next();
+    // A missing GPU or library may be why a name is unknown.
+    let notes = survey.agents.iter().flat_map(|agent| &agent.notes).map(ToString::to_string);
+    let note = notes.chain((!survey.has_gpus).then(|| "no GPU was found".into())).next();
     check(&Vec::from_iter(agents)).map_err(|error| match note {
         Some(note) => error.with_note(note),
         None => error,

@@ -5,6 +5,7 @@ use crate::model::{JobGpu, JobId, JobSummary};
 use crate::ui::prelude::*;
 
 const DETAILS_HEIGHT: u16 = 9;
+const GPU_WIDTH: usize = "  gpu0:100%!".len();
 const MIN_TABLE_HEIGHT: u16 = 4;
 const MIN_WIDTH_FOR_ALL_COLUMNS: u16 = 110;
 
@@ -176,11 +177,13 @@ fn draw_hosts(canvas: &mut Canvas, area: Rect, job: &JobSummary) {
         (!is_named, gpus.iter().all(|gpu| gpu.finding.is_none()))
     });
     let width = hosts.iter().map(|gpus| gpus[0].host.chars().count()).max().unwrap_or(0);
+    let most_gpus = hosts.iter().map(|gpus| gpus.len()).max().unwrap_or(0);
+    let is_wide = 1 + width + most_gpus * GPU_WIDTH <= usize::from(area.width);
     let room = usize::from(area.height);
     let drawn = if hosts.len() > room { room.saturating_sub(1) } else { hosts.len() };
     for (line, gpus) in area.rows().zip(&hosts[..drawn]) {
         let mut spans = vec![canvas.span(format!(" {:width$}", gpus[0].host), Tone::Text)];
-        spans.extend(gpus.iter().flat_map(|gpu| gpu_spans(canvas, gpu)));
+        spans.extend(gpus.iter().flat_map(|gpu| gpu_spans(canvas, gpu, is_wide)));
         canvas.line(line, spans);
         if let Some(index) = canvas.shared.hosts.find(&gpus[0].host) {
             canvas.targets.push((line, Target::Agent(index, gpus[0].agent)));
@@ -192,9 +195,9 @@ fn draw_hosts(canvas: &mut Canvas, area: Rect, job: &JobSummary) {
     }
 }
 
-/// `3: 60%!`, where the mark means a finding.
-fn gpu_spans(canvas: &Canvas, gpu: &JobGpu) -> [Span<'static>; 2] {
-    let number = gpu.agent.to_string().replace("gpu", " ");
+/// `gpu3: 60%!`, or without room `3: 60%!`. The mark means a finding.
+fn gpu_spans(canvas: &Canvas, gpu: &JobGpu, is_wide: bool) -> [Span<'static>; 2] {
+    let number = gpu.agent.to_string().replace("gpu", if is_wide { "  gpu" } else { " " });
     let busy = gpu.busy.map_or_else(|| "   -".into(), |busy| format!("{busy:3.0}%"));
     let value = match gpu.finding {
         Some(kind) => canvas.bold(busy + "!", Tone::of_finding(kind)),

@@ -5,6 +5,8 @@ input is closed. Then it prints its own figures as JSON. A job's name begins wit
 must get. The analyzer was tuned on those in TUNING, and is scored on those in SCORING.
 """
 
+from __future__ import annotations
+
 import http.server
 import json
 import os

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::*;
+use crate::support::Run;
 
 const GIB: f64 = 1024.0 * MEBIBYTE;
 
@@ -42,7 +43,7 @@ fn an_xid_is_an_event_with_its_meaning_and_action_and_is_kept_in_a_recording() {
     assert!(message.contains("fallen off the bus"), "{message}");
     stream.terminate();
 
-    let frames = nvidia.run("export").arg(&file).json_lines();
+    let frames = Run::new("export").arg(&file).json_lines();
     let events = frames.iter().flat_map(|frame| frame["events"].as_array().unwrap());
     assert_eq!(Vec::from_iter(events.filter_map(|it| it["xid"].as_u64())), [31, 63, 4321, 79]);
     nvidia.assert_used_well();
@@ -101,8 +102,8 @@ fn mig_instances_are_partitions_with_their_own_values_and_processes() {
 fn cuda_visible_devices_names_a_mig_instance_in_either_form() {
     let Some(nvidia) = split() else { return };
     for (list, expected) in [
-        ("MIG-00000002-0000-5000-8000-000000000000", &["gpu0", "gpu0.13"][..]),
-        ("MIG-GPU-00000000-0000-0000-0000-000000000000/2/0", &["gpu0", "gpu0.2"]),
+        ("MIG-00000002-0000-5000-8000-000000000000", &["gpu0.13"][..]),
+        ("MIG-GPU-00000000-0000-0000-0000-000000000000/2/0", &["gpu0.2"]),
         ("1,2", &["gpu1"]),
         ("0", &["gpu0", "gpu0.2", "gpu0.13"]),
     ] {

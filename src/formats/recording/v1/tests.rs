@@ -128,7 +128,8 @@ fn record_of_a_later_version() -> Vec<u8> {
             "new_kind": new_kind, "message": "m", "pid": null, "count": 1, "code": 79,
         })
     };
-    let events = [event("driver", Some("alert")), event("driver", Some("xid")), event("xid", None)];
+    let events =
+        [event("driver", Some("alert")), event("driver", Some("future")), event("future", None)];
     let head =
         serde_json::json!({"host": "h", "simulated": false, "has_gpus": true, "phase": "warm-up"});
     let agents = [(shape, (), (), ())];
