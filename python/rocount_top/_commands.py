@@ -111,7 +111,7 @@ def mark(name: str) -> None:
     try:
         with closing(Process(["mark", "--", str(name)])) as process:
             process.read_line()
-    except (Error, ValueError) as error:
+    except (Error, OSError) as error:
         warnings.warn(f"no mark was made: {error}", Note, stacklevel=2)
 
 

@@ -58,9 +58,9 @@ class Process:
                 # Ctrl-C is for the interpreter, and the totals up to then are still wanted.
                 start_new_session=True,
             )
-        except OSError as error:
+        except (OSError, ValueError) as error:
             self._messages.close()
-            raise Error(f"cannot run {binary}: {error.strerror}") from None
+            raise Error(f"cannot run {binary}: {error}") from None
         self._input = cast("IO[bytes]", self._child.stdin)
         self._output = cast("IO[bytes]", self._child.stdout)
         self.close = weakref.finalize(self, _stop, self._child, self._messages)

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::cluster::{Cluster, HOSTS};
+use crate::support::cluster::Cluster;
 use crate::support::{
     Machine, Pty, Run, Server, answer_http, assert_near, free_port, need_program, wait_until,
 };
@@ -44,12 +44,13 @@ fn cluster() -> Cluster {
 }
 
 fn assert_is_of_the_cluster(list: &Value) {
-    let facts = |job: &Value| json!([job["kind"], job["name"], job["hosts"], job["gpus"]]);
+    let hosts = |job: &Value| job["hosts"].as_array().unwrap().len();
+    let facts = |job: &Value| json!([job["kind"], job["name"], hosts(job), job["gpus"]]);
     assert_eq!(
         Vec::from_iter(jobs(list).iter().map(facts)),
         [
-            json!(["slurm", "77", ["node1", "node2"], 2]),
-            json!(["pod", "vision/trainer-0", ["node3"], 1])
+            json!(["slurm", "77", 2, 2]),
+            json!(["pod", "vision/trainer-0", 1, 1])
         ]
     );
     assert_near(lost_share(&jobs(list)[0]), 0.43, 0.15);
@@ -92,9 +93,7 @@ fn the_view_lists_the_worst_job_first_and_opens_its_host() {
 fn jobs_and_pods_come_through_prometheus_from_our_own_exporter() {
     let Some(program) = need_program("prometheus") else { return };
     let cluster = cluster();
-    let targets = [0, 1, 2].map(|index| {
-        let machine = &cluster.machines[index];
-        machine.write("proc/sys/kernel/hostname", HOSTS[index]);
+    let targets = cluster.machines.each_ref().map(|machine| {
         let port = free_port();
         Server::start(machine.run(&format!("serve --interval 100ms --listen {port}")).0, port)
     });

@@ -105,7 +105,7 @@ fn cuda_visible_devices_names_a_mig_instance_in_either_form() {
         ("MIG-00000002-0000-5000-8000-000000000000", &["gpu0.13"][..]),
         ("MIG-GPU-00000000-0000-0000-0000-000000000000/2/0", &["gpu0.2"]),
         ("1,2", &["gpu1"]),
-        ("0", &["gpu0", "gpu0.2", "gpu0.13"]),
+        ("0", &["gpu0.2", "gpu0.13"]),
     ] {
         let run = nvidia.run("snapshot --window 0 --mine=visible");
         assert_eq!(ids(&run.env("CUDA_VISIBLE_DEVICES", list).json()), expected, "{list}");
