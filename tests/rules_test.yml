@@ -6,6 +6,8 @@ tests:
       - {series: 'rocount_xgmi_up_instance{host="a", agent="gpu0", pci="p", link="1"}', values: 1 1 0x5}
       - {series: 'rocount_xgmi_up_instance{host="a", agent="gpu0", pci="p", link="2"}', values: 1x7}
       - {series: 'rocount_frame_timestamp_seconds{host="b", instance="b:9942"}', values: 1 2 stale}
+      - {series: 'rocount_nvlink_up_instance{host="n", agent="gpu0", pci="p", link="3"}', values: 1 1 0x5}
+      - {series: 'rocount_nvlink_up_instance{host="n", agent="gpu0", pci="p", link="4"}', values: 0x7}
       - {series: 'up{instance="b:9942"}', values: 1 1 0x5}
       - {series: 'up{instance="another-program"}', values: 0x7}
     alert_rule_test:
@@ -15,6 +17,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, host: a, agent: gpu0, pci: p, link: "1"}
             exp_annotations: {summary: XGMI port 1 of gpu0 of a is down}
+      - eval_time: 5m
+        alertname: GpuNvlinkDown
+        exp_alerts:
+          - exp_labels: {severity: critical, host: "n", agent: gpu0, pci: p, link: "3"}
+            exp_annotations: {summary: NVLink 3 of gpu0 of n has gone down}
       - eval_time: 5m
         alertname: GpuMonitorDown
         exp_alerts:

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::args::JobsOptions;
+use super::export::check_agents_of_any;
 use super::output::Content;
 use super::settings::Settings;
 use crate::analysis::JobLedger;
@@ -53,6 +54,8 @@ fn read(settings: &Settings, path: &Path, ledger: &mut JobLedger) -> Result<(), 
     for warning in file.warnings() {
         warn(&format!("{}: {warning}", path.display()));
     }
+    let first_frames = file.hosts.iter().filter_map(Recording::first_frame_with_agents);
+    check_agents_of_any(&settings.plan.agents, first_frames)?;
     let mut progress = Progress::of_reading(file.hosts.iter().map(Recording::frame_count).sum());
     let hosts = file.hosts.iter().map(|host| host.frames_from(0).flatten().map(|(_, frame)| frame));
     for (count, mut frame) in (1..).zip(in_order_of_time(hosts.collect())) {

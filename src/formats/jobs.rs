@@ -15,6 +15,7 @@ use crate::model::{JobFinding, JobGpu, JobSummary};
 
 /// Text gives the evidence and advice of this many of the worst jobs.
 const EXPLAINED_JOBS: usize = 3;
+const NAME_END_CHARS: usize = 24;
 const TEXT_WIDTH: usize = 100;
 
 pub struct JobList {
@@ -101,6 +102,16 @@ fn host_names(job: &JobSummary) -> impl Iterator<Item = &str> {
     job.hosts().map(|gpus| &*gpus[0].host)
 }
 
+/// Both ends stay, since the pods of one deployment differ only in their last letters.
+fn shortened(name: String) -> String {
+    let letters = Vec::from_iter(name.chars());
+    if letters.len() <= 2 * NAME_END_CHARS + 1 {
+        return name;
+    }
+    let (start, end) = (&letters[..NAME_END_CHARS], &letters[letters.len() - NAME_END_CHARS..]);
+    start.iter().chain(&['…']).chain(end).collect()
+}
+
 fn table(jobs: &[JobSummary]) -> Table {
     let columns = [
         ("job", false),
@@ -117,7 +128,7 @@ fn table(jobs: &[JobSummary]) -> Table {
     let row = |job: &JobSummary| {
         let busy = job.busy().map(|busy| format!("{busy:.0}%"));
         [
-            job.id.to_string(),
+            shortened(job.id.to_string()),
             job.user.clone().unwrap_or_default(),
             job.hosts_text(),
             job.size_text(),

@@ -48,10 +48,7 @@ fn assert_is_of_the_cluster(list: &Value) {
     let facts = |job: &Value| json!([job["kind"], job["name"], hosts(job), job["gpus"]]);
     assert_eq!(
         Vec::from_iter(jobs(list).iter().map(facts)),
-        [
-            json!(["slurm", "77", 2, 2]),
-            json!(["pod", "vision/trainer-0", 1, 1])
-        ]
+        [json!(["slurm", "77", 2, 2]), json!(["pod", "vision/trainer-0", 1, 1])]
     );
     assert_near(lost_share(&jobs(list)[0]), 0.43, 0.15);
     assert_near(lost_share(&jobs(list)[1]), 0.05, 1e-6);
@@ -144,11 +141,15 @@ fn another_exporters_labels_give_jobs_and_a_straggler_across_hosts() {
         dcgm_page("a", [waiting, waiting]),
         dcgm_page("b", [waiting, late]),
         dcgm_page("c", [(r#"namespace="lab",pod="notebook""#, 0.0, 0.0), ("", 0.0, 0.0)]),
+        dcgm_page(
+            "d",
+            [(r#"pod="small",GPU_I_ID="3",GPU_I_PROFILE="1g.10gb""#, 1.0, 1.0), ("", 0.0, 0.0)],
+        ),
     ];
     let targets = pages.map(|page| answer_http(move |_| page.clone()));
     let server = Server::prometheus(&program, scratch.path(), &targets);
     wait_until("all are scraped", || {
-        server.request("GET /api/v1/query?query=sum(up)").1.contains("\"3\"]")
+        server.request("GET /api/v1/query?query=sum(up)").1.contains("\"4\"]")
     });
     let watch = "jobs --interval 500ms --duration 26s --format json --prometheus";
     let list = Run::new(watch)
@@ -163,5 +164,6 @@ fn another_exporters_labels_give_jobs_and_a_straggler_across_hosts() {
         json!(["straggler", "b", "gpu1", 4]),
         "{list}"
     );
-    assert_eq!((jobs(&list).len(), lost_share(notebook)), (2, 1.0));
+    assert_eq!((jobs(&list).len(), lost_share(notebook)), (3, 1.0));
+    assert_near(named("small")["gpus"].as_f64().unwrap(), 1.0 / 7.0, 1e-9);
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 
 use serde_json::{Value, json};
 
-use crate::support::{Machine, Pty, Run, agent, skip, value};
+use crate::support::{Machine, Pty, Run, agent, as_nobody, installed, need_root, skip, value};
 
 const GIB: u64 = 1 << 30;
 /// The `gpu_id` of the GPU on bus 5.
@@ -370,4 +370,20 @@ fn a_signal_needs_a_confirmation_and_reaches_only_a_pid_that_is_sure() {
     }
     assert!(bystander.try_wait().unwrap().is_none());
     bystander.kill().and(bystander.wait()).unwrap();
+}
+
+#[test]
+fn a_gpu_that_a_container_was_not_given_has_a_gap_for_its_processes() {
+    let Some(()) = need_root() else { return };
+    let (machine, (_folder, program)) = (one_gpu(), installed());
+    machine.add_kfd_process(21, GPU, GIB);
+    let set_mode = |path: &str, mode| {
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+        std::fs::set_permissions(machine.path().join(path), permissions).unwrap();
+    };
+    set_mode("", 0o755);
+    set_mode("sys/class/kfd/kfd/topology/nodes/1/properties", 0o600);
+    let run = Run::through(as_nobody(&program), "snapshot --root");
+    let frame = run.arg(machine.path()).json();
+    assert_eq!(agent(&frame, "gpu0")["processes_gap"]["gap"], "not_visible");
 }

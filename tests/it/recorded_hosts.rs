@@ -112,7 +112,7 @@ fn a_job_has_no_energy_if_a_host_answers_late_or_never() {
     assert_eq!(energy_with("sleep 1"), (true, 1));
     cluster.machines[1].write("down", "");
     assert_eq!(energy_with("sleep 1"), (false, 0));
-    let back = r#"sleep 0.5; rm "$0" "${0%down}pid"; until [ -e "${0%down}pid" ]; do sleep 0.1; done; sleep 2"#;
+    let back = r#"sleep 2; rm "$0" "${0%down}pid"; until [ -e "${0%down}pid" ]; do sleep 0.1; done; sleep 2"#;
     assert_eq!(energy_with(back), (false, 1));
 }
 

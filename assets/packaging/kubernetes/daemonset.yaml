@@ -44,16 +44,16 @@ spec:
             requests: {cpu: 20m, memory: 64Mi}
             limits: {memory: 256Mi}
           securityContext:
+            # AMD's driver hides a GPU's processes from a container that has not been given that GPU.
+            privileged: true
             runAsUser: 0
-            allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-              # To see which GPUs other users' processes have open.
-              add: [SYS_PTRACE, DAC_READ_SEARCH]
           volumeMounts:
             # Only the names of its folders are read: they give each pod's name and namespace.
             - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
+            - {name: users, mountPath: /etc/passwd, readOnly: true}
       volumes:
         - name: pod-logs
           hostPath: {path: /var/log/pods, type: DirectoryOrCreate}
+        - name: users
+          hostPath: {path: /etc/passwd, type: File}

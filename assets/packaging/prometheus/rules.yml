@@ -45,6 +45,16 @@ groups:
         annotations:
           summary: "XGMI port {{ $labels.link }} of {{ $labels.agent }} of {{ $labels.host }} is down"
 
+      # A card may have ports that are never used.
+      - alert: GpuNvlinkDown
+        expr: >-
+          max by (host, agent, pci, link) (rocount_nvlink_up_instance) == 0
+          and max by (host, agent, pci, link) (max_over_time(rocount_nvlink_up_instance[1d])) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "NVLink {{ $labels.link }} of {{ $labels.agent }} of {{ $labels.host }} has gone down"
+
       - alert: GpuPcieNarrow
         expr: (rocount_pcie_width < rocount_pcie_width_limit) and rocount_gpu_busy_ratio > 0.5
         for: 10m

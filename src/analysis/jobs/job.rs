@@ -135,9 +135,6 @@ impl Job {
             let finding = gpu.findings.iter().find(|it| it.kind == FindingKind::Straggler)?;
             Some(located(finding, host, Some(gpu.agent)))
         });
-        if self.running.len() == 1 {
-            return reported;
-        }
         let [older, newer] = [0, 1].map(|period| self.straggler_in(period, limits));
         let place = |it: &JobFinding| (it.host.clone(), it.agent);
         newer.filter(|newer| older.as_ref().map(place) == Some(place(newer))).or(reported)

@@ -124,3 +124,24 @@ fn of_countless_ended_jobs_the_costliest_are_kept() {
     assert!(jobs.len() <= 2 * ENDED_JOBS_KEPT + 1);
     assert_eq!(&*jobs[0].id.name, "5");
 }
+
+#[test]
+fn power_alone_names_a_straggler_and_not_a_gpu_that_has_less_to_do() {
+    // Three GPUs are fully busy at `theirs`, and all are on one host.
+    let finding = |theirs: f64, own: (f64, f64)| {
+        let mut ledger = JobLedger::default();
+        for second in 1..=30 {
+            let loads = (0..).zip([(100.0, theirs), (100.0, theirs), (100.0, theirs), own]);
+            let agents = loads.map(|(index, (busy, watts))| {
+                let mut agent = agent(gpu(index), (busy, 0.0), &["7"]);
+                let power = Reading::new(&portable::metric(portable::POWER_DRAW).into(), Ok(watts));
+                agent.readings[1] = Reading { limit: Some(700.0), ..power };
+                agent
+            });
+            ledger.add(&frame(second, "n", agents.collect()));
+        }
+        ledger.summaries().remove(0).finding.map(|it| it.finding.kind)
+    };
+    assert_eq!(finding(470.0, (60.0, 440.0)), Some(FindingKind::Straggler));
+    assert_eq!([(0.0, 90.0), (30.0, 265.0)].map(|own| finding(650.0, own)), [None, None]);
+}

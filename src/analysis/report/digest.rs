@@ -12,8 +12,8 @@ use crate::analysis::verdict::Classifier;
 use crate::analysis::{Analyzer, MAX_JITTER_SECONDS, RunFindings, Thresholds, add_run_catalogue};
 use crate::model::report::{MIN_COVERAGE, Part};
 use crate::model::{
-    AgentFrame, AgentId, Catalogue, Event, EventKind, Frame, GapKind, InputError, Role, Stack,
-    Timeline, portable, seconds_of,
+    AgentFrame, AgentId, Catalogue, Event, EventKind, Frame, GapKind, InputError, JobKind, Role,
+    Stack, Timeline, portable, seconds_of,
 };
 
 /// Of more different stacks, the later ones are left out.
@@ -28,6 +28,8 @@ pub struct RunDigest {
     /// The processes of the recorded command, and their GPUs. Both are empty if they are unknown.
     pub(super) pids: BTreeSet<u32>,
     own_gpus: BTreeSet<AgentId>,
+    /// The first two that were seen, which is enough to know that there are several.
+    pub(super) slurm_jobs: BTreeSet<String>,
     pub(super) findings: RunFindings,
     pub(super) trends: Trends,
     pub(super) phases: PhaseLog,
@@ -48,6 +50,7 @@ impl RunDigest {
             part,
             pids: BTreeSet::new(),
             own_gpus: BTreeSet::new(),
+            slurm_jobs: BTreeSet::new(),
             findings: RunFindings::new(thresholds.findings.clone()),
             classifier: Classifier::new(thresholds.clone()),
             thresholds,
@@ -70,6 +73,18 @@ impl RunDigest {
         }
     }
 
+    fn add_jobs(&mut self, frame: &Frame) {
+        for agent in frame.agents.iter().filter(|_| self.pids.is_empty()) {
+            let of_processes = agent.processes.list.iter().filter_map(|it| it.info.job.as_deref());
+            let allocated = agent.allocations.iter().filter(|it| it.job.kind == JobKind::Slurm);
+            for job in of_processes.chain(allocated.map(|it| &*it.job.name)) {
+                if self.slurm_jobs.len() < 2 && !self.slurm_jobs.contains(job) {
+                    self.slurm_jobs.insert(job.into());
+                }
+            }
+        }
+    }
+
     pub fn push(&mut self, mut frame: Frame) {
         self.keep_time_rising(&mut frame);
         if self.phases.push(&frame) && !frame.window.is_zero() {
@@ -78,6 +93,7 @@ impl RunDigest {
             self.contents.push(&frame);
             self.events.extend(frame.events.iter().cloned());
             self.add_stacks(&frame);
+            self.add_jobs(&frame);
         }
         let start = self.latest.as_ref().map_or(frame.times().start, |(_, start)| *start);
         let bare = Frame { agents: Vec::new(), events: Vec::new(), stacks: Vec::new(), ..frame };
@@ -161,7 +177,7 @@ impl RunDigest {
     pub(super) fn job_gpus<'f>(&self, totals: &'f Frame) -> Vec<&'f AgentFrame> {
         let is_used = |agent: &&AgentFrame| match self.own_gpus.is_empty() {
             true => {
-                self.trends.agents[&agent.id()].had_process
+                self.trends.agents[&agent.id()].had_job
                     || agent.value(portable::GPU_BUSY) >= Some(MIN_BUSY)
             }
             false => self.own_gpus.contains(&agent.id()),

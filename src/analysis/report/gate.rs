@@ -74,13 +74,13 @@ fn job_figures(report: &Report) -> Vec<Reading> {
     let known = |value: Option<f64>| {
         value.ok_or(GapKind::NotVisible.because("the recording does not show it"))
     };
-    let (used, wasted) = (report.used_gpu_seconds(), report.wasted_gpu_seconds());
+    let used = report.used_gpu_seconds();
     let mut figures = vec![
         ("duration".into(), Unit::Seconds, Ok(report.seconds())),
         ("step_time".into(), Unit::Seconds, known(report.step_seconds())),
         ("total_energy".into(), Unit::Joules, known(report.energy())),
         ("gpu_hours".into(), Unit::Count, Ok(used / 3600.0)),
-        ("wasted".into(), Unit::Percent, known(wasted.map(|wasted| 100.0 * wasted / used))),
+        ("wasted".into(), Unit::Percent, known(report.wasted_percent())),
         ("findings".into(), Unit::Count, count_of_findings(report)),
         ("exit_status".into(), Unit::Count, known(report.exit_status().map(f64::from))),
     ];

@@ -1,6 +1,6 @@
 //! Makes one host's report from its digest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
@@ -20,6 +20,7 @@ const MIN_PHASE_SECONDS: f64 = 0.25;
 pub struct JudgedHost {
     pub report: HostReport,
     pub(super) paces: BTreeMap<AgentId, Pace>,
+    pub(super) slurm_jobs: BTreeSet<String>,
 }
 
 impl RunDigest {
@@ -53,7 +54,7 @@ impl RunDigest {
             event_times: self.contents.event_times,
             point_times: self.trends.times,
         };
-        Ok(JudgedHost { report, paces: self.findings.paces() })
+        Ok(JudgedHost { report, paces: self.findings.paces(), slurm_jobs: self.slurm_jobs })
     }
 
     fn all_phases(&self, totals: &Frame, times: &Range<SystemTime>) -> Vec<Phase> {

@@ -1,5 +1,6 @@
 //! Joins the hosts of one job.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::JudgedHost;
@@ -17,7 +18,8 @@ const MIN_DELAY: f64 = 1.0;
 /// `hosts` must not be empty.
 pub fn of_job(part: Part, mut hosts: Vec<JudgedHost>, limits: &FindingThresholds) -> Report {
     hosts.sort_by(|a, b| a.report.totals.host.cmp(&b.report.totals.host));
-    if hosts.len() > 1 {
+    let is_one_job = BTreeSet::from_iter(hosts.iter().flat_map(|host| &host.slurm_jobs)).len() < 2;
+    if hosts.len() > 1 && is_one_job {
         add_straggler(&mut hosts, limits);
     }
     let mut hosts = Vec::from_iter(hosts.into_iter().map(|host| host.report));
@@ -32,8 +34,8 @@ pub fn of_job(part: Part, mut hosts: Vec<JudgedHost>, limits: &FindingThresholds
         host.notes
             .insert(0, "It ended before another recording began: are they of one job?".into());
     }
-    let slowest = slowest(&hosts).filter(|_| hosts.len() > 1);
-    Report { part, hosts, slowest, comparison: None, outcomes: Vec::new() }
+    let slowest = slowest(&hosts).filter(|_| hosts.len() > 1 && is_one_job);
+    Report { part, hosts, is_one_job, slowest, comparison: None, outcomes: Vec::new() }
 }
 
 fn straggling(agent: &AgentFrame) -> Option<&Finding> {
@@ -42,7 +44,7 @@ fn straggling(agent: &AgentFrame) -> Option<&Finding> {
 
 fn add_straggler(hosts: &mut [JudgedHost], limits: &FindingThresholds) {
     let (mut agents, mut paces) = (Vec::new(), Vec::new());
-    for JudgedHost { report, paces: by_agent } in hosts {
+    for JudgedHost { report, paces: by_agent, .. } in hosts {
         for gpu in report.gpus.iter_mut().filter(|gpu| gpu.size > 0.0) {
             if let Some(pace) = by_agent.get(&gpu.totals.id()) {
                 paces.push(pace);
@@ -86,5 +88,6 @@ fn slowest(hosts: &[HostReport]) -> Option<(usize, String)> {
         Some(100.0 * gpu.totals.findings().iter().filter_map(|it| it.lost).fold(0.0, f64::max))
     };
     let (index, lost, excess) = highest(&|host| GpuReport::mean(&host.gpus, lost).unwrap_or(0.0))?;
-    (excess >= MIN_DIFFERENCE).then(|| (index, format!("its GPUs lose the most time, {lost:.0}%")))
+    (excess >= MIN_DIFFERENCE)
+        .then(|| (index, format!("findings cost its GPUs the most time, {lost:.0}%")))
 }

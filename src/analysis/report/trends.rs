@@ -33,7 +33,7 @@ pub struct AgentTrends {
     pub metrics: Vec<Trend>,
     /// At each point, the seconds in each kind.
     pub verdicts: Vec<[f32; VerdictKind::VARIANTS.len()]>,
-    pub had_process: bool,
+    pub had_job: bool,
 }
 
 pub struct Trend {
@@ -130,7 +130,7 @@ fn regroup<T>(items: &mut Vec<T>, indices: &[usize], absorb: impl Fn(&mut T, &T)
 impl AgentTrends {
     fn new(agent: &AgentFrame) -> Self {
         let latest = AgentFrame::new(agent.agent.clone());
-        Self { latest, metrics: Vec::new(), verdicts: Vec::new(), had_process: false }
+        Self { latest, metrics: Vec::new(), verdicts: Vec::new(), had_job: false }
     }
 
     fn push(
@@ -142,7 +142,7 @@ impl AgentTrends {
     ) {
         self.latest.catalogues.clone_from(&agent.catalogues);
         self.latest.notes.clone_from(&agent.notes);
-        self.had_process |= !agent.processes.list.is_empty();
+        self.had_job |= !agent.processes.list.is_empty() || !agent.allocations.is_empty();
         self.verdicts.resize(point + 1, Default::default());
         if let Some(kind) = verdict {
             self.verdicts[point][kind as usize] += seconds as f32;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use strum::EnumString;
@@ -10,16 +12,18 @@ use wildmatch::WildMatch;
 use crate::os::shortage::{optional, unless_short};
 use crate::os::sysfs::hex;
 
-const CHIPS: &str = include_str!("../../../assets/amd/chips.tsv");
 const LIBDRM_LISTS: [&str; 2] =
     ["/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"];
 const PCI_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
 
 /// Whether `arch` matches any of a space-separated list of globs.
 pub fn arch_matches(arch: &str, globs: &str) -> bool {
-    globs.split(' ').any(|glob| WildMatch::new(glob).matches(arch))
+    // Most are ruled out by their start, which saves compiling them.
+    let starts_alike = |glob: &&str| arch.starts_with(glob.split(['*', '?']).next().unwrap_or(""));
+    globs.split(' ').filter(starts_alike).any(|glob| WildMatch::new(glob).matches(arch))
 }
 
+#[derive(Clone, Copy)]
 pub struct Chip {
     pub arch: &'static str,
     pub integrated: bool,
@@ -38,15 +42,21 @@ pub enum Memory {
     Unified,
 }
 
+/// Each with its range of device ids.
+static CHIPS: LazyLock<Vec<(RangeInclusive<u64>, Chip)>> = LazyLock::new(|| {
+    let parse = |line: &'static str| {
+        let cells: Vec<_> = line.split('\t').collect();
+        let [first_id, last_id, arch, memory, name] = cells[..] else { return None };
+        let memory = memory.parse().ok()?;
+        let chip = Chip { arch, integrated: memory == Memory::CarveOut, memory, name };
+        Some((hex(first_id)?..=hex(last_id)?, chip))
+    };
+    include_str!("../../../assets/amd/chips.tsv").lines().skip(1).filter_map(parse).collect()
+});
+
 impl Chip {
     pub fn find(device_id: u64) -> Option<Self> {
-        CHIPS.lines().skip(1).find_map(|line| {
-            let cells: Vec<_> = line.split('\t').collect();
-            let [first_id, last_id, arch, memory, name] = cells[..] else { return None };
-            let memory = memory.parse().ok()?;
-            let chip = Self { arch, integrated: memory == Memory::CarveOut, memory, name };
-            (hex(first_id)?..=hex(last_id)?).contains(&device_id).then_some(chip)
-        })
+        CHIPS.iter().find(|(ids, _)| ids.contains(&device_id)).map(|&(_, chip)| chip)
     }
 }
 

@@ -87,6 +87,10 @@ impl Gpu {
         };
         let uevent = optional(uevent).unwrap_or_default();
         let field = |key| value_of(&uevent, key, '=');
+        // An MI300 also has seven cards for its partitions, which are no PCI devices.
+        if fault.is_none() {
+            field("PCI_SLOT_NAME")?;
+        }
         let link = directory.join("driver").read_link().ok();
         let driver = link.as_ref().and_then(|link| link.file_name()?.to_str());
         match driver.or(field("DRIVER")) {

@@ -68,9 +68,10 @@ impl Inventory {
 fn search(root: &Path) -> io::Result<Vec<Entry>> {
     let gpus = search_gpus(root)?;
     let topologies = topology::read(root, &gpus);
+    let has_hidden_nodes = gpus.iter().any(|it| it.parts.is_empty()) && kfd::has_hidden_nodes(root);
     let entry = |(gpu, topology): (Gpu, _)| Entry {
         identities: gpu.identities(),
-        driver_ids: driver_ids(&gpu).collect(),
+        driver_ids: driver_ids(&gpu, has_hidden_nodes && gpu.parts.is_empty()).collect(),
         gpu,
         topology,
     };

@@ -1,13 +1,13 @@
 //! KFD, the compute driver, has a topology node for each GPU or partition that ROCm can use.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 use rustix::io::Errno;
 
 use crate::model::{Gap, GapKind, PciAddress};
-use crate::os::sysfs::{list_numbered, names, numbered, text, value_of};
+use crate::os::sysfs::{list_numbered, names, numbered, read_text, text, value_of};
 
 pub const DEVICE_FILE: &str = "/dev/kfd";
 const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
@@ -101,6 +101,15 @@ pub fn nodes(root: &Path) -> io::Result<Vec<Node>> {
         node.hip_index = Some(hip_index);
     }
     Ok(nodes)
+}
+
+/// Whether a device cgroup hides some GPU's node, as in a container that was not given that GPU.
+pub fn has_hidden_nodes(root: &Path) -> bool {
+    let is_hidden = |(_, directory): &(u32, PathBuf)| {
+        let properties = read_text(&directory.join("properties"));
+        properties.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    };
+    numbered(&root.join(NODES), "").iter().any(is_hidden)
 }
 
 /// Changes when a node, or its render node, comes or goes.

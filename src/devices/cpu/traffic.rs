@@ -23,10 +23,12 @@ const VIRTUAL_DISKS: [&str; 5] = ["loop", "ram", "zram", "dm-", "md"];
 /// Running totals by device, so that one which comes or goes makes no jump.
 type Totals = BTreeMap<String, [f64; 2]>;
 
+type ReadTotals = dyn FnMut(&Path) -> Result<Totals, Gap> + Send;
+
 /// One or two metrics whose totals are read together.
 struct Group {
     names: &'static [&'static str],
-    read: fn(&Path) -> Result<Totals, Gap>,
+    read: Box<ReadTotals>,
     previous: Option<(Totals, Instant)>,
     due: Duration,
     rates: Result<[f64; 2], Gap>,
@@ -41,9 +43,10 @@ pub struct TrafficSensors {
 
 impl TrafficSensors {
     pub fn of_procfs(root: &Path) -> Self {
+        let mut is_physical = BTreeMap::new();
         let groups = vec![
             Group::new(&[DISK_READ, DISK_WRITE], disks),
-            Group::new(&[NET_RX, NET_TX], interfaces),
+            Group::new(&[NET_RX, NET_TX], move |root| interfaces(root, &mut is_physical)),
             Group::new(&[PRESSURE_CPU], |root| pressure(root, "cpu")),
             Group::new(&[PRESSURE_IO], |root| pressure(root, "io")),
             Group::new(&[PRESSURE_MEMORY], |root| pressure(root, "memory")),
@@ -93,8 +96,17 @@ impl Source for TrafficSensors {
 }
 
 impl Group {
-    fn new(names: &'static [&'static str], read: fn(&Path) -> Result<Totals, Gap>) -> Self {
-        Self { names, read, previous: None, due: Duration::ZERO, rates: Err(Gap::no_window()) }
+    fn new(
+        names: &'static [&'static str],
+        read: impl FnMut(&Path) -> Result<Totals, Gap> + Send + 'static,
+    ) -> Self {
+        Self {
+            names,
+            read: Box::new(read),
+            previous: None,
+            due: Duration::ZERO,
+            rates: Err(Gap::no_window()),
+        }
     }
 
     fn rates(&mut self, root: &Path, now: Duration) -> Result<[f64; 2], Gap> {
@@ -155,17 +167,21 @@ fn disks(root: &Path) -> Result<Totals, Gap> {
 }
 
 /// Bridges and bonds would count a byte twice. A container has only virtual interfaces.
-fn interfaces(root: &Path) -> Result<Totals, Gap> {
+/// `is_physical` is kept between calls, since a node with pods has hundreds of interfaces.
+fn interfaces(root: &Path, is_physical: &mut BTreeMap<String, bool>) -> Result<Totals, Gap> {
     let table = read(root.join("proc/net/dev"))?;
     let rows = table.lines().filter_map(|line| {
         let (name, counts) = line.split_once(':')?;
         let cells: Vec<_> = counts.split_whitespace().collect();
         Some((name.trim().to_owned(), [number(cells.first())?, number(cells.get(8))?]))
     });
-    let is_physical =
-        |(name, _): &(String, _)| root.join("sys/class/net").join(name).join("device").exists();
+    let all = Totals::from_iter(rows.filter(|(name, _)| name != "lo"));
+    if !all.keys().eq(is_physical.keys()) {
+        let has_device = |name| root.join("sys/class/net").join(name).join("device").exists();
+        *is_physical = all.keys().map(|name| (name.clone(), has_device(name))).collect();
+    }
     let (physical, others): (Totals, Totals) =
-        rows.filter(|(name, _)| name != "lo").partition(is_physical);
+        all.into_iter().partition(|(name, _)| is_physical[name]);
     Ok(if physical.is_empty() { others } else { physical })
 }
 
@@ -215,9 +231,12 @@ mod tests {
 
         let row = |name| format!("{name}: 7 0 0 0 0 0 0 0 9 0\n");
         tree.write("proc/net/dev", String::from_iter(["lo", "bond0", "eth0"].map(row)));
-        assert_eq!(interfaces(tree.path()).unwrap().len(), 2);
+        assert_eq!(interfaces(tree.path(), &mut BTreeMap::new()).unwrap().len(), 2);
         tree.write("sys/class/net/eth0/device", "");
-        assert_eq!(interfaces(tree.path()).unwrap(), Totals::from([("eth0".into(), [7.0, 9.0])]));
+        assert_eq!(
+            interfaces(tree.path(), &mut BTreeMap::new()).unwrap(),
+            Totals::from([("eth0".into(), [7.0, 9.0])])
+        );
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod cache;
 mod cgroup;
 mod host;
+mod listing;
 mod pods;
 mod procfs;
 

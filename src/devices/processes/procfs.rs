@@ -1,5 +1,6 @@
 //! Describes processes from `/proc`, which may be of another pid namespace than the driver's pids.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Dir, Mode, OFlags, PROC_SUPER_MAGIC};
 
 use super::cgroup::Membership;
+use super::listing::Listing;
 use super::pods::PodNames;
 use crate::model::ProcessInfo;
 use crate::model::display::printable;
@@ -31,6 +33,8 @@ pub struct Procfs {
     pub(super) has_host_pids: bool,
     /// Its pids are the ones that our own system calls use.
     pub has_our_pids: bool,
+    has_kernel_threads: bool,
+    listing: RefCell<Listing>,
     user_names: HashMap<u32, Option<String>>,
     pod_names: PodNames,
 }
@@ -41,10 +45,10 @@ impl Procfs {
         let is_live = rustix::fs::statfs(&proc).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC);
         // A copied tree is taken to be the host's. Only the host's namespace has kernel threads.
         let namespace = proc.join("self/ns/pid").read_link();
-        let has_host_pids = namespace
-            .map_or(!is_live, |link| link == Path::new(HOST_PID_NAMESPACE))
-            || stat_field::<u64>(&proc.join("2"), FLAGS_FIELD)
-                .is_some_and(|f| f & KERNEL_THREAD_FLAG != 0);
+        let flags = stat_field::<u64>(&proc.join("2"), FLAGS_FIELD);
+        let has_kernel_threads = flags.is_some_and(|flags| flags & KERNEL_THREAD_FLAG != 0);
+        let has_host_pids = has_kernel_threads
+            || namespace.map_or(!is_live, |link| link == Path::new(HOST_PID_NAMESPACE));
         // NSpid lists our pid in each namespace, from that of this procfs down to our own.
         let status = text(proc.join("self/status")).unwrap_or_default();
         let depth =
@@ -55,6 +59,8 @@ impl Procfs {
             is_live,
             has_host_pids,
             has_our_pids,
+            has_kernel_threads,
+            listing: RefCell::default(),
             user_names: HashMap::new(),
             pod_names: PodNames::default(),
         }
@@ -69,7 +75,11 @@ impl Procfs {
     }
 
     pub fn pids(&self) -> io::Result<Vec<u32>> {
-        numbers(&self.root.join("proc"))
+        let proc = self.root.join("proc");
+        if !self.is_live {
+            return numbers(&proc);
+        }
+        Ok(self.listing.borrow_mut().current(&proc, self.has_kernel_threads)?.to_vec())
     }
 
     /// `None` before Linux 6.2, and in a copied tree.

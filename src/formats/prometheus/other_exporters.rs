@@ -15,6 +15,9 @@ use crate::model::{
     PodName, Reading, State, Unit, Vendor, portable,
 };
 
+/// Words in the names of the GPUs that MIG splits into at most four. The others have seven slices.
+const FOUR_SLICE_MODELS: [&str; 2] = ["A30", "RTX"];
+
 /// A mean over dies or a rounded ratio may lie a little over 100.
 const MAX_PERCENT: f64 = 105.0;
 
@@ -174,7 +177,7 @@ impl Gpu<'_> {
         let own = |(series, _): &&Sample| partition.is_none_or(|it| it == partition_of(series));
         let (series, _) = self.samples.iter().filter(own).min_by_key(|(it, _)| partition_of(it))?;
         let id = AgentId::Gpu { index: self.index, partition };
-        let gpu_share = partition.and_then(|_| Some(slices_of(series)? / self.slices()));
+        let gpu_share = partition.and_then(|_| Some(slices_of(series)? / self.slices(series)));
         let identity = Identity { gpu_share, ..identity(self.exporter, series, partition) };
         let mut agent = AgentFrame::new(Arc::new(Agent { id, identity }));
         let gap = format!("{} lists no processes", self.exporter.name());
@@ -194,11 +197,14 @@ impl Gpu<'_> {
         Some(agent)
     }
 
-    /// In all of its MIG instances.
-    fn slices(&self) -> f64 {
+    /// All that the GPU has. The page says only how many its MIG instances take.
+    fn slices(&self, series: &Series) -> f64 {
+        let model = series.label("modelName").unwrap_or_default();
+        let has_four = model.split([' ', '-']).any(|word| FOUR_SLICE_MODELS.contains(&word));
         let each =
             self.samples.iter().filter_map(|(it, _)| Some((partition_of(it), slices_of(it)?)));
-        BTreeMap::from_iter(each).values().sum()
+        let taken: f64 = BTreeMap::from_iter(each).values().sum();
+        taken.max(if has_four { 4.0 } else { 7.0 })
     }
 
     fn reading(&self, row: &Row, partition: Option<u8>) -> Option<Reading> {

@@ -55,7 +55,7 @@ pub fn gpus(report: &Report, limit: usize) -> Table {
     )
 }
 
-/// At most `limit` rows, with the slowest first. `None` for one host.
+/// At most `limit` rows, with the slowest first, and then those that waste the most. `None` for one host.
 pub fn hosts(report: &Report, limit: usize) -> Option<Table> {
     let columns = [
         ("Host", false),
@@ -66,22 +66,28 @@ pub fn hosts(report: &Report, limit: usize) -> Option<Table> {
         ("Status", true),
         ("Finding", false),
     ];
+    let wasted = |host: &HostReport| {
+        let read_seconds =
+            |gpu: &GpuReport| Some(host.seconds() * gpu.coverage()).filter(|&it| it > 0.0);
+        GpuReport::mean(&host.gpus, |gpu| Some(100.0 * gpu.wasted_seconds? / read_seconds(gpu)?))
+    };
     let row = |host: &HostReport| {
         let findings = host.gpus.iter().filter_map(|gpu| gpu.totals.findings().first());
-        let wasted =
-            GpuReport::mean(&host.gpus, |gpu| gpu.wasted_seconds).filter(|_| host.seconds() > 0.0);
         [
             host.totals.host.to_string(),
             host.gpus.iter().filter(|gpu| gpu.totals.id().parent().is_none()).count().to_string(),
             length(host.seconds()),
             cell(GpuReport::mean(&host.gpus, GpuReport::busy), percent),
-            cell(wasted, |wasted| percent(100.0 * wasted / host.seconds())),
+            cell(wasted(host), percent),
             host.exit_status.map(|status| status.to_string()).unwrap_or_default(),
             findings.min_by(|a, b| a.compare(b)).map(finding_cell).unwrap_or_default(),
         ]
     };
     let mut hosts = Vec::from_iter(&report.hosts);
-    hosts.sort_by_key(|&host| !std::ptr::eq(host, report.main_host()));
+    hosts.sort_by(|a, b| wasted(b).unwrap_or(0.0).total_cmp(&wasted(a).unwrap_or(0.0)));
+    if report.slowest.is_some() {
+        hosts.sort_by_key(|&host| !std::ptr::eq(host, report.main_host()));
+    }
     (hosts.len() > 1).then(|| Table::new(columns, hosts.into_iter().take(limit).map(row)))
 }
 

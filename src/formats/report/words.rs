@@ -56,7 +56,10 @@ pub fn amount(value: f64, unit: Unit) -> String {
 /// The command, or else what was recorded.
 pub fn title(report: &Report) -> String {
     let host = report.main_host();
-    host.command.clone().unwrap_or_else(|| format!("A recording of {}", host.totals.host))
+    host.command.clone().unwrap_or_else(|| match report.hosts.len() {
+        1 => format!("A recording of {}", host.totals.host),
+        count => format!("A recording of {count} hosts"),
+    })
 }
 
 /// Where, on what, when, for how long, and how it ended.
@@ -147,7 +150,7 @@ pub fn figures(report: &Report) -> Vec<(&'static str, String, String)> {
         (
             "Wasted",
             wasted.map(|it| gpu_time(it, report).0),
-            wasted.map(|it| format!("{unit} ({})", percent(100.0 * it / used))),
+            report.wasted_percent().map(|it| format!("{unit} ({})", percent(it))),
         ),
     ];
     let known = |(label, value, rest): (_, Option<_>, Option<_>)| {
@@ -179,6 +182,9 @@ pub fn slowest_host(report: &Report) -> Option<String> {
         Some((_, reason)) => {
             format!("The slowest host is {}: {reason}.", report.main_host().totals.host)
         }
+        None if !report.is_one_job => {
+            "These hosts ran several jobs; `rocount-top jobs --recording` tells them apart.".into()
+        }
         None => "No host is slower than the others.".into(),
     })
 }
@@ -190,8 +196,9 @@ pub fn events(report: &Report) -> Vec<String> {
     );
     events.sort_by_key(|(_, event)| (std::cmp::Reverse(event.severity), event.time));
     let lines = events.into_iter().map(|(host, event)| {
-        let host =
-            if report.hosts.len() > 1 { format!("{}:", host.totals.host) } else { String::new() };
+        let separator = if event.agent.is_some() { ":" } else { ": " };
+        let host = (report.hosts.len() > 1).then(|| format!("{}{separator}", host.totals.host));
+        let host = host.unwrap_or_default();
         let time = clock_time(event.time, false);
         format!("{time} {} {host}{}", event.severity.name(), event_line(event))
     });

@@ -39,7 +39,8 @@ pub fn process_labels(process: &ProcessInfo) -> impl Iterator<Item = String> {
 
 /// With as many decimals as a short watch needs.
 pub fn hours(hours: f64) -> String {
-    let decimals = [100.0, 10.0, 1.0].into_iter().filter(|&bound| hours < bound).count();
+    let bounds = [100.0, 10.0, 1.0, 0.01, 0.001];
+    let decimals = bounds.into_iter().filter(|&bound| hours > 0.0 && hours < bound).count();
     format!("{hours:.decimals$}")
 }
 

@@ -39,6 +39,8 @@ pub struct Report {
     pub part: Part,
     /// At least one.
     pub hosts: Vec<HostReport>,
+    /// False where its GPUs ran several Slurm jobs, so that hosts cannot be compared.
+    pub is_one_job: bool,
     /// Of several hosts: the index of the slowest, and why it counts as that.
     pub slowest: Option<(usize, String)>,
     pub comparison: Option<Comparison>,
@@ -177,6 +179,13 @@ impl Report {
     pub fn wasted_gpu_seconds(&self) -> Option<f64> {
         let each = self.gpus().filter_map(|(_, gpu)| Some(gpu.wasted_seconds? * gpu.size));
         each.reduce(|sum, seconds| sum + seconds)
+    }
+
+    /// In percent of the GPU time that could be read.
+    pub fn wasted_percent(&self) -> Option<f64> {
+        let read = self.gpus().filter(|(_, gpu)| gpu.wasted_seconds.is_some());
+        let seconds: f64 = read.map(|(host, gpu)| host.seconds() * gpu.coverage() * gpu.size).sum();
+        self.wasted_gpu_seconds().filter(|_| seconds > 0.0).map(|wasted| 100.0 * wasted / seconds)
     }
 
     /// See [`GpuReport::mean`].

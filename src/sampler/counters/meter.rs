@@ -196,11 +196,10 @@ impl<C: Counters> Meter<C> {
     }
 
     fn is_due_for_restart(&self, request: &Request) -> bool {
-        let period = self.counters.restart_period().filter(|_| request.totals.is_none());
-        self.turn
-            .as_ref()
-            .zip(period)
-            .is_some_and(|(turn, period)| turn.began + period <= request.at)
+        let Some(turn) = self.turn.as_ref().filter(|_| request.totals.is_none()) else {
+            return false;
+        };
+        self.counters.restart_period().is_some_and(|period| turn.began + period <= request.at)
     }
 
     fn rotates(&self) -> bool {

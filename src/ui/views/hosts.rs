@@ -214,7 +214,7 @@ fn draw_troubled(canvas: &mut Canvas, area: &mut Rect, rows: &[Row]) {
     }
     for (line, (index, host, agent)) in inside.rows().zip(entries) {
         let mut spans = vec![canvas.bold(format!(" {} {}  ", host.name, agent.id()), Tone::Text)];
-        if let Some(status) = Status::of(agent) {
+        if let Some(status) = Status::of(agent).filter(|status| !status.is_only_odd) {
             spans.push(canvas.span(status.words, status.tone));
         }
         if let Some(difference) = &agent.outlier {

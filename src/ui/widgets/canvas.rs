@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Margin;
-use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
+use ratatui::widgets::{Paragraph, Widget, Wrap};
 
 use crate::model::AgentId;
 use crate::model::display::printable;
@@ -122,14 +122,28 @@ impl<'a> Canvas<'a> {
 
     /// A thin border with `title` at the top left and `aside` at the top right. Returns the inside.
     pub fn frame(&mut self, area: Rect, border: Tone, title: Vec<Span>, aside: Vec<Span>) -> Rect {
-        let block = Block::bordered().border_type(BorderType::Rounded);
-        block.border_style(self.style(border)).render(area, self.buffer);
+        self.border(area, self.style(border));
         let mut edge = inset(line_at(area, 0));
         if !aside.is_empty() && padded_width(&aside) + 8 < edge.width {
             self.label(take_right(&mut edge, padded_width(&aside)), aside);
         }
         self.label(take_left(&mut edge, padded_width(&title)), title);
         area.inner(Margin::new(1, 1))
+    }
+
+    /// Unlike ratatui's `Block`, it does not visit the cells inside.
+    fn border(&mut self, area: Rect, style: Style) {
+        if area.is_empty() {
+            return;
+        }
+        let (left, top, right, bottom) = (area.x, area.y, area.right() - 1, area.bottom() - 1);
+        let sides = (top..=bottom).flat_map(|y| [(left, y, '│'), (right, y, '│')]);
+        let ends = (left..=right).flat_map(|x| [(x, top, '─'), (x, bottom, '─')]);
+        let corners =
+            [(right, bottom, '╯'), (right, top, '╮'), (left, bottom, '╰'), (left, top, '╭')];
+        for (x, y, symbol) in sides.chain(ends).chain(corners) {
+            self.put(x, y, symbol, style);
+        }
     }
 
     /// Replaces whatever is in `area` with `spans` between two blanks.

@@ -166,7 +166,7 @@ fn draw_line(
         ((1.0 - share) * (4 * height - 1) as f64).round() as usize
     };
     let tint = |row: usize| canvas.theme().tint(tone, 0.2 - 0.15 * row as f64 / height as f64);
-    let tints: Vec<_> = (0..height).map(tint).collect();
+    let tints: Vec<_> = (0..height).filter(|_| is_main).map(tint).collect();
     let dimmed = canvas.theme().tint(tone, 0.6).filter(|_| !is_main);
     let style = dimmed.map_or(canvas.style(tone), |colour| canvas.style(tone).fg(colour));
 
@@ -191,8 +191,12 @@ fn draw_line(
             mean_depth = Some((mean_depth.unwrap_or(depth) + depth) / 2);
         }
         for (row, &bits) in column.iter().enumerate() {
+            let is_tinted = is_main && mean_depth.is_some_and(|depth| depth <= 4 * row + 1);
+            if bits == 0 && !is_tinted {
+                continue;
+            }
             let Some(cell) = canvas.buffer.cell_mut((x, plot.y + row as u16)) else { continue };
-            if is_main && mean_depth.is_some_and(|depth| depth <= 4 * row + 1) {
+            if is_tinted {
                 cell.bg = tints[row].unwrap_or(cell.bg);
             }
             if bits != 0 {

@@ -13,6 +13,8 @@ pub struct Status {
     pub tone: Tone,
     /// The words are a verdict, and the agent is also an outlier.
     is_odd: bool,
+    /// The words say only that it is an outlier.
+    pub is_only_odd: bool,
 }
 
 impl Status {
@@ -30,9 +32,10 @@ impl Status {
         } else if let Some(verdict) = &agent.verdict {
             let is_odd = agent.outlier.is_some();
             let tone = if is_odd { Tone::Warning } else { Tone::of_verdict(verdict.kind) };
-            return Some(Self { words: verdict.kind.words(), tone, is_odd });
+            return Some(Self { words: verdict.kind.words(), tone, is_odd, is_only_odd: false });
         } else if agent.outlier.is_some() {
-            ("◂ odd one out".into(), Tone::Warning)
+            let words = "◂ odd one out".into();
+            return Some(Self { words, tone: Tone::Warning, is_odd: false, is_only_odd: true });
         } else if agent.thermal_throttle_percent() >= Some(MIN_THROTTLE_PERCENT) {
             ("▲ too hot".into(), Tone::Warning)
         } else if let Some(count) = errors(portable::ECC_CORRECTED) {
@@ -44,7 +47,7 @@ impl Status {
         } else {
             return None;
         };
-        Some(Self { words, tone, is_odd: false })
+        Some(Self { words, tone, is_odd: false, is_only_odd: false })
     }
 
     pub fn text(&self) -> String {

@@ -11,6 +11,10 @@ use crate::model::display::pluralize;
 pub const SPINNING: f64 = 90.0;
 /// Of their links' capacity. Jobs that merely run side by side exchange nothing.
 const MIN_TRAFFIC: f64 = 0.5;
+/// In percent of the power cap. Datacentre GPUs draw somewhat less than this while idle.
+const IDLE_POWER: f64 = 20.0;
+/// In percent. A GPU that is less busy shows nothing of how hard it works while busy.
+const MIN_BUSY: f64 = 5.0;
 /// Signs of real work, the best first.
 const LOADS: [(Signal, &str); 4] = [
     (Signal::Units, "its compute units"),
@@ -106,9 +110,10 @@ fn lag(own: Span, peers: &Peers, behind: f64) -> Option<(f64, String)> {
     let busy = typical(Signal::Busy)?;
     // While busy, a GPU that waits does less than the one that it waits for.
     let loads = LOADS.into_iter().find_map(|(signal, name)| {
-        let own_load = own.mean(signal)? / own.busy();
-        let their_load = typical(signal)? / busy;
-        (own_load > 0.0).then_some((name, 1.0 - their_load / own_load))
+        let idle = if signal == Signal::Power { IDLE_POWER } else { 0.0 };
+        let own_load = (own.mean(signal)? - idle) / own.busy();
+        let their_load = (typical(signal)? - idle).max(0.0) / busy;
+        (own.busy() >= MIN_BUSY && own_load > 0.0).then_some((name, 1.0 - their_load / own_load))
     });
     let (name, waiting) = loads.unwrap_or_default();
     let are_waiting = 100.0 * waiting >= behind / 2.0;

@@ -28,6 +28,7 @@ use crate::sampler::{GpuKey, Latest, ProcessScanner, SLOW_PERIOD};
 pub const KFD_DEVICE: &str = "dev/kfd";
 const NO_DESCRIPTORS: &str = "its DRM descriptors are not in view";
 const OTHER_USERS: &str = "other users' graphics clients need root or CAP_SYS_PTRACE to be seen";
+const HIDDEN: &str = "this container or job was not given the GPU, so the driver hides its compute processes and partitions";
 
 /// How KFD and DRM refer to one GPU or partition.
 #[derive(Debug, Clone, Copy)]
@@ -37,10 +38,12 @@ pub struct DriverIds {
     render_minor: Option<u64>,
     compute_units: Option<u32>,
     placement: Placement,
+    /// KFD does not show us its node, and so not which processes are on it.
+    is_hidden: bool,
 }
 
 /// The GPU's, then each partition's.
-pub fn driver_ids(gpu: &Gpu) -> impl Iterator<Item = DriverIds> {
+pub fn driver_ids(gpu: &Gpu, is_hidden: bool) -> impl Iterator<Item = DriverIds> + use<'_> {
     let partitions = gpu.partitions().iter().map(|part| (Some(part.index), Some(&part.node)));
     let placement = Placement::of(gpu);
     std::iter::once((None, gpu.whole())).chain(partitions).map(move |(partition, node)| DriverIds {
@@ -49,6 +52,7 @@ pub fn driver_ids(gpu: &Gpu) -> impl Iterator<Item = DriverIds> {
         render_minor: node.and_then(Node::render_minor),
         compute_units: node.and_then(Node::compute_units),
         placement,
+        is_hidden,
     })
 }
 
@@ -184,8 +188,11 @@ impl ProcessScanner for AmdProcessScanner {
 
         let denied = self.descriptors.is_denied().then(|| GapKind::Denied.because(OTHER_USERS));
         let no_drm = denied.clone().unwrap_or(GapKind::NotVisible.because(NO_DESCRIPTORS));
-        let empty = Processes { list: Vec::new(), gap: denied.clone() };
-        let mut lists: BTreeMap<_, _> = agents.iter().map(|at| (at.key, empty.clone())).collect();
+        let empty = |agent: &DriverIds| {
+            let hidden = agent.is_hidden.then(|| GapKind::NotVisible.because(HIDDEN));
+            (agent.key, Processes { list: Vec::new(), gap: hidden.or(denied.clone()) })
+        };
+        let mut lists: BTreeMap<_, _> = agents.iter().map(empty).collect();
         for ((key, pid, _), Found { info, compute, drm }) in scan.found {
             let holder = self.descriptors.holders.get(&pid);
             let is_hip = compute.is_some() || holder.is_some_and(|holder| holder.is_hip);

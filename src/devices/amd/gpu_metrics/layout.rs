@@ -1,5 +1,10 @@
 //! Where each field lies in one version of the table, according to `gpu_metrics_layouts.tsv`.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::scale::Scale;
 use crate::model::{Gap, GapKind, Unit};
 
@@ -191,33 +196,50 @@ struct Row {
     location: &'static str,
     width: usize,
     count: usize,
-    unit: &'static str,
+    /// `None` for padding.
+    scale: Option<Scale>,
     note: &'static str,
+    is_per_partition: bool,
 }
 
 impl Row {
-    fn all_of(version: &str) -> Vec<Self> {
-        let parse = |line: &'static str| {
-            let cells: Vec<_> = line.strip_prefix(version)?.split('\t').collect();
-            let ["", name, location, width, count, unit, note] = cells[..] else { return None };
-            let [width, count] = [width.parse().ok()?, count.parse().ok()?];
-            Some(Self { name, location, width, count, unit, note })
+    /// Each version is parsed once, for all GPUs and partitions.
+    fn all_of(version: &str) -> Arc<[Self]> {
+        static KNOWN: Mutex<BTreeMap<String, Arc<[Row]>>> = Mutex::new(BTreeMap::new());
+        let parse = || {
+            let lines = LAYOUTS.lines().filter_map(|line| line.strip_prefix(version));
+            lines.filter_map(Self::parse).collect()
         };
-        LAYOUTS.lines().filter_map(parse).collect()
+        KNOWN.lock().entry(version.into()).or_insert_with(parse).clone()
+    }
+
+    /// From after the version.
+    fn parse(line: &'static str) -> Option<Self> {
+        let cells: Vec<_> = line.split('\t').collect();
+        let ["", name, location, width, count, unit, note] = cells[..] else { return None };
+        let name_in_partition = name.split_once("].").map(|(_, name)| name);
+        let note = note.strip_prefix("take width and count from the record").unwrap_or(note);
+        Some(Self {
+            name: name_in_partition.unwrap_or(name),
+            location,
+            width: width.parse().ok()?,
+            count: count.parse().ok()?,
+            scale: Scale::parse(unit),
+            note: note.trim_start_matches([';', ' ', '-']),
+            is_per_partition: name_in_partition.is_some(),
+        })
     }
 
     /// `None` for padding, and for an empty array.
     fn field(&self, start: Cell, count: usize, is_signed: bool) -> Option<Field> {
-        let name_in_partition = self.name.split_once("].").map(|(_, name)| name);
-        let note = self.note.trim_start_matches("take width and count from the record");
         Some(Field {
-            name: name_in_partition.unwrap_or(self.name),
-            note: note.trim_start_matches([';', ' ', '-']),
-            scale: Scale::parse(self.unit).filter(|_| count > 0)?,
+            name: self.name,
+            note: self.note,
+            scale: self.scale.filter(|_| count > 0)?,
             is_signed,
             count,
             starts: vec![start],
-            is_per_partition: name_in_partition.is_some(),
+            is_per_partition: self.is_per_partition,
         })
     }
 }
