@@ -10,7 +10,11 @@ use std::{fs, thread};
 
 use portable_pty::{Child, CommandBuilder, PtySize, native_pty_system};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_rocount-top");
+/// The variable names another build to measure, such as the portable one.
+pub const BINARY: &str = match option_env!("ROCOUNT_TOP_BINARY") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_rocount-top"),
+};
 const SIZE: [u16; 2] = [60, 200];
 
 pub fn config_home() -> std::path::PathBuf {

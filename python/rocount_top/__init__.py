@@ -11,11 +11,12 @@ Everything is measured by the rocount-top binary, in a process of its own.
 from ._commands import mark, read, snapshot, stream, why
 from ._measure import Run, measure
 from ._process import Error, Note
-from ._results import Agent, Finding, Findings, Frame, Gap, Reading, Result, Verdict
+from ._results import Agent, Diagnosis, Finding, Findings, Frame, Gap, Reading, Verdict
 from ._rows import Row, Rows
 
 __all__ = [
     "Agent",
+    "Diagnosis",
     "Error",
     "Finding",
     "Findings",
@@ -23,7 +24,6 @@ __all__ = [
     "Gap",
     "Note",
     "Reading",
-    "Result",
     "Row",
     "Rows",
     "Run",

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING
 
 from . import _options
 from ._options import Duration, MachineOptions, Options, Path, checked, flags, shown_metrics
-from ._process import Error, Note, Process
-from ._results import Frame, Json, Result, is_named
+from ._process import Error, Process, note
+from ._results import Diagnosis, Frame, Json, is_named
 from ._rows import Rows
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ def why(
     recording: Path | None = None,
     phase: str | None = None,
     **options: Unpack[MachineOptions],
-) -> Result:
+) -> Diagnosis:
     """Watches the GPUs for `duration`, 10 s by default, or judges a `recording`.
 
     It blocks meanwhile, so use `measure` for your own code.
@@ -76,20 +75,20 @@ def why(
         "phase": phase,
     }
     [result] = _lines("why", {**own, **checked(options, MachineOptions)})
-    return Result(result)
+    return Diagnosis(result)
 
 
 def read(
     path: Path,
     *metrics: str,
-    start: str | datetime | None = None,
-    end: str | datetime | None = None,
+    start: str | datetime | timedelta | None = None,
+    end: str | datetime | timedelta | None = None,
     interval: Duration | None = None,
     agent: str | Sequence[str] | None = None,
 ) -> Rows:
     """A recording as rows for `pandas.DataFrame`. `interval` joins frames to that length.
 
-    `start` and `end` are datetimes, or text such as "03:10" (in UTC), "10m" or "-10m".
+    `start` and `end` are datetimes, times from the start, or text such as "03:10" (in UTC) or "-10m".
     """
     shown = shown_metrics(metrics, {})
     own = {
@@ -112,16 +111,22 @@ def mark(name: str) -> None:
         with closing(Process(["mark", "--", str(name)])) as process:
             process.read_line()
     except (Error, OSError) as error:
-        warnings.warn(f"no mark was made: {error}", Note, stacklevel=2)
+        note(f"no mark was made: {error}")
 
 
 def _lines(command: str, options: Mapping[str, object], *files: str) -> Generator[Json, None, None]:
     with closing(Process([command, "--format=json", *flags(options), "--", *files])) as process:
         while line := process.read_line():
+            for message in process.notes():
+                note(message)
             yield json.loads(line)
+        for message in process.notes():
+            note(message)
 
 
-def _time(value: str | datetime | None) -> str | None:
+def _time(value: str | datetime | timedelta | None) -> str | None:
+    if isinstance(value, timedelta):
+        return ("-" if value < timedelta() else "") + f"{_options.duration(abs(value))}"
     if isinstance(value, datetime):
         return value.astimezone(timezone.utc).isoformat(timespec="milliseconds")
     return value

@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import os
 import sys
-import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NoReturn
 
 from ._options import Duration, Options, checked, duration, flags, shown_metrics
-from ._process import Error, Note, Process
-from ._results import Findings, Frame, Gap
+from ._process import Error, Note, Process, note
+from ._results import Frame
 from ._table import Table
 
 if TYPE_CHECKING:
@@ -24,55 +23,102 @@ _STOP_SECONDS = 30
 
 
 class Run(Frame):
-    """The totals of a block. It is filled when the block ends, and `window` is the block's length."""
+    """The totals of a block, and a context manager for it. `window` is the block's length.
 
-    def __init__(self) -> None:
+    It is filled when the block ends. Until then, and if the measurement fails, reading it raises.
+    """
+
+    def __init__(self, flags: list[str], metrics: list[str], synchronizes: bool) -> None:
+        self._flags, self._metrics, self._synchronizes = flags, metrics, synchronizes
         self._problem: str | None = "the results come when the `with` block ends"
+        self._pid: int | None = None
 
-    @property
-    def findings(self) -> Findings:
-        self._check()
-        return super().findings
+    def __enter__(self) -> Run:  # noqa: PYI034
+        if self._pid is not None:
+            raise Error("a run measures one block; call `measure` again")
+        self._pid = os.getpid()
+        if self._synchronizes:
+            _wait_for_torch()
+        with ExitStack() as on_failure:
+            self._process = Process(["__measure", str(self._pid), *self._flags])
+            on_failure.callback(self._process.close)
+            self._read(_START_SECONDS)
+            for message in self._process.notes():
+                note(message)
+            on_failure.pop_all()
+        return self
 
-    @property
-    def gaps(self) -> dict[str, dict[str, Gap]]:
-        self._check()
-        return super().gaps
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        # A child that was forked in the block may leave it too.
+        if os.getpid() != self._pid:
+            return
+        try:
+            if self._synchronizes and error_type is None:
+                _wait_for_torch()
+        finally:
+            with closing(self._process):
+                messages = self._finish()
+            del self._process
+            for message in messages:
+                try:
+                    note(message)
+                except Note:
+                    # Even where warnings are errors, finished work must not be lost over one.
+                    print(f"rocount-top: {message}", file=sys.stderr)
+
+    def _read(self, timeout: float) -> bytes:
+        line = self._process.read_line(timeout)
+        if line is None:
+            raise Error("rocount-top ended without a result")
+        return line
+
+    def _finish(self) -> list[str]:
+        """Returns what there is to warn of."""
+        self._process.end_input()
+        try:
+            line = self._read(_STOP_SECONDS)
+        except Error as error:
+            self._problem = f"the measurement failed: {error}"
+            return [self._problem]
+        self._problem = None
+        super().__init__(json.loads(line), self._metrics)
+        return self._process.notes()
+
+    def _table(self) -> Table:
+        return Table([], [], f"No totals: {self._problem}") if self._problem else super()._table()
+
+    # Without totals it is an empty dict, which must not pass for a measurement of nothing.
+    def _check(self) -> None:
+        if problem := vars(self).get("_problem"):
+            raise Error(problem)
+
+    if not TYPE_CHECKING:  # A type checker would otherwise accept any attribute.
+
+        def __getattribute__(self, name):
+            if not name.startswith("_"):
+                self._check()
+            return super().__getattribute__(name)
 
     def __missing__(self, name: str) -> NoReturn:
         self._check()
         super().__missing__(name)
 
-    def _check(self) -> None:
-        if self._problem:
-            raise Error(self._problem)
+    def __iter__(self) -> Iterator[str]:
+        self._check()
+        return super().__iter__()
 
-    def _table(self) -> Table:
-        return Table([], [], f"No totals: {self._problem}") if self._problem else super()._table()
-
-    def _finish(self, process: Process, metrics: list[str]) -> None:
-        process.end_input()
-        try:
-            line = process.read_line(_STOP_SECONDS)
-            if line is None:
-                raise Error("rocount-top ended without a result")
-        except Error as error:
-            # The work is done, and must not be lost over its measurement.
-            self._problem = f"the measurement failed: {error}"
-            warnings.warn(self._problem, Note, stacklevel=1)
-        else:
-            super().__init__(json.loads(line), metrics)
-            self._problem = None
+    def __len__(self) -> int:
+        self._check()
+        return super().__len__()
 
 
-@contextmanager
 def measure(
     *metrics: str,
     interval: Duration | None = None,
     synchronize: bool = True,
     **options: Unpack[Options],
-) -> Iterator[Run]:
-    """Measures a block: the totals of `metrics`, which may be globs, and the findings.
+) -> Run:
+    """Measures a `with` block: the totals of `metrics`, which may be globs, and the findings.
 
     Without `metrics`, it has the sensors and the CPU's events. GPU figures are device-wide. Kernels
     run behind the code that launches them, so if PyTorch is using a GPU, `synchronize` waits for
@@ -80,19 +126,7 @@ def measure(
     """
     shown = shown_metrics(metrics, options)
     words = flags({"pmc": metrics, "interval": duration(interval), **checked(options, Options)})
-    pid, run = os.getpid(), Run()
-    if synchronize:
-        _wait_for_torch()
-    with closing(Process(["__measure", str(pid), *words])) as process:
-        process.read_line(_START_SECONDS)
-        try:
-            yield run
-            if synchronize and os.getpid() == pid:
-                _wait_for_torch()
-        finally:
-            # A child that was forked in the block may leave it too.
-            if os.getpid() == pid:
-                run._finish(process, shown)
+    return Run(words, shown, synchronize)
 
 
 def _wait_for_torch() -> None:

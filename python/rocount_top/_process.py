@@ -6,16 +6,20 @@ import functools
 import importlib.metadata
 import os
 import select
+import signal
 import subprocess
+import sys
 import tempfile
 import warnings
 import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, cast
 
 _NAME = "rocount-top"
 # The binary gives its own orderly stop 5 s.
 _STOP_SECONDS = 6
+_OWN_MODULES = ("rocount_top.", "contextlib")
 
 
 class Error(Exception):
@@ -26,14 +30,23 @@ class Note(UserWarning):
     """Something that the binary said on standard error, such as what a counter costs."""
 
 
+def note(message: str) -> None:
+    """Warns, at the line of the caller's code that came into this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OWN_MODULES):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, Note, stacklevel=level)
+
+
 @functools.cache
 def _installed_binary() -> str:
     """The wheel's, which need not be on PATH, as in a notebook's kernel."""
-    try:
-        files = importlib.metadata.files(_NAME) or []
-    except importlib.metadata.PackageNotFoundError:
-        files = []
-    return next((os.path.normpath(str(it.locate())) for it in files if it.name == _NAME), _NAME)
+    folder = Path(__file__).parents[1]
+    # `pip install --target` puts it here, and lists a path that does not exist.
+    places = [folder / "bin" / _NAME]
+    for wheel in importlib.metadata.distributions(name=_NAME, path=[str(folder)]):
+        places += [folder / it for it in wheel.files or [] if it.name == _NAME]
+    return next((os.path.normpath(it) for it in places if it.is_file()), _NAME)
 
 
 class Process:
@@ -48,6 +61,7 @@ class Process:
         # A pipe that nobody drains would stall the binary.
         self._messages = tempfile.TemporaryFile()  # noqa: SIM115
         self._told = 0
+        self._has_answered = False
         try:
             self._child = subprocess.Popen(
                 [binary, *arguments],
@@ -60,7 +74,7 @@ class Process:
             )
         except (OSError, ValueError) as error:
             self._messages.close()
-            raise Error(f"cannot run {binary}: {error}") from None
+            raise Error(f"cannot run {binary}: {error}; ROCOUNT_TOP_BINARY names another") from None
         self._input = cast("IO[bytes]", self._child.stdin)
         self._output = cast("IO[bytes]", self._child.stdout)
         self.close = weakref.finalize(self, _stop, self._child, self._messages)
@@ -70,7 +84,10 @@ class Process:
         self._input.close()
 
     def read_line(self, timeout: float | None = None) -> bytes | None:
-        """None once it has ended well. A `timeout` suits only a line that comes alone."""
+        """None once it has ended well. A `timeout` suits only a line that comes alone.
+
+        It never warns, so the caller can first keep its result, and then take the `notes`.
+        """
         if not self.close.alive:
             raise Error(f"{_NAME} was stopped at exit, or belongs to the parent of this process")
         if timeout is not None:
@@ -83,17 +100,20 @@ class Process:
             # The interpreter is exiting, and this ends a daemon thread without a traceback.
             raise SystemExit
         if line.endswith(b"\n"):
-            self._pass_on_notes()
+            self._has_answered = True
             return line
         status = self._child.wait()
-        if status != 0:
-            raise Error("\n".join(self._new_messages()) or f"{_NAME} ended with status {status}")
-        self._pass_on_notes()
+        # Where SIGCHLD is ignored, every status reads 0. A failure then shows only by its message.
+        is_status_lost = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+        if status != 0 or (is_status_lost and not self._has_answered):
+            messages = self._new_messages()
+            if status != 0 or messages:
+                raise Error("\n".join(messages) or f"{_NAME} ended with status {status}")
         return None
 
-    def _pass_on_notes(self) -> None:
-        for message in self._new_messages():
-            warnings.warn(message.removeprefix("note: "), Note, stacklevel=1)
+    def notes(self) -> list[str]:
+        """What it has said on standard error since the last call."""
+        return [message.removeprefix("note: ") for message in self._new_messages()]
 
     def _new_messages(self) -> list[str]:
         descriptor = self._messages.fileno()

@@ -9,7 +9,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any, NoReturn, Optional
 
-from ._table import Table, quantity
+from ._table import ShownAsTable, Table, quantity
 
 Json = dict[str, Any]
 
@@ -73,7 +73,16 @@ class Finding:
 
 
 class Findings(list[Finding]):
-    """By agent, and worst first on each."""
+    """By agent, and worst first on each. `unsure` says by agent what could not be settled."""
+
+    def __init__(self, agents: Sequence[Agent] = ()) -> None:
+        super().__init__(
+            _finding(it.id, one) for it in agents for one in it.json.get("findings", [])
+        )
+        self.unsure = {agent.id: agent.unsure for agent in agents if agent.unsure}
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(str, self), *self._notes()])
 
     def _repr_html_(self) -> str:
         rows = [
@@ -81,7 +90,11 @@ class Findings(list[Finding]):
             for it in self
         ]
         header = ["agent", "finding", "lost", "evidence and advice"]
-        return Table(header, rows, notes=[] if self else ["No finding."]).html()
+        return Table(header, rows, notes=self._notes()).html()
+
+    def _notes(self) -> list[str]:
+        doubts = [f"{agent}: not sure: {doubt}" for agent, doubt in self.unsure.items()]
+        return doubts if self or doubts else ["No finding."]
 
 
 class Agent(dict[str, Optional[float]]):
@@ -97,7 +110,9 @@ class Agent(dict[str, Optional[float]]):
         self.processes: list[Json] = json.get("processes", [])
         verdict = json.get("verdict")
         self.verdict: Verdict | None = verdict and Verdict(verdict["kind"], verdict["evidence"])
-        self.findings = Findings(_finding(self.id, it) for it in json.get("findings", []))
+        stacks_gap = json.get("stacks_gap")
+        self.stacks_gap: Gap | None = stacks_gap and _gap(stacks_gap)
+        self.findings = Findings([self])
         globs = tuple(metrics)
         self._metrics = {
             name: it for name, it in json.get("metrics", {}).items() if is_named(name, globs)
@@ -124,21 +139,27 @@ class Agent(dict[str, Optional[float]]):
         return _table([self], self.name).html()
 
 
-class Result(dict[str, Agent]):
-    """The agents of one host, by id."""
+class Frame(ShownAsTable, dict[str, Agent]):
+    """The agents of one host, by id, as measured in the `window` seconds up to `time`."""
 
     json: Json
     host: str
     simulated: bool
+    time: datetime
+    window: float
+    events: list[Json]
 
     def __init__(self, json: Json, metrics: Sequence[str] = ()) -> None:
         self.json, self.host, self.simulated = json, json["host"], json["simulated"]
+        # Before Python 3.11, `Z` is not understood.
+        self.time = datetime.fromisoformat(json["time"].replace("Z", "+00:00"))
+        self.window, self.events = json["window"], json["events"]
         agents = (Agent(it, metrics) for it in json["agents"])
         super().__init__((it.id, it) for it in agents if it or it.id != "cpu")
 
     @property
     def findings(self) -> Findings:
-        return Findings(finding for agent in self.values() for finding in agent.findings)
+        return Findings(list(self.values()))
 
     @property
     def gaps(self) -> dict[str, dict[str, Gap]]:
@@ -148,38 +169,28 @@ class Result(dict[str, Agent]):
     def __missing__(self, name: str) -> NoReturn:
         raise KeyError(f"there is no agent {name!r} here, only: {', '.join(self) or 'none'}")
 
-    def __repr__(self) -> str:
-        return self._table().text()
+    def _table(self) -> Table:
+        title = f"{_title(self.json)}, {self.window:.3g} s up to {self.time:%Y-%m-%d %H:%M:%S} UTC"
+        return _table(list(self.values()), title)
 
-    def _repr_html_(self) -> str:
-        return self._table().html()
 
-    # IPython would otherwise print it as a plain dict.
-    def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
-        printer.text(repr(self))
+class Diagnosis(ShownAsTable, dict[str, Json]):
+    """What `why` says of each GPU, by id, with the fields of its JSON."""
 
-    def _title(self) -> str:
-        return f"SIMULATED {self.host}" if self.simulated else self.host
+    def __init__(self, json: Json) -> None:
+        super().__init__((agent["id"], agent) for agent in json["agents"])
+        self.json = json
+        self.host: str = json["host"]
+        self.simulated: bool = json["simulated"]
+        self._agents = [Agent(it) for it in json["agents"]]
+        self.findings = Findings(self._agents)
 
     def _table(self) -> Table:
-        return _table(list(self.values()), self._title())
+        return _table(self._agents, _title(self.json))
 
 
-class Frame(Result):
-    """What was measured in the `window` seconds up to `time`."""
-
-    time: datetime
-    window: float
-    events: list[Json]
-
-    def __init__(self, json: Json, metrics: Sequence[str] = ()) -> None:
-        super().__init__(json, metrics)
-        # Before Python 3.11, `Z` is not understood.
-        self.time = datetime.fromisoformat(json["time"].replace("Z", "+00:00"))
-        self.window, self.events = json["window"], json["events"]
-
-    def _title(self) -> str:
-        return f"{super()._title()}, {self.window:.3g} s up to {self.time:%Y-%m-%d %H:%M:%S} UTC"
+def _title(json: Json) -> str:
+    return f"{'SIMULATED ' if json['simulated'] else ''}{json['host']}"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -223,8 +234,9 @@ def _table(agents: Sequence[Agent], title: str) -> Table:
         rows.append(["verdict", *(it.verdict.kind if it.verdict else "" for it in agents)])
     notes = [str(finding) for agent in agents for finding in agent.findings]
     notes += [f"{agent.id}: not sure: {agent.unsure}" for agent in agents if agent.unsure]
+    notes += [f"{agent.id}: no stacks: {agent.stacks_gap}" for agent in agents if agent.stacks_gap]
     gaps = ((name, gap) for agent in agents for name, gap in agent.gaps.items() if gap.detail)
     notes += dict.fromkeys(f"{name}: {gap}" for name, gap in gaps)
     if not agents:
-        notes.append("No GPU was found.")
+        notes.append("There is no GPU to show.")
     return Table(["", *(agent.id for agent in agents)], rows, title, notes)

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from ._results import Agent, Frame, Gap
-from ._table import Table, quantity
+from ._table import ShownAsTable, Table, quantity
 
 # At each end of a long table.
 _ROWS_SHOWN = 5
@@ -20,7 +20,7 @@ class Row(dict[str, Any]):
     gaps: dict[str, Gap]
 
 
-class Rows(list[Row]):
+class Rows(ShownAsTable, list[Row]):
     """A row for each agent in each frame. `units` has the unit of each metric."""
 
     def __init__(self, frames: Iterable[Frame] = ()) -> None:
@@ -35,18 +35,10 @@ class Rows(list[Row]):
                 row.update((names.setdefault(name, name), value) for name, value in agent.items())
                 own_gaps = agent.gaps
                 row.gaps = gaps.setdefault(tuple(own_gaps.items()), own_gaps)
-                self.units.update(agent.units)
+                for name, unit in agent.units.items():
+                    if self.units.setdefault(name, unit) != unit:
+                        raise ValueError(f"{name} comes both in {self.units[name]} and in {unit}")
                 self.append(row)
-
-    def __repr__(self) -> str:
-        return self._table().text()
-
-    def _repr_html_(self) -> str:
-        return self._table().html()
-
-    # IPython would otherwise print it as a plain list.
-    def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
-        printer.text(repr(self))
 
     def _table(self) -> Table:
         is_cut = len(self) > 2 * _ROWS_SHOWN

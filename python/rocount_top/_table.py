@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import html
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 _PREFIXES = ["", "k", "M", "G", "T", "P"]
+_BINARY_PREFIXES = ["", "Ki", "Mi", "Gi", "Ti", "Pi"]
 _SYMBOLS = {
     "amperes": "A",
     "bytes": "B",
@@ -25,10 +28,12 @@ def quantity(value: float, unit: str) -> str:
         return f"{value:.4g}{_UNSCALED[unit]}"
     if unit not in _SYMBOLS:
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    # As on the screens, sizes are binary and rates decimal.
+    base, prefixes = (1024, _BINARY_PREFIXES) if unit == "bytes" else (1000, _PREFIXES)
     step = 0
-    while abs(value) >= 1000 and step + 1 < len(_PREFIXES):
-        value, step = value / 1000, step + 1
-    return f"{value:.4g} {_PREFIXES[step]}{_SYMBOLS[unit]}"
+    while abs(value) >= base and step + 1 < len(prefixes):
+        value, step = value / base, step + 1
+    return f"{value:.4g} {prefixes[step]}{_SYMBOLS[unit]}"
 
 
 @dataclass
@@ -55,6 +60,21 @@ class Table:
         # These classes keep Jupyter from reading `$` as the start of a formula.
         content = title + (table if self.rows else "") + notes
         return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+class ShownAsTable(ABC):
+    @abstractmethod
+    def _table(self) -> Table: ...
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    # IPython would otherwise print it as a plain dict or list.
+    def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
+        printer.text(repr(self))
 
 
 def _element(tag: str, text: str) -> str:

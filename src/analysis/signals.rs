@@ -1,6 +1,6 @@
 //! The figures that analysis works from. They come only from portable metrics.
 
-use crate::model::{AgentFrame, State, portable};
+use crate::model::{AgentFrame, State, Vendor, portable};
 
 const LINKS: [&str; 6] = [
     portable::XGMI_TX,
@@ -19,6 +19,8 @@ pub struct Signals {
     pub units: Option<f64>,
     pub matrix: Option<f64>,
     pub vector: Option<f64>,
+    /// Those two are shares of the time for which the GPU is busy, as in AMD's formulas.
+    pub is_compute_of_busy_time: bool,
     /// Of peak bandwidth.
     pub memory: Option<f64>,
     /// Of the capacity of the busiest kind of link.
@@ -46,6 +48,7 @@ impl Signals {
             units: agent.value(portable::CU_BUSY),
             matrix: agent.value(portable::MATRIX_BUSY),
             vector: agent.value(portable::VECTOR_BUSY),
+            is_compute_of_busy_time: agent.agent.identity.vendor == Some(Vendor::Amd),
             memory: of_limit(portable::MEM_TOTAL)
                 .or(agent.value(portable::MEM_BUSY))
                 .or_else(heavy_reads),
@@ -67,6 +70,7 @@ impl Signals {
             units: self.units.or(condensed(whole.units)),
             matrix: self.matrix.or(whole.matrix),
             vector: self.vector.or(whole.vector),
+            is_compute_of_busy_time: whole.is_compute_of_busy_time,
             memory: self.memory.or(condensed(whole.memory)),
             link: self.link.or(condensed(whole.link)),
             ..self.clone()
@@ -76,6 +80,12 @@ impl Signals {
     /// Like [`Self::compute`], where it is to be shown low. Idle matrix units alone do not show that.
     pub fn all_compute(&self) -> Option<f64> {
         self.vector.and(self.compute())
+    }
+
+    /// Like [`Self::compute`], with the idle time counted in on every vendor's GPU.
+    pub fn compute_of_all_time(&self) -> Option<f64> {
+        let time = if self.is_compute_of_busy_time { self.busy / 100.0 } else { 1.0 };
+        self.compute().map(|compute| compute * time)
     }
 
     /// The busier of the matrix and the vector units.

@@ -67,6 +67,9 @@ pub fn parse() -> (Cli, ArgMatches) {
         .try_get_matches()
         .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
     parsed.unwrap_or_else(|error| {
+        if env::args_os().nth(1).is_some_and(|first| first == super::measure::COMMAND) {
+            error.exit()
+        }
         // Parsed again, so that no help or suggestion names what is not for this command.
         command_for_help().try_get_matches_from(env::args_os()).err().unwrap_or(error).exit()
     })

@@ -135,6 +135,11 @@ fn headers(arguments: &[String]) -> Result<Vec<String>, InputError> {
             Some(file) => read_file(file.as_ref(), MAX_HEADERS_BYTES)?,
             None => argument.clone(),
         };
+        if text.trim().is_empty() {
+            return Err(InputError::from(format!(
+                "--prometheus-header '{argument}' holds no header"
+            )));
+        }
         headers.extend(text.lines().filter(|line| !line.trim().is_empty()).map(String::from));
     }
     Ok(headers)

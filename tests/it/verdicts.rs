@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Machine, Nvidia, Run, agent, gap};
+use crate::support::{Machine, Nvidia, Run, agent, gap, value};
 
 const SNAPSHOT: &str = "snapshot --window 300ms";
 /// All four wait on memory, but for the third, which heat has slowed.
@@ -203,4 +203,14 @@ fn a_gpu_without_a_junction_sensor_can_be_odd_by_its_heat() {
     let nvidia = Nvidia::h100(4);
     nvidia.set("celsius 55, celsius.3 88");
     assert_eq!(agent(&nvidia.run(SNAPSHOT).json(), "gpu3")["odd_one_out"]["metric"], "temp.edge");
+}
+
+#[test]
+fn an_amd_gpu_that_mostly_waits_is_not_compute_bound_whatever_it_does_while_busy() {
+    let frame = Run::new("--demo=problems snapshot --window 1s").json();
+    assert!(
+        value(&frame, "gpu5", "gpu.busy") < 50.0 && value(&frame, "gpu5", "matrix.busy") > 60.0
+    );
+    let verdicts = ["gpu5", "gpu2"].map(|id| &agent(&frame, id)["verdict"]["kind"]);
+    assert_eq!(verdicts, ["mixed", "compute_bound"]);
 }

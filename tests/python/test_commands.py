@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from datetime import timedelta, timezone
@@ -35,6 +36,7 @@ def test_why_judges_a_recording_of_an_h100():
     assert (finding.agent, finding.kind) == ("gpu0", "input_starved")
     assert finding.lost == pytest.approx(0.49, abs=0.05) and finding.advice in repr(result)
     assert list(pandas.DataFrame(result.findings).kind) == ["input_starved"]
+    assert pandas.DataFrame(result).loc["verdict", "gpu0"]["kind"] == "mixed"
 
 
 def test_a_recording_loads_into_pandas_with_no_zero_for_a_gap():
@@ -55,6 +57,8 @@ def test_part_of_a_recording_is_chosen_by_time_agent_and_metric():
     whole = rocount_top.read(NIGHT, "gpu.busy", agent="gpu0")
     local = whole[3]["time"].astimezone(timezone(timedelta(hours=2)))
     assert rocount_top.read(NIGHT, "gpu.busy", agent=["gpu0"], start=local) == whole[3:]
+    last = rocount_top.read(NIGHT, start=timedelta(seconds=-5))
+    assert last == rocount_top.read(NIGHT, start="-5s")
     assert len(rocount_top.read(NIGHT, agent="gpu0", interval=timedelta(hours=1))) < len(whole) / 4
     with pytest.raises(rocount_top.Error, match="no metric 'gpu.bsuy'"):
         rocount_top.read(NIGHT, "gpu.bsuy")
@@ -96,6 +100,17 @@ def test_each_mistake_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCOUNT_TOP_BINARY", str(tmp_path / "none"))
     with pytest.raises(rocount_top.Error, match="cannot run .*none"):
         rocount_top.snapshot()
+
+
+def test_a_refusal_is_an_error_even_if_sigchld_is_ignored():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        with pytest.raises(rocount_top.Error, match="No such file"):
+            rocount_top.read("missing.rec")
+        rocount_top.mark("quiet")
+        assert rocount_top.snapshot(demo=True)
+    finally:
+        signal.signal(signal.SIGCHLD, before)
 
 
 def test_importing_needs_no_other_package():

@@ -1,5 +1,6 @@
 import mmap
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -71,6 +72,8 @@ def test_a_wrong_name_is_refused_before_the_block_runs(node):
     refusal = pytest.raises(rocount_top.Error, match="the nearest is 'energy'")
     with refusal, rocount_top.measure("enrgy", root=node):
         pytest.fail("the block ran")
+    with pytest.raises(rocount_top.Error, match="between 10ms"), rocount_top.measure(interval=0):
+        pytest.fail("the block ran")
 
 
 def test_a_monitor_that_dies_costs_the_job_nothing(node):
@@ -78,8 +81,23 @@ def test_a_monitor_that_dies_costs_the_job_nothing(node):
     with warning, rocount_top.measure(root=node) as run:
         [pid] = running(str(node))
         os.kill(pid, signal.SIGKILL)
-    with pytest.raises(rocount_top.Error, match="the measurement failed"):
-        assert run.findings
+    for read in [list, len, lambda it: it.values(), lambda it: it.window, lambda it: it.findings]:
+        with pytest.raises(rocount_top.Error, match="the measurement failed"):
+            read(run)
+
+
+def test_no_warning_is_raised_on_the_way_out_even_where_warnings_are_errors(node, capsys):
+    with rocount_top.measure(root=node):
+        os.kill(running(str(node))[0], signal.SIGKILL)
+    assert "the measurement failed" in capsys.readouterr().err
+
+
+def test_a_block_that_is_too_short_to_judge_says_so_and_its_result_can_be_kept(node):
+    with rocount_top.measure("energy", root=node) as run:
+        time.sleep(0.2)
+    assert not run.findings and "gpu0: not sure" in repr(run.findings)
+    copy = pickle.loads(pickle.dumps(run))
+    assert copy == run and copy.window == run.window and repr(copy) == repr(run)
 
 
 def test_blocks_nest(node):

@@ -142,6 +142,8 @@ fn signals_over(span: span::Span) -> Signals {
         units: span.mean(Signal::Units),
         matrix: span.mean(Signal::Matrix),
         vector: span.mean(Signal::Vector),
+        // `Signals::completed_by` sets it.
+        is_compute_of_busy_time: false,
         memory: span.mean(Signal::Memory),
         link: span.mean(Signal::AnyLink),
         power: span.mean(Signal::Power),

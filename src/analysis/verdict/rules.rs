@@ -75,11 +75,12 @@ fn holds(
                     && below(signals.clock, limits.low_clock))
         }
         MemoryBound => {
-            let compute =
-                signals.compute().map_or(0.0, |compute| compute + margin_for(ComputeBound));
+            let compute = signals
+                .compute_of_all_time()
+                .map_or(0.0, |compute| compute + margin_for(ComputeBound));
             above(signals.memory, limits.memory) && above(signals.memory, compute)
         }
-        ComputeBound => above(signals.compute(), limits.compute),
+        ComputeBound => above(signals.compute_of_all_time(), limits.compute),
         LinkBound => above(signals.link, limits.link),
         Underused if signals.link.is_some_and(|link| link >= limits.underused + margin) => false,
         Underused if signals.all_compute().is_some() || signals.units.is_some() => {
