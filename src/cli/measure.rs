@@ -23,14 +23,12 @@ pub fn run(settings: Settings, pid: u32) -> Result<(), Error> {
     plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
     let task = TaskProvider::new(Task::Process(pid), false);
     let measurement = Measurement::start(plan, task)?;
-    let mut notes = NoteLogger::default();
-    notes.state_cost(&measurement.first_frame);
     Destination::Stdout.write(b"\n")?;
     io::copy(&mut io::stdin(), &mut io::sink()).map_err(|error| Error::io("read input", error))?;
 
     let mut frame = settings.mine.apply(measurement.stop()?);
     frame.stacks.clear();
     super::stat::add_scope_notes(&mut frame, task);
-    notes.state_cost(&frame);
+    NoteLogger::default().state_cost(&frame);
     Destination::Stdout.write(&json::line(&FrameJson::from(&frame)))
 }

@@ -88,9 +88,9 @@ impl Session {
     }
 
     /// Returns once the counters run.
-    fn begin(&self, only_pass: Option<usize>) -> Result<Frame, Error> {
+    fn begin(&self, only_pass: Option<usize>) -> Result<(), Error> {
         self.sampler.begin(TotalsRequest { only_pass, reports: false });
-        self.next_frame()
+        self.next_frame().map(drop)
     }
 
     fn next_frame(&self) -> Result<Frame, Error> {
@@ -110,8 +110,6 @@ pub struct Measurement {
     session: Session,
     findings: Arc<Mutex<RunFindings>>,
     began: Instant,
-    /// It has no rates, but shows which counters run.
-    pub first_frame: Frame,
 }
 
 impl Measurement {
@@ -123,13 +121,13 @@ impl Measurement {
             shared.lock().push(&frame, None);
             frame
         })?;
-        let first_frame = session.begin(None)?;
-        Ok(Self { session, findings, began: Instant::now(), first_frame })
+        session.begin(None)?;
+        Ok(Self { session, findings, began: Instant::now() })
     }
 
     /// One frame that stands for the run, with totals in place of rates.
     pub fn stop(self) -> Result<Frame, Error> {
-        let Self { session, findings, began, .. } = self;
+        let Self { session, findings, began } = self;
         let length = began.elapsed();
         session.sampler.end(true);
         let mut frame = session.summarise(session.next_frame()?, length);
