@@ -12,13 +12,10 @@ use crate::formats::json::{self, FrameJson};
 use crate::model::Error;
 use crate::os::output::Destination;
 use crate::os::perf::Task;
-use crate::os::process::raise_file_limit;
 
 pub const COMMAND: &str = "__measure";
 
 pub fn run(settings: Settings, pid: u32) -> Result<(), Error> {
-    // Each CPU event takes a descriptor for each thread.
-    raise_file_limit();
     let mut plan = settings.plan;
     plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
     let task = TaskProvider::new(Task::Process(pid), false);

@@ -74,7 +74,11 @@ impl RunDigest {
     }
 
     fn add_jobs(&mut self, frame: &Frame) {
-        for agent in frame.agents.iter().filter(|_| self.pids.is_empty()) {
+        // A report that is confined to a command's own processes is of one job.
+        if !self.pids.is_empty() {
+            return;
+        }
+        for agent in &frame.agents {
             let of_processes = agent.processes.list.iter().filter_map(|it| it.info.job.as_deref());
             let allocated = agent.allocations.iter().filter(|it| it.job.kind == JobKind::Slurm);
             for job in of_processes.chain(allocated.map(|it| &*it.job.name)) {
