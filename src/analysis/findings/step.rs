@@ -16,6 +16,7 @@ const MIN_NEIGHBOUR_CORRELATION: f64 = -0.1;
 const MIN_RELATIVE_SWING: f64 = 0.3;
 /// In points, for a percentage from a sensor.
 const MIN_SWING: f64 = 15.0;
+const SENSOR_REFRESH_SECONDS: f64 = 0.1;
 const MIN_STEPS: usize = 3;
 const MIN_CORRELATION: f64 = 0.7;
 /// Every multiple of the period has a peak. The first that is nearly the highest is the period.
@@ -63,12 +64,32 @@ impl StepFinder {
                 let value = frame.values[index].filter(|_| count == 1).map(f64::from);
                 series.extend(std::iter::repeat_n(value, count));
             }
-            period(&series, if self.is_sensor[index] { MIN_SWING } else { 0.0 })
+            if self.is_sensor[index] {
+                period_of_sensor(&series, interval)
+            } else {
+                period(&series, 0.0).map(|frames| frames * interval)
+            }
         };
-        // A sensor repeats its value at short intervals, so the shortest period is the true one.
-        let periods = (0..METRICS.len()).filter_map(period_in);
-        periods.min_by(f64::total_cmp).map(|frames| frames * interval)
+        // A metric may show only a multiple of the period, so the shortest is the true one.
+        let shortest = |of_sensors: bool| {
+            let metrics = (0..METRICS.len()).filter(|&index| self.is_sensor[index] == of_sensors);
+            metrics.filter_map(period_in).min_by(f64::total_cmp)
+        };
+        // Counters resolve more than sensors do.
+        shortest(false).or_else(|| shortest(true))
     }
+}
+
+/// In seconds. A sensor holds its value between refreshes, so in shorter frames its period would
+/// read as a whole number of refreshes.
+fn period_of_sensor(series: &[Option<f64>], interval: f64) -> Option<f64> {
+    let joined = (SENSOR_REFRESH_SECONDS / interval).round().max(1.0);
+    let mean = |frames: &[Option<f64>]| {
+        let count = frames.iter().flatten().count();
+        (count > 0).then(|| frames.iter().flatten().sum::<f64>() / count as f64)
+    };
+    let means = Vec::from_iter(series.chunks_exact(joined as usize).map(mean));
+    period(&means, MIN_SWING).map(|period| period * joined * interval)
 }
 
 /// In samples, with a fraction.
@@ -132,6 +153,17 @@ mod tests {
         for step in [4.6, 6.3, 25.17, 101.5] {
             let found = period(&stepping(step), MIN_SWING).unwrap();
             assert!((found / step - 1.0).abs() < 0.005, "{found} for {step}");
+        }
+    }
+
+    #[test]
+    fn a_sensor_that_holds_its_value_for_ten_frames_gives_the_period_all_the_same() {
+        for refreshes in [4.6, 5.5, 6.7, 7.45, 9.6] {
+            // The refreshes come every 104 ms, and so drift against the frames.
+            let sensor = stepping(refreshes);
+            let held = Vec::from_iter((0..1000).map(|frame| sensor[frame * 10 / 104]));
+            let found = period_of_sensor(&held, 0.01).unwrap();
+            assert!((found / refreshes / 0.104 - 1.0).abs() < 0.02, "{found} for {refreshes}");
         }
     }
 
