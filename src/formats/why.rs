@@ -1,5 +1,7 @@
 //! The result of `why`.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use super::json::{self, DiagnosisJson, SCHEMA, VerdictJson};
@@ -109,8 +111,8 @@ fn lines(frame: &Frame) -> Vec<String> {
 fn heading(agent: &AgentFrame) -> String {
     let diagnosis = agent.diagnosis.as_deref();
     let steady = diagnosis
-        .and_then(|it| it.steady.as_ref())
-        .and_then(|it| it.end.duration_since(it.start).ok());
+        .filter(|it| it.steady.is_some())
+        .and_then(|it| Duration::try_from_secs_f64(it.steady_seconds).ok());
     let step = diagnosis.and_then(|it| it.step_seconds);
     let parts = [
         Some(agent.id().to_string()),

@@ -20,6 +20,8 @@ pub struct Diagnosis {
     pub undecided: BTreeMap<FindingKind, String>,
     /// The time that was judged, where that is a whole run or watch.
     pub steady: Option<Range<SystemTime>>,
+    /// The part of `steady` that was seen. A phase or a recording can have holes.
+    pub steady_seconds: f64,
     /// The times within `steady` in which the job had stopped, if it has stalls.
     pub stalls: Vec<Range<SystemTime>>,
     /// The share of the time in which it only waits for a straggler of its job.
@@ -132,14 +134,15 @@ impl Finding {
 
     /// `waiting for input, 49% lost`
     pub fn headline(&self) -> String {
-        match self.lost {
+        let bound = match self.kind {
             // These two also waste part of the time that is not counted as lost.
-            Some(lost)
-                if matches!(self.kind, FindingKind::LaunchBound | FindingKind::LinkBound) =>
-            {
-                format!("{}, at least {:.0}% lost", self.kind.words(), 100.0 * lost)
-            }
-            Some(lost) => format!("{}, {:.0}% lost", self.kind.words(), 100.0 * lost),
+            FindingKind::LaunchBound | FindingKind::LinkBound => "at least ",
+            // With enough CPU, the GPU may still wait for some of that time.
+            FindingKind::CpuStarved => "up to ",
+            _ => "",
+        };
+        match self.lost {
+            Some(lost) => format!("{}, {bound}{:.0}% lost", self.kind.words(), 100.0 * lost),
             None => self.kind.words().into(),
         }
     }

@@ -22,6 +22,8 @@ pub enum Terms {
     Unit(Unit),
     /// It asks only whether there is a finding.
     Finding,
+    /// It asks for a change against a base, which counts as 0% because it is not real.
+    NoChange,
 }
 
 impl Outcome {
@@ -45,6 +47,7 @@ impl Outcome {
             (Terms::Finding, Ok(0.0)) => "not found".into(),
             (Terms::Finding, Ok(_)) => "found".into(),
             (Terms::Finding, Err(_)) => "not judged".into(),
+            (Terms::NoChange, _) => "no real change".into(),
             _ => format!("expected {}, measured {}", shown(&self.expected), shown(&self.measured)),
         };
         let detail = figures + &self.gap().map(|gap| format!(" ({gap})")).unwrap_or_default();

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use strum::VariantArray;
 
 use crate::analysis::{Expectations, complete_totals};
-use crate::model::formula::{Defines, check_names};
+use crate::model::formula::{Condition, Defines, check_names};
 use crate::model::report::{Change, Figure, HostReport, Report};
 use crate::model::{
     Agent, AgentFrame, AgentId, Catalogue, FindingKind, Frame, Gap, GapKind, Identity, InputError,
-    Metric, Origin, Outcome, Pattern, Reading, Selection, Unit,
+    Metric, Origin, Outcome, Pattern, Reading, Selection, Terms, Unit,
 };
 
 const CHANGE: &str = "change.";
@@ -44,6 +44,9 @@ pub fn gate(
                 let gap = GapKind::NotVisible.because("the recording ends before its command does");
                 (outcome.passed, outcome.measured) = (false, Err(gap));
             }
+            if is_of_no_change(&outcome) {
+                outcome.terms = Terms::NoChange;
+            }
             let agent = outcome.agent.filter(|&id| id != AgentId::Cpu);
             let is_repeat = |other: &Outcome| {
                 other.agent.is_none()
@@ -56,6 +59,15 @@ pub fn gate(
         }
     }
     Ok(outcomes)
+}
+
+/// Whether it is of one figure's change, which is 0 only because it is not real.
+fn is_of_no_change(outcome: &Outcome) -> bool {
+    let is_of_change = |condition: Condition| match &condition.terms[..] {
+        [term] => term.comparison.sides[0].strip_prefix(CHANGE).is_some_and(|it| it != "findings"),
+        _ => false,
+    };
+    outcome.measured == Ok(0.0) && Condition::parse(&outcome.expectation).is_ok_and(is_of_change)
 }
 
 /// The job's GPUs, and the CPU with the job's `figures`, which any condition can then read.

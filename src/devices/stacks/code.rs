@@ -62,13 +62,16 @@ pub fn lines(trace: &StackTrace) -> Vec<CodeLine> {
     let own = trace.frames.iter().take_while(|frame| !is_fork(frame));
     // A comprehension runs as a function of its own, which nobody thinks of as one.
     let is_comprehension = |frame: &Frame| COMPREHENSIONS.iter().any(|it| frame.name.ends_with(it));
+    // Each import adds five such calls, which Python's own tracebacks leave out too.
+    let is_import = |frame: &Frame| frame.filename.starts_with("<frozen importlib._bootstrap");
     let describe = |frame: &Frame| {
         let name = frame.name.rsplit("<locals>.").next().unwrap_or(&frame.name);
         let file = frame.short_filename.as_ref().unwrap_or(&frame.filename);
         let is_library = author(&frame.filename) != Author::User;
         CodeLine::new(name, file, frame.line.try_into().unwrap_or(0), is_library)
     };
-    let mut lines: Vec<_> = own.filter(|frame| !is_comprehension(frame)).map(describe).collect();
+    let shown = own.filter(|frame| !is_comprehension(frame) && !is_import(frame));
+    let mut lines: Vec<_> = shown.map(describe).collect();
     if lines.len() > MAX_STACK_DEPTH {
         let outer = lines.split_off(MAX_STACK_DEPTH / 2);
         lines.extend(outer.into_iter().filter(|line| !line.is_library).take(MAX_STACK_DEPTH / 2));

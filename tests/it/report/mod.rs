@@ -189,6 +189,8 @@ fn expectations_gate_on_totals_findings_and_changes() {
         junit.status.code() == Some(1)
             && String::from_utf8_lossy(&junit.stdout).contains("failures=\"5\"")
     );
+    let same = Run::new("report --expect change.peak_memory<-5% --against").arg(&base).arg(&base);
+    assert!(String::from_utf8_lossy(&same.output().stdout).contains("-5%  no real change"));
     assert!(
         Run::new("report --expect change.duration<5%").arg(&base).error(2).contains("--against")
     );

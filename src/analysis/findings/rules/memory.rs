@@ -8,6 +8,7 @@ use crate::analysis::findings::observation::Signal;
 use crate::analysis::findings::span::Span;
 use crate::model::FindingKind::{MemoryGrowth, Spilling};
 use crate::model::display::short_duration;
+use crate::model::seconds_of;
 
 /// An allocator grows and then stops, so memory must rise in each of this many parts of the time.
 const PARTS: usize = 4;
@@ -28,23 +29,40 @@ const MIN_EVICTED: f64 = 2.0;
 const MIN_MOVES: f64 = 20.0;
 const MIN_PAGING_RATE: f64 = 1e9;
 
-pub fn growth(case: &mut Case, steady: Span) -> bool {
-    match case.scope {
-        Scope::Whole if steady.seconds() < MIN_SECONDS => {
-            if steady.part(steady.0.len() / 2..steady.0.len()).first(Signal::Vram)
-                < steady.last(Signal::Vram)
-            {
-                let reason =
-                    format!("VRAM grew; telling a leak takes over {MIN_SECONDS} s of steady work");
-                case.doubt(&[MemoryGrowth], reason);
-            }
-            false
+pub fn growth(case: &mut Case, steady: Span) {
+    let evidence = match case.scope {
+        Scope::Whole => growth_in_run(case, steady),
+        Scope::Live if steady.seconds() < LIVE_SECONDS || has_come_down_from_here(steady) => None,
+        Scope::Live => {
+            growth_in(case, steady.latest(LIVE_SECONDS)).or_else(|| growth_in(case, steady))
         }
-        Scope::Whole => grows_in(case, steady),
-        Scope::Live if steady.seconds() < LIVE_SECONDS => false,
-        Scope::Live if has_come_down_from_here(steady) => false,
-        Scope::Live => grows_in(case, steady.latest(LIVE_SECONDS)) || grows_in(case, steady),
+    };
+    if let Some(evidence) = evidence {
+        case.find(MemoryGrowth, None, evidence, Advice::StopGrowth);
     }
+}
+
+fn growth_in_run(case: &mut Case, steady: Span) -> Option<String> {
+    let late = steady.part(steady.0.len() / 2..steady.0.len());
+    if steady.seconds() < MIN_SECONDS {
+        if late.first(Signal::Vram) < late.last(Signal::Vram) {
+            let reason =
+                format!("VRAM grew; telling a leak takes over {MIN_SECONDS} s of steady work");
+            case.doubt(&[MemoryGrowth], reason);
+        }
+        return None;
+    }
+    let evidence = growth_in(case, steady);
+    // An allocator hides a leak for as long as it has spare memory of its own.
+    if evidence.is_none()
+        && let Some(late) = growth_in(case, late)
+    {
+        case.doubt(
+            &[MemoryGrowth],
+            format!("{late}, but that began only lately; watch for longer"),
+        );
+    }
+    evidence
 }
 
 /// Memory that fills and is freed in cycles is no leak, as long as it stays below its earlier peak.
@@ -54,13 +72,10 @@ fn has_come_down_from_here(steady: Span) -> bool {
     peak >= steady.last(Signal::Vram)
 }
 
-fn grows_in(case: &mut Case, span: Span) -> bool {
+/// The evidence, if the job's memory grows all through `span`.
+fn growth_in(case: &mut Case, span: Span) -> Option<String> {
     let ends = span.split(PARTS).map(|part| part.last(Signal::Vram));
-    let Some(levels) =
-        [span.first(Signal::Vram)].into_iter().chain(ends).collect::<Option<Vec<_>>>()
-    else {
-        return false;
-    };
+    let levels = [span.first(Signal::Vram)].into_iter().chain(ends).collect::<Option<Vec<_>>>()?;
     let rises: Vec<_> = levels.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let is_anothers = span
         .last(Signal::JobVram)
@@ -71,18 +86,20 @@ fn grows_in(case: &mut Case, span: Span) -> bool {
         || rises.iter().any(|&rise| rise <= 0.0)
         || rises[PARTS - 1] < MIN_LAST_GROWTH * rises[1]
     {
-        return false;
+        return None;
     }
     let used = levels[PARTS];
-    let per_second = (used - levels[1]) / (span.seconds() * (PARTS - 1) as f64 / PARTS as f64);
-    let Some(total) = span.last(Signal::VramTotal) else { return false };
+    // By the clock, since memory also grows in the times that a phase or a recording leaves out.
+    let seconds = seconds_of(&(span.split(PARTS).next()?.times()?.end..span.times()?.end));
+    let per_second = (used - levels[1]) / seconds.max(span.seconds() / 2.0);
+    let total = span.last(Signal::VramTotal)?;
     let left = ((total - used) / per_second).max(0.0);
     // A server's cache follows its load, up and down.
     let loads: Vec<_> = span.split(PARTS).map(Span::busy).collect();
     let memory_rise = 100.0 * (used - levels[0]) / total;
     let follows_load = loads[PARTS - 1] - loads[0] > memory_rise.max(MIN_LOAD_RISE);
     if left > case.limits.full_seconds || follows_load {
-        return false;
+        return None;
     }
     let left = short_duration(Duration::from_secs(left.ceil() as u64));
     let evidence = format!(
@@ -93,9 +110,9 @@ fn grows_in(case: &mut Case, span: Span) -> bool {
     );
     if is_anothers {
         case.doubt(&[MemoryGrowth], format!("{evidence}, but this job's own memory does not grow"));
-        return false;
+        return None;
     }
-    case.find(MemoryGrowth, None, evidence, Advice::StopGrowth)
+    Some(evidence)
 }
 
 pub fn spilling(case: &mut Case, span: Span) -> bool {

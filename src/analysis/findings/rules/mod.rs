@@ -153,6 +153,10 @@ impl<'a> Case<'a> {
         Diagnosis {
             step_seconds: stepping.and_then(|times| self.track.steps.seconds(times)),
             steady: times.filter(|_| self.scope == Scope::Whole),
+            steady_seconds: self
+                .steady
+                .filter(|_| self.scope == Scope::Whole)
+                .map_or(0.0, Span::seconds),
             stalls: if self.scope == Scope::Whole { self.stalls } else { Vec::new() },
             waiting_for_straggler: self.waiting_for_straggler,
             findings: self.findings,

@@ -199,6 +199,21 @@ fn memory_that_levels_off_is_no_leak() {
 }
 
 #[test]
+fn memory_that_has_only_begun_to_grow_is_not_called_healthy() {
+    let late = of_one(10, |time| vec![(VRAM_USED, (4.0 + 0.1 * (time - 4.0).max(0.0)) * GIB)]);
+    assert!(kinds(&late).is_empty() && late.unsure.unwrap().ends_with("watch for longer"));
+}
+
+#[test]
+fn a_hole_in_the_frames_is_not_steady_time_and_does_not_speed_up_a_leak() {
+    let all = frames(20, |time| vec![vec![(VRAM_USED, (4.0 + 0.125 * time) * GIB)]]);
+    let seen = all.enumerate().filter(|(tick, _)| !(50..150).contains(tick));
+    let leak = diagnose_frames(seen.map(|(_, frame)| frame)).remove(0);
+    assert!(leak.findings[0].evidence.contains("by 128 MiB a second"), "{leak:?}");
+    assert_eq!(leak.steady_seconds.round(), 10.0);
+}
+
+#[test]
 fn memory_that_is_freed_in_cycles_is_no_leak_once_that_has_been_seen() {
     let mut live = LiveFindings::new(FindingThresholds::default());
     let sawtooth = |time: f64| vec![vec![(VRAM_USED, (4.0 + 0.1 * (time % 40.0)) * GIB)]];

@@ -43,6 +43,7 @@ impl<'a> StackWriter<'a> {
             step_seconds,
             stacks_gap,
             steady: _,
+            steady_seconds: _,
             stalls: _,
             waiting_for_straggler: _,
             undecided: _,

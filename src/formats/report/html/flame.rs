@@ -8,6 +8,9 @@ use crate::model::{CallTree, CodeLine};
 
 /// A call with a smaller share of the time is not drawn.
 const MIN_SHARE: f64 = 0.004;
+/// Past this depth a call needs a larger share, or one thin tower would set the graph's height.
+const DEEP: usize = 16;
+const MIN_DEEP_SHARE: f64 = 0.03;
 const MAX_BOXES: usize = 250;
 const ROW_PIXELS: usize = 20;
 
@@ -58,7 +61,7 @@ fn lay_out<'a>(
 ) {
     for (line, below) in tree.callees() {
         let width = below.amount / whole;
-        if width >= MIN_SHARE {
+        if width >= if depth < DEEP { MIN_SHARE } else { MIN_DEEP_SHARE } {
             calls.push(Call { line, depth, left, width });
             lay_out(below, depth + 1, left, whole, calls);
         }
