@@ -65,6 +65,23 @@ fn each_planted_job_of_the_h100_gets_its_finding_and_no_healthy_one_gets_any() {
 }
 
 #[test]
+fn the_jobs_that_were_scored_get_from_their_recordings_what_they_got_live() {
+    let folder = recordings().with_file_name("scored");
+    let own: Value = serde_json::from_slice(&fs::read(folder.join("own.json")).unwrap()).unwrap();
+    let first_function = |gpu: &Value| gpu["findings"][0]["where"][0]["function"].clone();
+    for (name, own) in own.as_object().unwrap() {
+        let (gpu, live) = (judged(&folder.join(format!("{name}.rec"))), &own["why"]["agents"][0]);
+        // The recordings have no counters, and the slow leak only begins in its last seconds.
+        if name.starts_with("cache_bound") || name == "memory_growth-results" {
+            assert!(kinds(&gpu).is_empty() && gpu["unsure"].is_string(), "{name}");
+        } else {
+            assert_eq!(kinds(&gpu), kinds(live), "{name}");
+            assert_eq!(first_function(&gpu), first_function(live), "{name}");
+        }
+    }
+}
+
+#[test]
 fn a_job_and_its_workers_are_measured_on_the_host() {
     let node = Node::new(50);
     let job = node.start("crowds");
