@@ -17,7 +17,9 @@ def record(name):
     """Returns the loop's own time."""
     job = ["python3", "train.py", str(WORKERS[name])]
     command = [binary, "record", "--force", "--stacks", folder / f"{name}.rec", "--", *job]
-    return float(subprocess.check_output(command, cwd=Path(__file__).parent))
+    seconds = float(subprocess.check_output(command, cwd=Path(__file__).parent))
+    print(f"{name}: {seconds} s by its own clock")
+    return seconds
 
 
 def compare(base, new):
@@ -30,7 +32,6 @@ def compare(base, new):
 
 folder.mkdir(parents=True, exist_ok=True)
 own = {name: record(name) for name in WORKERS}
-print("the loop's own seconds:", own)
 compare("before", "before-again")
 compare("after", "after-again")
 compare("before", "after")

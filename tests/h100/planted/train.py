@@ -1,4 +1,4 @@
-"""Trains a transformer for 150 steps, and prints how long they took: `train.py WORKERS`."""
+"""Trains a transformer for 150 steps, and prints how long all but the first took: `train.py WORKERS`."""
 
 import sys
 import time
@@ -32,8 +32,9 @@ class Documents(torch.utils.data.Dataset):
 model = nn.Sequential(nn.Embedding(VOCABULARY, WIDTH, device="cuda"), work.encoder(WIDTH, 6))
 inputs = torch.zeros(BATCH, TOKENS, dtype=torch.long, device="cuda")
 step = work.training(model, inputs)
-began = time.time()
+ends = []
 for batch in torch.utils.data.DataLoader(Documents(), BATCH, num_workers=int(sys.argv[1])):
     inputs.copy_(batch)
     step()
-print(f"{time.time() - began:.2f}")
+    ends.append(time.time())
+print(f"{ends[-1] - ends[0]:.2f}")
