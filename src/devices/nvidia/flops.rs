@@ -97,10 +97,10 @@ impl Capacity {
     }
 
     /// Between the last two samples of `gpm`, at the clock of now.
-    fn rate(&self, gpm: &Gpm, gpu: &Device) -> Result<Flops, Failure> {
+    fn rate(&self, gpm: &mut Gpm, gpu: &Device) -> Result<Flops, Failure> {
         let Architecture { matrix, vector, .. } = self.rates;
         let sm_hertz = self.sms * f64::from(gpu.clock_info(Clock::SM)?) * 1e6;
-        let share = |pipe| Ok::<_, Failure>(check_percent(gpm.max(&[pipe])?)? / 100.0);
+        let mut share = |pipe| Ok::<_, Failure>(check_percent(gpm.max(&[pipe])?)? / 100.0);
         let (matrix_f16, vector_f16) = (share(Id::HmmaTensorUtil)?, share(Id::Fp16Util)?);
         // The compiler gives every second vector instruction on FP16 to the tensor cores, and GPM
         // shows that work in both pipes.
@@ -143,7 +143,7 @@ impl FlopsMeter {
             && let Some(start) = self.slice_start.replace(now)
         {
             let seconds = now.saturating_sub(start).as_secs_f64();
-            self.slices.push(capacity.rate(&self.gpm, gpu).map(|rate| (rate, seconds)));
+            self.slices.push(capacity.rate(&mut self.gpm, gpu).map(|rate| (rate, seconds)));
         }
     }
 

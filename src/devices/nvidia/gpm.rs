@@ -1,5 +1,6 @@
 //! GPU Performance Monitoring (GPM): the use of each unit between two samples, from Hopper on.
 
+use std::collections::{HashMap, HashSet};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use super::failure::Failure;
 use crate::model::{Gap, GapKind};
 use crate::sampler::FIRMWARE_PERIOD;
 
+const ACTIVITY: GpmMetricId = GpmMetricId::GraphicsUtil;
 /// GPM's percentages can overshoot a little.
 const MAX_PERCENT: f64 = 105.0;
 /// A sample is a copy of counters that the driver refreshes every 100.03 ms. Between two copies of
@@ -32,12 +34,17 @@ pub fn check_percent(value: f64) -> Result<f64, Gap> {
     Err(GapKind::Error.because(format!("NVML reports an impossible {value:.0}%")))
 }
 
+type Values = HashMap<GpmMetricId, Result<f64, Failure>>;
+
 #[derive(Default)]
 pub struct Gpm {
     /// The MIG instance to sample, in place of the whole GPU.
     instance: Option<u8>,
     previous: Option<GpmSample<'static>>,
     latest: Option<GpmSample<'static>>,
+    /// Between those two. Asking NVML can take 2 ms of CPU, so one call gets all the metrics that
+    /// were wanted the last time.
+    values: Values,
     failure: Option<Failure>,
     next_sample: Duration,
     /// When a sample that has none before it was taken.
@@ -66,11 +73,13 @@ impl Gpm {
         }
         let sample = self.take_sample(gpu);
         self.last_taken_at = Some(Instant::now());
+        let values = sample.as_ref().ok().and_then(|it| self.values_up_to(it)).unwrap_or_default();
         match &sample {
-            Ok(sample) if self.repeats_latest(sample) => return false,
+            Ok(sample) if self.repeats_latest(sample, &values) => return false,
             Ok(_) if self.latest.is_none() => self.first_taken_at = Some(Instant::now()),
             _ => {}
         }
+        self.values = values;
         self.failure = sample.as_ref().err().cloned();
         self.previous = std::mem::replace(&mut self.latest, sample.ok());
         true
@@ -86,34 +95,46 @@ impl Gpm {
         Ok(gpu.gpm_mig_sample(id.into())?)
     }
 
-    /// Idle time would dilute the activity since the previous sample, and a repeat does not.
-    fn repeats_latest(&self, sample: &GpmSample<'static>) -> bool {
-        let (Some(previous), Some(latest)) = (&self.previous, &self.latest) else { return false };
-        let activity = |from, to| {
-            let results = gpm_metrics_get(sample.nvml(), from, to, &[GpmMetricId::GraphicsUtil]);
-            Some(results.ok()?.pop()?.ok()?.value)
-        };
-        if activity(latest, sample) != Some(0.0) {
-            return false;
-        }
-        let before = activity(previous, latest);
-        before > Some(0.0) && before == activity(previous, sample)
+    fn values_up_to(&self, sample: &GpmSample<'static>) -> Option<Values> {
+        let ids: HashSet<_> = self.values.keys().copied().chain([ACTIVITY]).collect();
+        between(self.latest.as_ref()?, sample, &Vec::from_iter(ids)).ok()
     }
 
-    pub fn max(&self, ids: &[GpmMetricId]) -> Result<f64, Failure> {
+    /// Idle time would dilute the activity since the previous sample, and a repeat does not.
+    fn repeats_latest(&self, sample: &GpmSample<'static>, since_latest: &Values) -> bool {
+        let Some(previous) = &self.previous else { return false };
+        let activity = |values: &Values| values.get(&ACTIVITY)?.clone().ok();
+        let before = activity(&self.values);
+        activity(since_latest) == Some(0.0)
+            && before > Some(0.0)
+            && between(previous, sample, &[ACTIVITY]).is_ok_and(|it| activity(&it) == before)
+    }
+
+    pub fn max(&mut self, ids: &[GpmMetricId]) -> Result<f64, Failure> {
         self.values(ids)?.into_iter().try_fold(0.0, |max: f64, value| Ok(max.max(value?)))
     }
 
     /// Each metric between the last two samples.
-    pub fn values(&self, ids: &[GpmMetricId]) -> Result<Vec<Result<f64, Failure>>, Failure> {
+    pub fn values(&mut self, ids: &[GpmMetricId]) -> Result<Vec<Result<f64, Failure>>, Failure> {
         let (Some(previous), Some(latest)) = (&self.previous, &self.latest) else {
             return Err(self.failure.clone().unwrap_or(Gap::no_window().into()));
         };
-        let results = gpm_metrics_get(latest.nvml(), previous, latest, ids)?;
-        let values = results.into_iter().map(|result| match result?.value {
-            value if value >= 0.0 => Ok(value),
-            _ => Err(GapKind::Reset.because("GPM has no value for this window").into()),
-        });
-        Ok(values.collect())
+        if !ids.iter().all(|id| self.values.contains_key(id)) {
+            self.values.extend(between(previous, latest, ids)?);
+        }
+        Ok(ids.iter().map(|id| self.values[id].clone()).collect())
     }
+}
+
+fn between(
+    from: &GpmSample<'static>,
+    to: &GpmSample<'static>,
+    ids: &[GpmMetricId],
+) -> Result<Values, Failure> {
+    let results = gpm_metrics_get(to.nvml(), from, to, ids)?;
+    let values = results.into_iter().map(|result| match result?.value {
+        value if value >= 0.0 => Ok(value),
+        _ => Err(GapKind::Reset.because("GPM has no value for this window").into()),
+    });
+    Ok(ids.iter().copied().zip(values).collect())
 }

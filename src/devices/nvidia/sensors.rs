@@ -138,7 +138,7 @@ impl NvmlSensors {
             (Err(Failure::GpuLost), _) => return Err(Failure::GpuLost),
             (Ok(_), Method::LinkStates) => ports().ok(),
             (Ok(_), &Method::GpmTraffic(_, Some(first))) => {
-                ports().ok().and_then(|ports| traffic_by_port(&window.gpm, &ports, first))
+                ports().ok().and_then(|ports| traffic_by_port(&mut window.gpm, &ports, first))
             }
             _ => None,
         };
@@ -184,7 +184,7 @@ impl NvmlSensors {
 }
 
 /// GPM's ids alternate between the two directions, so each port's is two after the previous one's.
-fn traffic_by_port(gpm: &Gpm, ports: &[Instance], first: GpmMetricId) -> Option<Vec<Instance>> {
+fn traffic_by_port(gpm: &mut Gpm, ports: &[Instance], first: GpmMetricId) -> Option<Vec<Instance>> {
     let id = |port: &Instance| {
         let number = port.at.index(Dimension::Link).filter(|&number| number < GPM_PORTS)?;
         GpmMetricId::try_from(first.as_c() + 2 * u32::from(number)).ok()

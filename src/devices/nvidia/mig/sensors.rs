@@ -67,7 +67,7 @@ impl InstanceSensors {
         Ok(())
     }
 
-    fn read_selected(&self) -> Vec<Reading> {
+    fn read_selected(&mut self) -> Vec<Reading> {
         let memory = self.gpu.memory.read(&self.instance.devices[0]);
         let read = |&index: &usize| {
             let (metric, method) = (&self.catalogue.metrics[index], &self.specs[index].method);
