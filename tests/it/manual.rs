@@ -142,7 +142,7 @@ fn output_that_is_shown_is_the_real_one() {
         for block in blocks(&page, "console") {
             let (line, shown) = block.split_once('\n').unwrap();
             let is_at_top = page.ends_with("README.md");
-            let folder = if is_at_top { "" } else { "tests/h100/planted/recordings" };
+            let folder = if is_at_top { "" } else { "tests/h100/planted/against" };
             let mut command = Command::new(BINARY);
             command.args(line.strip_prefix("$ rocount-top ").unwrap().split(' '));
             let output = command.current_dir(repository().join(folder)).output().unwrap();

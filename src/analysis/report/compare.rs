@@ -19,6 +19,8 @@ const MIN_RATE: f64 = 50e6;
 /// A finding at its threshold comes and goes by chance. Its time lost must have changed by this.
 const MIN_LOST_CHANGE: f64 = 0.03;
 const TOO_SHORT: &str = "a run has too little steady work to judge";
+const HOST_VARIES: &str = "Both runs wait for the host, whose own speed can differ between \
+    runs. Run the base again to be sure.";
 
 pub fn compare(base: &Report, new: &Report) -> Comparison {
     let mut changes = figures(base, new);
@@ -33,13 +35,26 @@ pub fn compare(base: &Report, new: &Report) -> Comparison {
         let margin = duration.margin.map(|margin| margin - rest.abs());
         !duration.is_real() && Change { margin, ..duration.clone() }.is_real()
     };
+    let is_time_real = changes
+        .iter()
+        .any(|it| it.figure.is_some_and(|figure| figure.unit() == Unit::Seconds) && it.is_real());
+    let mut notes = notes(base, new);
+    notes.extend(
+        (is_time_real && waits_for_cpu(base) && waits_for_cpu(new)).then(|| HOST_VARIES.into()),
+    );
     Comparison {
         unproven_seconds: changes.first().is_some_and(is_unproven).then_some(rest),
         changes,
         came: only_in(new, base),
         went: only_in(base, new),
-        notes: notes(base, new),
+        notes,
     }
+}
+
+fn waits_for_cpu(report: &Report) -> bool {
+    use FindingKind::*;
+    let is_of_cpu = |kind| matches!(kind, CpuStarved | InputStarved | HostBound | LaunchBound);
+    report.findings().iter().any(|group| is_of_cpu(group.worst.kind))
 }
 
 /// From 0 to 1, also where the base is zero.

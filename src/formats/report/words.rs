@@ -259,9 +259,22 @@ pub fn comparison(comparison: &Comparison) -> Vec<String> {
     let findings = [list("Gone", &comparison.went), list("New", &comparison.came)];
     [answer]
         .into_iter()
+        .chain(steady_speed(comparison))
         .chain(findings.into_iter().flatten())
         .chain(comparison.notes.clone())
         .collect()
+}
+
+/// Start-up and shutdown dilute a change in a short run, and count for less in a long one.
+fn steady_speed(comparison: &Comparison) -> Option<String> {
+    let whole = comparison.of_speed().filter(|it| it.figure == Some(Figure::Duration))?;
+    let steady = comparison.of(Figure::SteadyTime).filter(|it| it.is_real())?;
+    let factor = steady.base / steady.new;
+    let differs = (factor / (whole.base / whole.new) - 1.0).abs() > 0.05;
+    differs.then(|| match factor > 1.0 {
+        true => format!("The steady phase alone is {factor:.2}× as fast."),
+        false => format!("The steady phase alone is slower by a factor of {:.2}.", factor.recip()),
+    })
 }
 
 pub fn outcome(change: &Change) -> &'static str {

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 binary, folder = (Path(argument).resolve() for argument in sys.argv[1:])
-WORKERS = {"before": 2, "after": 8, "before-again": 2, "after-again": 8}
+WORKERS = {"before-first": 2, "after-first": 8, "before": 2, "after": 8}
 
 
 def record(name):
@@ -32,7 +32,7 @@ def compare(base, new):
 
 folder.mkdir(parents=True, exist_ok=True)
 own = {name: record(name) for name in WORKERS}
-compare("before", "before-again")
-compare("after", "after-again")
+compare("before-first", "before")
+compare("after-first", "after")
+compare("before-first", "after-first")
 compare("before", "after")
-compare("before-again", "after-again")

@@ -161,6 +161,27 @@ fn no_steady_job_of_the_h100_differs_from_itself() {
     assert!(fixed["figures"]["duration"]["not_judged"].is_string() && fixed["speed_up"].is_null());
 }
 
+/// The speed-ups are those of the script's own clock. It ran on a slower host in `before-first`.
+#[test]
+fn runs_of_a_script_on_the_h100_differ_as_its_own_clock_says() {
+    let folder = repository().join("tests/h100/planted/against");
+    let file = |name: &str| folder.join(format!("{name}.rec"));
+    for (base, new, own) in [
+        ("after-first", "after", 1.004),
+        ("before-first", "before", 1.158),
+        ("before-first", "after-first", 2.588),
+        ("before", "after", 2.245),
+    ] {
+        let run = || Run::new("report --against").arg(file(base)).arg(file(new));
+        let against = run().arg("--format=json").json()["against"].take();
+        let steady = |side: &str| against["figures"]["steady_time"][side].as_f64().unwrap();
+        assert_near(steady("base") / steady("new"), own, 0.02);
+        assert_eq!(against["changed"], own > 1.1, "{base}, {new}");
+        let text = String::from_utf8(run().output().stdout).unwrap();
+        assert_eq!(text.contains("Both runs wait for the host"), new == "before", "{text}");
+    }
+}
+
 #[test]
 fn expectations_gate_on_totals_findings_and_changes() {
     let scratch = Machine::empty();
