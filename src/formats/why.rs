@@ -8,7 +8,7 @@ use super::json::{self, DiagnosisJson, SCHEMA, VerdictJson};
 use super::text::wrapped;
 use super::{Format, csv, folded, text};
 use crate::model::display::{NO_GPU, capitalised, short_duration, step_time, timestamp};
-use crate::model::{AgentFrame, Frame, State};
+use crate::model::{AgentFrame, FindingKind, Frame, State};
 
 /// `frame` stands for the whole watch.
 pub fn render(frame: &Frame, format: Format) -> Vec<u8> {
@@ -99,10 +99,10 @@ fn lines(frame: &Frame) -> Vec<String> {
             None => lines.push("  Not sure: how busy it is cannot be read; see `doctor`.".into()),
         }
         if let Some(verdict) = agent.verdict.as_ref().filter(|_| diagnosis.steady.is_some()) {
-            lines.extend(wrapped(
-                "  ",
-                &format!("Verdict: {}: {}.", verdict.kind.words(), verdict.evidence),
-            ));
+            let is_hung = diagnosis.findings.iter().any(|it| it.kind == FindingKind::Hung);
+            let label = if is_hung { "Verdict before the hang" } else { "Verdict" };
+            let text = format!("{label}: {}: {}.", verdict.kind.words(), verdict.evidence);
+            lines.extend(wrapped("  ", &text));
         }
     }
     lines

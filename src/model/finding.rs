@@ -100,6 +100,17 @@ impl FindingKind {
         matches!(self, CpuStarved | InputStarved | TransferBound | HostBound | LaunchBound | Stalls)
     }
 
+    /// Where the true time lost lies, against the figure that is given.
+    pub fn true_loss(self) -> Ordering {
+        match self {
+            // These two also waste part of the time that counts as busy.
+            Self::LaunchBound | Self::LinkBound => Ordering::Greater,
+            // With enough CPU, the GPU may still wait for some of that time.
+            Self::CpuStarved => Ordering::Less,
+            _ => Ordering::Equal,
+        }
+    }
+
     pub fn is_urgent(self) -> bool {
         self.urgency() < 2
     }
@@ -134,12 +145,10 @@ impl Finding {
 
     /// `waiting for input, 49% lost`
     pub fn headline(&self) -> String {
-        let bound = match self.kind {
-            // These two also waste part of the time that is not counted as lost.
-            FindingKind::LaunchBound | FindingKind::LinkBound => "at least ",
-            // With enough CPU, the GPU may still wait for some of that time.
-            FindingKind::CpuStarved => "up to ",
-            _ => "",
+        let bound = match self.kind.true_loss() {
+            Ordering::Greater => "at least ",
+            Ordering::Less => "up to ",
+            Ordering::Equal => "",
         };
         match self.lost {
             Some(lost) => format!("{}, {bound}{:.0}% lost", self.kind.words(), 100.0 * lost),

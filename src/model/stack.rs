@@ -92,7 +92,13 @@ impl Stack {
 
     /// The innermost of the user's own lines, or else of the libraries'.
     pub fn own_line(&self) -> &Arc<CodeLine> {
-        self.lines().find(|line| !line.is_library).unwrap_or(self.innermost())
+        self.up_to_own_line().innermost()
+    }
+
+    /// Without the calls of libraries that its own line made.
+    pub fn up_to_own_line(&self) -> &Self {
+        let mut outwards = std::iter::successors(Some(self), |stack| stack.caller());
+        outwards.find(|stack| !stack.innermost().is_library).unwrap_or(self)
     }
 }
 

@@ -82,6 +82,18 @@ fn the_jobs_that_were_scored_get_from_their_recordings_what_they_got_live() {
 }
 
 #[test]
+fn the_stacks_of_a_finding_add_up_to_its_functions_share() {
+    let file = recordings().with_file_name("scored").join("stalls-large-checkpoint.rec");
+    let share = judged(&file)["findings"][0]["where"][0]["share"].as_f64().unwrap();
+    let folded = Run::new("why --format folded --recording").arg(&file).output().stdout;
+    let lines = String::from_utf8(folded).unwrap();
+    let milliseconds = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+    let in_save = lines.lines().filter(|line| line.contains(";save (jobs.py")).map(milliseconds);
+    // It lost 43% of 10 s.
+    assert_near(in_save.sum::<f64>() / 4300.0, share, 0.05);
+}
+
+#[test]
 fn a_job_and_its_workers_are_measured_on_the_host() {
     let node = Node::new(50);
     let job = node.start("crowds");

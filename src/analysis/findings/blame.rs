@@ -50,7 +50,7 @@ pub fn of(kind: FindingKind, samples: &Samples) -> Blame {
 
 /// Sums the shares for each stack, and for each function.
 pub fn from_shares<'a>(shares: impl IntoIterator<Item = (&'a Stack, f64)>) -> Blame {
-    let mut stacks = largest_first(shares);
+    let stacks = largest_first(shares);
     let function = |stack: &'a Stack| (&stack.own_line().function, &stack.own_line().file);
     let functions = largest_first(stacks.iter().map(|&(stack, share)| (function(stack), share)));
     let place = |(name, share)| {
@@ -63,6 +63,12 @@ pub fn from_shares<'a>(shares: impl IntoIterator<Item = (&'a Stack, f64)>) -> Bl
     let large = functions.into_iter().take_while(|&(_, share)| share >= MIN_PLACE_SHARE);
     let mut places: Vec<_> = large.take(MAX_PLACES).filter_map(place).collect();
     places.sort_by_key(|place| place.line().is_library);
+    // A rare stack loses its library calls, so that the user's lines keep their whole shares.
+    let shortened = stacks.iter().enumerate().map(|(index, &(stack, share))| {
+        let is_rare = share < MIN_STACK_SHARE || index >= MAX_STACKS / 2;
+        (if is_rare { stack.up_to_own_line() } else { stack }, share)
+    });
+    let mut stacks = largest_first(shortened);
     stacks.retain(|&(_, share)| share >= MIN_STACK_SHARE);
     let stacks = stacks.into_iter().take(MAX_STACKS);
     Blame { places, stacks: stacks.map(|(stack, share)| (stack.clone(), rounded(share))).collect() }

@@ -107,7 +107,10 @@ impl Job {
         let straggler = self.straggler.as_ref().filter(|it| !is_about(it, host, gpu));
         let waiting = straggler.and_then(|it| it.finding.lost).unwrap_or(0.0);
         self.gpu_seconds += gpu_seconds;
-        self.lost_seconds += gpu_seconds * wasted_share(busy, &findings, waiting, 1.0);
+        // A GPU that hangs may spin at 100%.
+        let is_hung = findings.iter().any(|it| it.kind == FindingKind::Hung);
+        let wasted = if is_hung { 1.0 } else { wasted_share(busy, &findings, waiting, 1.0) };
+        self.lost_seconds += gpu_seconds * wasted;
         let own = findings.first().map(|finding| located(finding, host, Some(gpu.agent)));
         if let Some(latest) = self.straggler.clone().or(own) {
             let before = self.past.get(&latest.finding.kind).map_or(0.0, |(seconds, _)| *seconds);

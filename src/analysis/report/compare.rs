@@ -93,8 +93,10 @@ fn figures(base: &Report, new: &Report) -> Vec<Change> {
     if let Some(energies) = both(&Report::energy) {
         let of_power = metric(base, new, portable::POWER_DRAW)
             .map_or(Err(TOO_SHORT), |it| Ok(it.margin? / it.base));
-        let of_time = duration_margin.map(|margin| margin / base.seconds());
-        let margin = of_time.and_then(|of_time| Ok(energies.0 * of_time.hypot(of_power?)));
+        let (in_base, in_new) = both(&steady_energy).unwrap_or(energies);
+        let outside = (energies.1 - in_new) - (energies.0 - in_base);
+        let of_time = steady_margin.map(|margin| margin / steady.0);
+        let margin = of_time.and_then(|it| Ok(in_base * it.hypot(of_power?) + outside.abs()));
         changes.push(change(Figure::Energy, energies, margin));
     }
     if let Some(peaks) = both(&Report::peak_memory) {
@@ -126,6 +128,14 @@ fn steady_seconds(report: &Report) -> f64 {
         Part::Whole => of_host.map(|phase| phase.seconds).fold(0.0, f64::max).min(report.seconds()),
         _ => report.seconds(),
     }
+}
+
+/// `None` for a report on a part of a run, all of which is judged.
+fn steady_energy(report: &Report) -> Option<f64> {
+    let of_gpus = report.gpus().filter_map(|(_, gpu)| {
+        Some(gpu.steady_mean(portable::POWER_DRAW)?.estimate.value * gpu.steady_seconds)
+    });
+    (report.part == Part::Whole).then(|| of_gpus.sum())
 }
 
 /// As a share. For a fixed amount of work, the time varies as the GPUs' busy share does.

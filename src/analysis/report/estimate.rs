@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::trends::Trend;
+use crate::model::Unit;
 use crate::model::report::Estimate;
 
 const MAX_BATCHES: usize = 10;
@@ -16,7 +17,9 @@ pub fn of_mean(trend: &Trend, points: Range<usize>) -> Option<Estimate> {
     let value = trend.over(points.clone()).mean()?;
     let count = points.len().min(MAX_BATCHES);
     let edge = |batch| points.start + batch * points.len() / count;
-    let means = (0..count).filter_map(|batch| trend.over(edge(batch)..edge(batch + 1)).mean());
+    // Power rises for a second or two after the load does, in every run alike. That is no noise.
+    let first = usize::from(trend.reading.metric.unit == Unit::Watts && count == MAX_BATCHES);
+    let means = (first..count).filter_map(|batch| trend.over(edge(batch)..edge(batch + 1)).mean());
     Some(Estimate { value, margin: margin(&Vec::from_iter(means)) })
 }
 

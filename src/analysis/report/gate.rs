@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use crate::analysis::{Expectations, complete_totals};
 use crate::model::formula::{Condition, Defines, check_names};
-use crate::model::report::{Change, Figure, HostReport, Report};
+use crate::model::report::{Change, Figure, HostReport, Part, Report};
 use crate::model::{
     Agent, AgentFrame, AgentId, Catalogue, FindingKind, Frame, Gap, GapKind, Identity, InputError,
     Metric, Origin, Outcome, Pattern, Reading, Selection, Terms, Unit,
@@ -98,7 +98,7 @@ fn job_figures(report: &Report) -> Vec<Reading> {
     ];
     if let Some(comparison) = &report.comparison {
         for figure in Figure::VARIANTS {
-            let percent = match comparison.of(*figure) {
+            let percent = match comparison.of(measured_as(*figure, report)) {
                 // A gate on the whole run must also catch a slower start-up.
                 Some(it)
                     if *figure == Figure::Duration && comparison.unproven_seconds.is_some() =>
@@ -119,6 +119,14 @@ fn job_figures(report: &Report) -> Vec<Reading> {
         Reading::new(&Arc::new(Metric::new(&name, unit, "Job", "", Origin::Sensor)), value)
     };
     figures.into_iter().map(reading).collect()
+}
+
+/// A report on the steady phase has no other time.
+fn measured_as(figure: Figure, report: &Report) -> Figure {
+    match (figure, &report.part) {
+        (Figure::SteadyTime, Part::Steady) => Figure::Duration,
+        _ => figure,
+    }
 }
 
 /// A job that did no steady work is not thereby healthy.

@@ -9,7 +9,7 @@ use super::trends::{AgentTrends, Trend, Trends};
 use crate::analysis::waste::wasted_share;
 use crate::model::portable::*;
 use crate::model::report::{GpuReport, MeanValue, Point, Series};
-use crate::model::{AgentFrame, Metric, Unit, VerdictKind};
+use crate::model::{AgentFrame, FindingKind, Metric, Unit, VerdictKind};
 
 /// Those that a report can draw.
 #[rustfmt::skip]
@@ -32,8 +32,12 @@ pub fn report(totals: AgentFrame, size: f64, trends: &Trends, judged: Range<usiz
         })
     };
     let of_job = own.metrics.iter().filter(|trend| describes_job(&trend.reading.metric));
+    let is_hung = totals.findings().iter().any(|it| it.kind == FindingKind::Hung);
+    let hang = steady.as_ref().map_or(judged.start, |it| it.end).min(judged.end)..judged.end;
+    let busy = own.trend(GPU_BUSY).filter(|_| is_hung).and_then(|it| it.over(hang.clone()).mean());
     GpuReport {
         size,
+        spinning_seconds: busy.unwrap_or(0.0) / 100.0 * trends.seconds(hang),
         means: of_job.filter_map(mean_of).collect(),
         steady_seconds: steady.map_or(0.0, |points| trends.seconds(points)),
         wasted_seconds: None,
@@ -48,10 +52,9 @@ pub fn report(totals: AgentFrame, size: f64, trends: &Trends, judged: Range<usiz
 pub fn wasted_seconds(gpu: &GpuReport, seconds: f64) -> Option<f64> {
     let seconds = seconds * gpu.coverage();
     let steady = if seconds > 0.0 { gpu.steady_seconds / seconds } else { 0.0 };
-    Some(
-        seconds
-            * wasted_share(gpu.busy()?, gpu.totals.findings(), gpu.waiting_for_straggler(), steady),
-    )
+    let share =
+        wasted_share(gpu.busy()?, gpu.totals.findings(), gpu.waiting_for_straggler(), steady);
+    Some((seconds * share + gpu.spinning_seconds).min(seconds))
 }
 
 /// Heat follows the room and the run before, and settings and error counts the machine.

@@ -67,8 +67,13 @@ impl RunDigest {
             let stalls = own.iter().filter_map(|agent| Some(&agent.diagnosis.as_ref()?.stalls));
             let is_hung =
                 own.iter().flat_map(|it| it.findings()).any(|it| it.kind == FindingKind::Hung);
+            // Without a command, the recording may only have begun or ended in a pause.
+            let [first, last] = match self.phases.command {
+                Some(_) => ["start-up", "shutdown"],
+                None => ["before", "after"],
+            };
             for (kind, name, all_times) in [
-                (PhaseKind::StartUp, "start-up", vec![times.start..steady.start]),
+                (PhaseKind::StartUp, first, vec![times.start..steady.start]),
                 (PhaseKind::Steady, "steady", vec![steady.clone()]),
                 (
                     PhaseKind::Stalls,
@@ -77,7 +82,7 @@ impl RunDigest {
                 ),
                 (
                     PhaseKind::Shutdown,
-                    if is_hung { "hung" } else { "shutdown" },
+                    if is_hung { "hung" } else { last },
                     vec![steady.end..times.end],
                 ),
             ] {

@@ -7,10 +7,12 @@ use signal_hook::low_level::signal_name;
 use crate::model::display::{
     capitalised, clock_time, event_line, pluralize, quantity, short_duration, step_time,
 };
-use crate::model::report::{Change, Comparison, Figure, FindingGroup, Part, Report};
+use crate::model::report::{Change, Comparison, Figure, FindingGroup, Part, PhaseKind, Report};
 use crate::model::{AgentFrame, FindingKind, Unit, VerdictKind, portable};
 
 /// Of more GPUs with one finding, the rest are only counted.
+/// Of a run's time.
+const NOTABLE_SHARE: f64 = 0.25;
 const MAX_NAMED_GPUS: usize = 4;
 
 /// `31.2 s`, `3m20s`
@@ -114,9 +116,22 @@ pub fn without_findings(report: &Report) -> String {
     let was_steady = diagnoses.clone().any(|it| it.steady.is_some());
     match diagnoses.find_map(|it| it.unsure.as_ref()) {
         Some(doubt) => format!("Nothing was found. Not sure: {doubt}."),
-        None if was_steady => "Nothing is wrong that these figures can show.".into(),
+        None if was_steady => match share_outside_steady(report) {
+            Some(share) if share >= NOTABLE_SHARE => format!(
+                "Nothing is wrong in the steady phase, but start-up and shutdown took {} of the run.",
+                percent(100.0 * share)
+            ),
+            _ => "Nothing is wrong that these figures can show.".into(),
+        },
         None => "No GPU did steady work, so there is nothing to judge.".into(),
     }
+}
+
+/// Only a command has a start and an end.
+fn share_outside_steady(report: &Report) -> Option<f64> {
+    report.exit_status().filter(|_| report.part == Part::Whole)?;
+    let host = report.main_host();
+    Some(1.0 - host.phase(PhaseKind::Steady)?.seconds / host.seconds())
 }
 
 /// Each has a label, a value, and what goes with that.

@@ -82,6 +82,8 @@ pub struct GpuReport {
     /// 1 for a whole GPU, a share for a partition, and 0 for a GPU that its partitions stand for.
     pub size: f64,
     pub steady_seconds: f64,
+    /// The time for which it was busy while it hung.
+    pub spinning_seconds: f64,
     /// `None` if it is unknown how busy it was.
     pub wasted_seconds: Option<f64>,
     pub verdict_seconds: Vec<(VerdictKind, f64)>,

@@ -1,4 +1,6 @@
-//! The findings of every GPU, worst first, and the selected one in full.
+//! The findings of every GPU, by kind, and the selected one in full.
+
+use std::cmp::Ordering;
 
 use crate::model::display::step_time;
 use crate::model::{AgentFrame, AgentId, Finding, Unit};
@@ -36,7 +38,7 @@ impl View for WhyView {
         let columns = [
             Column::left(" AGENT", 8),
             Column::left("FINDING", 24).indented(1),
-            Column::right("LOST", 4).indented(1),
+            Column::right("LOST", 5),
             Column::left("EVIDENCE", u16::MAX).indented(2),
         ];
         let blame = selected.finding.map(|it| &it.blame).filter(|it| !it.stacks.is_empty());
@@ -104,7 +106,7 @@ fn draw_row(canvas: &mut Canvas, row: &Row, mut cells: Cells) {
     let (words, lost, evidence) = match (row.finding, doubt(row.agent)) {
         (Some(finding), _) => {
             let words = canvas.span(finding.kind.words(), Tone::of_finding(finding.kind));
-            (words, finding.lost, finding.evidence.clone())
+            (words, time_lost(finding), finding.evidence.clone())
         }
         (None, Some(doubt)) => (canvas.span("not sure", Tone::Muted), None, doubt.into()),
         (None, None) => {
@@ -113,9 +115,17 @@ fn draw_row(canvas: &mut Canvas, row: &Row, mut cells: Cells) {
         }
     };
     cells.draw(canvas, words);
-    let lost = lost.map(|share| quantity(100.0 * share, Unit::Percent));
     cells.draw(canvas, canvas.span(lost.unwrap_or_default(), Tone::Text));
     cells.draw(canvas, canvas.span(evidence, Tone::Muted));
+}
+
+fn time_lost(finding: &Finding) -> Option<String> {
+    let bound = match finding.kind.true_loss() {
+        Ordering::Greater => "≥",
+        Ordering::Less => "≤",
+        Ordering::Equal => "",
+    };
+    Some(bound.to_owned() + &quantity(100.0 * finding.lost?, Unit::Percent))
 }
 
 fn doubt(agent: &AgentFrame) -> Option<&str> {

@@ -161,6 +161,15 @@ fn no_steady_job_of_the_h100_differs_from_itself() {
     assert!(fixed["figures"]["duration"]["not_judged"].is_string() && fixed["speed_up"].is_null());
 }
 
+#[test]
+fn a_hang_is_wasted_time_whether_the_gpu_spins_or_idles() {
+    for name in ["hung-collective", "hung-deadlock"] {
+        let text = Run::new("report --expect wasted>85%").arg(planted(name)).output();
+        assert!(text.status.success() && String::from_utf8_lossy(&text.stdout).contains("hung 3"));
+        assert!(Run::new("report --steady").arg(planted(name)).output().status.success());
+    }
+}
+
 /// The speed-ups are those of the script's own clock. It ran on a slower host in `before-first`.
 #[test]
 fn runs_of_a_script_on_the_h100_differ_as_its_own_clock_says() {
@@ -177,6 +186,11 @@ fn runs_of_a_script_on_the_h100_differ_as_its_own_clock_says() {
         let steady = |side: &str| against["figures"]["steady_time"][side].as_f64().unwrap();
         assert_near(steady("base") / steady("new"), own, 0.02);
         assert_eq!(against["changed"], own > 1.1, "{base}, {new}");
+        let gate = ["--expect=change.steady_time<-20%", "--expect=change.energy<-10%"];
+        for part in [None, Some("--steady")] {
+            let gated = gate.into_iter().chain(part).fold(run(), Run::arg);
+            assert_eq!(gated.output().status.success(), own > 2.0, "{base}, {new}, {part:?}");
+        }
         let text = String::from_utf8(run().output().stdout).unwrap();
         assert_eq!(text.contains("Both runs wait for the host"), new == "before", "{text}");
     }

@@ -52,17 +52,20 @@ fn growth_in_run(case: &mut Case, steady: Span) -> Option<String> {
         }
         return None;
     }
-    let evidence = growth_in(case, steady);
+    if let Some(evidence) = growth_in(case, steady) {
+        return Some(evidence);
+    }
     // An allocator hides a leak for as long as it has spare memory of its own.
-    if evidence.is_none()
-        && let Some(late) = growth_in(case, late)
+    if !has_come_down_from_here(steady)
+        && let Some(evidence) =
+            growth_in(case, late).or_else(|| growth_in(case, late.latest(LIVE_SECONDS)))
     {
         case.doubt(
             &[MemoryGrowth],
-            format!("{late}, but that began only lately; watch for longer"),
+            format!("{evidence}, but that began only lately; watch for longer"),
         );
     }
-    evidence
+    None
 }
 
 /// Memory that fills and is freed in cycles is no leak, as long as it stays below its earlier peak.

@@ -87,12 +87,12 @@ impl<'a> Case<'a> {
             if all.work() > 0.0 {
                 case.leave_undecided(&kinds_of_work(), "the job had stopped");
             }
-            // The work before a hang is still the job's steady phase, unless it ran on as a spin.
+            // The work before a hang is still the job's steady phase.
             if scope == Scope::Whole && case.findings.iter().any(|it| it.kind == FindingKind::Hung)
             {
-                let steady = Steady::find(all, limits.stall_seconds);
-                let ended = steady.filter(|it| it.range.end < all.0.len());
-                case.steady = ended.map(|it| all.part(it.range));
+                let before = all.part(0..all.0.len() - all.ending(stopped::only_spins).0.len());
+                case.steady =
+                    Steady::find(before, limits.stall_seconds).map(|it| all.part(it.range));
             }
             return case;
         }
@@ -180,7 +180,7 @@ impl<'a> Case<'a> {
         }
         let cores = self.free_cores().unwrap_or(0.0) as usize;
         let advice = advice.replace("{cores}", &pluralize(cores, "core is", "cores are"));
-        let lost = lost.map(|share| (share.clamp(0.0, 1.0) * 1e3).round() / 1e3);
+        let lost = lost.map(rounded);
         let blame = self.blame(kind).unwrap_or_default();
         self.findings.push(Finding { kind, lost, pid: self.pid, evidence, advice, blame });
         true
@@ -249,6 +249,10 @@ fn longest_burst<'a>(all: Span<'a>, steady: &Steady) -> Span<'a> {
         .max_by_key(ExactSizeIterator::len)
         .unwrap_or_default();
     all.part(if burst.len() > 2 { burst.start + 1..burst.end - 1 } else { burst })
+}
+
+fn rounded(share: f64) -> f64 {
+    (share.clamp(0.0, 1.0) * 1e3).round() / 1e3
 }
 
 fn rate(bytes_per_second: f64) -> String {

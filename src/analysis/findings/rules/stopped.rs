@@ -110,7 +110,7 @@ pub fn is_quiet(span: Span) -> Option<bool> {
     Some(cpu < QUIET_CPU && disk < QUIET_DISK)
 }
 
-fn only_spins(observation: &Observation) -> bool {
+pub fn only_spins(observation: &Observation) -> bool {
     let below = |signal, limit| observation.get(signal).map(|value| value < limit);
     let does_little = below(Signal::Vector, 10.0).or(below(Signal::Power, SPINNING_POWER));
     let others = [

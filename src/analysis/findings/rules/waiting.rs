@@ -1,6 +1,6 @@
 //! A GPU that waits in every step, and what it waits for.
 
-use super::{Case, ON_REQUEST, rate};
+use super::{Case, ON_REQUEST, rate, rounded};
 use crate::analysis::findings::advice::Advice;
 use crate::analysis::findings::observation::Signal;
 use crate::analysis::findings::span::{Span, quantile};
@@ -30,7 +30,8 @@ type Cause = (FindingKind, String, Advice);
 
 /// Returns whether the GPU waits so much that its kernels are not what matters.
 pub fn examine(case: &mut Case, span: Span) -> bool {
-    let idle = 100.0 - span.busy();
+    // Rounded as the time lost is, so that the two read the same.
+    let idle = 100.0 * rounded(1.0 - span.busy() / 100.0);
     // One pause must not pass for waiting in every step.
     let parts = span.split((span.seconds() / 2.0).max(1.0) as usize);
     let usual_idle = quantile(parts.map(|part| 100.0 - part.busy()), 0.5).unwrap_or(0.0);
@@ -175,7 +176,7 @@ fn own_thread(case: &Case, span: Span, idle: f64) -> Option<Cause> {
         (_, Some(filled)) if filled < SMALL_KERNEL_UNITS => {
             let cause = match span.mean(Signal::Units) {
                 Some(_) => format!(
-                    "its thread launches kernels that fill only {:.0}% of the GPU",
+                    "its thread launches kernels that each fill only {:.0}% of the GPU",
                     100.0 * filled
                 ),
                 None => "its thread launches kernels that hardly load the GPU".into(),

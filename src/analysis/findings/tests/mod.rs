@@ -200,8 +200,11 @@ fn memory_that_levels_off_is_no_leak() {
 
 #[test]
 fn memory_that_has_only_begun_to_grow_is_not_called_healthy() {
-    let late = of_one(10, |time| vec![(VRAM_USED, (4.0 + 0.1 * (time - 4.0).max(0.0)) * GIB)]);
-    assert!(kinds(&late).is_empty() && late.unsure.unwrap().ends_with("watch for longer"));
+    for (seconds, start) in [(10, 4.0), (100, 78.0)] {
+        let used = |time: f64| (4.0 + 0.1 * (time - start).max(0.0)) * GIB;
+        let late = of_one(seconds, |time| vec![(VRAM_USED, used(time))]);
+        assert!(kinds(&late).is_empty() && late.unsure.unwrap().ends_with("watch for longer"));
+    }
 }
 
 #[test]

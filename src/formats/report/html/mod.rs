@@ -103,7 +103,10 @@ fn finding(report: &Report, group: &FindingGroup) -> Markup {
             h3 { (headline) " " small { (subject) } }
             p { (capitalised(&finding.evidence)) "." }
             @for place in &finding.blame.places {
-                p.place { (format!("{:.0}%", 100.0 * place.share)) " in " code { (place.line()) } }
+                p.place {
+                    (format!("{:.0}%", 100.0 * place.share)) " in " code { (place.line()) }
+                    @if let Some(callee) = place.callee() { ", most often calling " code { (callee.function) } }
+                }
             }
             p.fix { b { "Fix: " } (finding.advice) }
         }

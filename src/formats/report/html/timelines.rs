@@ -181,12 +181,12 @@ fn chart<'a>(
     if peak <= 0.0 && names != [GPU_BUSY] {
         return None;
     }
-    // A series far below its limit would be a flat line.
+    // A series far below its limit would be a flat line. But memory must not look full.
     let limit = all
         .iter()
         .filter_map(|(_, it)| it.limit)
         .reduce(f64::max)
-        .filter(|limit| peak > 0.1 * limit);
+        .filter(|limit| peak > 0.1 * limit || unit == Unit::Bytes);
     let top = if unit == Unit::Percent { 100.0 } else { limit.unwrap_or(1.05 * peak) }.max(peak);
     let y = |value: f32| (HEIGHT * (1.0 - f64::from(value) / top)).clamp(0.0, HEIGHT).round();
     let grid = axis.ticks().into_iter().map(|(time, _)| format!("M{:.1} 0V{HEIGHT}", axis.x(time)));
