@@ -83,7 +83,10 @@ pub struct Finding {
 impl Measurement {
     pub(super) fn start(plan: Plan) -> Result<Self, Error> {
         let patterns = plan.required.clone();
-        Ok(Self { run: run::Measurement::start(plan, calling_thread()).map_err(Error)?, patterns })
+        Ok(Self {
+            run: run::Measurement::start(plan, calling_thread(), |_| ()).map_err(Error)?,
+            patterns,
+        })
     }
 
     /// Stops the counters. Wait for your kernels first, or their work is left out.

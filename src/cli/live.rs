@@ -10,7 +10,8 @@ use std::thread::{self, Scope};
 use std::time::SystemTime;
 
 use super::config::{self, Presets};
-use super::settings::{MineFilter, Settings, ViewSettings};
+use super::mine::MineFilter;
+use super::settings::{Settings, ViewSettings};
 use crate::feed::{Command, Feed, Mailbox, Origin, RepeatFilter, deliver_to, replay};
 use crate::formats::json;
 use crate::formats::recording::{Opening, RecordingFile, TimeSpec, Writer};

@@ -4,6 +4,7 @@
 
 use std::io;
 
+use super::mine::MineOverRun;
 use super::notes::NoteLogger;
 use super::settings::Settings;
 use crate::devices::cpu::TaskProvider;
@@ -19,11 +20,14 @@ pub fn run(settings: Settings, pid: u32) -> Result<(), Error> {
     let mut plan = settings.plan;
     plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
     let task = TaskProvider::new(Task::Process(pid), false);
-    let measurement = Measurement::start(plan, task)?;
+    let mine = MineOverRun::new(settings.mine);
+    let observer = mine.clone();
+    let measurement = Measurement::start(plan, task, move |frame| observer.observe(frame))?;
     Destination::Stdout.write(b"\n")?;
     io::copy(&mut io::stdin(), &mut io::sink()).map_err(|error| Error::io("read input", error))?;
 
-    let mut frame = settings.mine.apply(measurement.stop()?);
+    let mut frame = measurement.stop()?;
+    mine.apply(&mut frame);
     frame.stacks.clear();
     super::stat::add_scope_notes(&mut frame, task);
     NoteLogger::default().state_cost(&frame);

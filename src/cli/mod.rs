@@ -15,6 +15,7 @@ mod jobs;
 mod list;
 mod live;
 mod measure;
+mod mine;
 mod notes;
 mod output;
 mod record;

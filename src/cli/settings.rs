@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use super::args::Options;
 use super::config::{self, Config, Presets, read_pmc_file};
+use super::mine::MineFilter;
 use super::output::Output;
 use crate::analysis::{AlertSource, Alerts, OwnedBy, Owner, Thresholds};
 use crate::devices::Backends;
 use crate::devices::demo::DemoProvider;
 use crate::feed::{LocalSampler, Origin, Plan, prometheus, ssh};
 use crate::model::formula::Defines;
-use crate::model::{AgentId, Error, Frame, InputContext, InputError, Pattern, Selection};
+use crate::model::{AgentId, Error, InputContext, InputError, Pattern, Selection};
 use crate::os::output::Overwrite;
 use crate::os::process::raise_file_limit;
 use crate::os::signals::survive_file_size_limit;
@@ -44,22 +45,6 @@ pub struct ViewSettings {
     pub charts: Vec<String>,
     /// How many frames it keeps.
     pub history: usize,
-}
-
-/// What `--mine` leaves of each frame.
-#[derive(Clone)]
-pub struct MineFilter {
-    pub owner: Owner,
-    pub by: Option<OwnedBy>,
-}
-
-impl MineFilter {
-    pub fn apply(&self, mut frame: Frame) -> Frame {
-        if let Some(by) = self.by {
-            self.owner.filter(by, &mut frame);
-        }
-        frame
-    }
 }
 
 impl Settings {

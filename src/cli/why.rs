@@ -11,6 +11,7 @@ use super::args::{Options, WhyOptions};
 use super::command_events::CommandEvents;
 use super::export::check_agents;
 use super::focus::Focus;
+use super::mine::MineOverRun;
 use super::notes::NoteLogger;
 use super::output::Content;
 use super::settings::Settings;
@@ -73,6 +74,7 @@ fn diagnose(
         of_all,
         focus,
         phases: PhaseLog::new(options.phase.clone()),
+        mine: MineOverRun::new(settings.mine.clone()),
         last: None,
         elapsed: Duration::ZERO,
     };
@@ -147,6 +149,7 @@ struct Watch {
     of_all: Option<RunFindings>,
     focus: Option<Focus>,
     phases: PhaseLog,
+    mine: MineOverRun,
     last: Option<Frame>,
     elapsed: Duration,
 }
@@ -164,6 +167,7 @@ impl Watch {
             self.findings.push(&frame, self.focus.as_ref().map(|focus| &focus.pids));
             self.elapsed += frame.window;
         }
+        self.mine.observe(&frame);
         self.last = Some(frame);
     }
 
@@ -227,7 +231,7 @@ impl Watch {
         settings.plan.analyzer().classify_run(&mut frame, &self.of_all.unwrap_or(self.findings));
         check_agents(&settings.plan.agents, &frame)?;
         frame.retain_named(&settings.plan.agents);
-        let mut frame = settings.mine.apply(frame);
+        self.mine.apply(&mut frame);
         frame.retain_agents(|agent| agent.id() != AgentId::Cpu);
         match self.focus {
             Some(focus) if !focus.agents.is_empty() => {

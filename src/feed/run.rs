@@ -113,11 +113,16 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// Returns once the counters run.
-    pub fn start(plan: Plan, task: TaskProvider) -> Result<Self, Error> {
+    /// Returns once the counters run. `observe` sees every frame, and must not block.
+    pub fn start(
+        plan: Plan,
+        task: TaskProvider,
+        observe: impl Fn(&Frame) + Send + 'static,
+    ) -> Result<Self, Error> {
         let findings = Arc::new(Mutex::new(RunFindings::new(plan.thresholds.findings.clone())));
         let shared = findings.clone();
         let session = Session::open_observed(plan, task, move |frame| {
+            observe(&frame);
             shared.lock().push(&frame, None);
             frame
         })?;

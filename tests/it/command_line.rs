@@ -207,6 +207,7 @@ fn an_unknown_name_is_refused_with_the_nearest_match() {
     let keys = format!("--config {}/keys.toml", scratch.path().display());
     let cases = [
         ("--pmc SQ_WAVS", "metric 'SQ_WAVS'; the nearest is 'SQ_WAVES'"),
+        ("--pmc energy", "only a whole run has 'energy'"),
         ("--agent gpu0,gup3", "agent 'gup3'; the nearest is 'gpu3'"),
         ("--theme drak", "theme 'drak'; the nearest is 'dark'"),
         ("--preset rooflin", "preset 'rooflin'; the nearest is 'roofline'"),

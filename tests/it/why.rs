@@ -94,6 +94,17 @@ fn the_stacks_of_a_finding_add_up_to_its_functions_share() {
 }
 
 #[test]
+fn a_gpu_is_still_mine_once_my_job_has_left_it() {
+    let node = Node::new(50);
+    let job = node.start("computes");
+    let on_gpu = node.machine.path().join(format!("sys/class/kfd/kfd/proc/{}", job.child.id()));
+    let run = node.machine.run("why --mine --format json -- sh -c");
+    let output = run.arg("sleep 2 && rm -r $0 && sleep 2").arg(on_gpu).output();
+    let said: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(said["agents"][0]["id"], "gpu0");
+}
+
+#[test]
 fn a_job_and_its_workers_are_measured_on_the_host() {
     let node = Node::new(50);
     let job = node.start("crowds");

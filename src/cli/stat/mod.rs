@@ -2,7 +2,6 @@
 
 mod part;
 
-use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -10,9 +9,10 @@ use parking_lot::Mutex;
 
 use super::args::{ExpectOptions, Options, StatOptions};
 use super::command_events::CommandEvents;
+use super::mine::MineOverRun;
 use super::notes::NoteLogger;
 use super::output::Content;
-use super::settings::{MineFilter, Settings};
+use super::settings::Settings;
 use super::{status_of_check, wrapped};
 use crate::analysis::{Expectations, RunFindings, mean_of};
 use crate::devices::cpu::TaskProvider;
@@ -70,32 +70,6 @@ fn monitor(
         Err(error) => return Err(wrapped::print_instead(&rendered, error)),
     }
     Ok(status_of_check(result.outcomes.iter().all(|outcome| outcome.passed)))
-}
-
-/// `--mine` for a run, whose processes have ended by its last frame.
-#[derive(Clone)]
-struct MineOverRun {
-    filter: MineFilter,
-    own: Arc<Mutex<BTreeSet<AgentId>>>,
-}
-
-impl MineOverRun {
-    fn new(filter: MineFilter) -> Self {
-        Self { filter, own: Arc::default() }
-    }
-
-    fn observe(&self, frame: &Frame) {
-        if let Some(by) = self.filter.by {
-            self.own.lock().extend(self.filter.owner.agents(by, frame));
-        }
-    }
-
-    /// Keeps the agents that were the user's at any time.
-    fn apply(&self, frame: &mut Frame) {
-        if let Some(by) = self.filter.by {
-            self.filter.owner.keep(by, &Vec::from_iter(self.own.lock().clone()), frame);
-        }
-    }
 }
 
 pub fn read_expectations(options: &ExpectOptions) -> Result<Expectations, InputError> {

@@ -4,11 +4,12 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 
-use super::{Measured, MineOverRun, repeat};
+use super::{Measured, repeat};
 use crate::analysis::complete_totals;
 use crate::analysis::report::RunDigest;
 use crate::cli::args::StatOptions;
 use crate::cli::command_events::{CommandEvents, is_end};
+use crate::cli::mine::MineOverRun;
 use crate::devices::cpu::TaskProvider;
 use crate::feed::{LocalSampler, Plan};
 use crate::model::Error;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::defines::SIDE_PREFIX;
 use super::{BoundDefines, Defines, FormulaError};
-use crate::model::{Catalogue, Frame, InputError, Pattern};
+use crate::model::{Catalogue, Frame, InputError, Pattern, portable};
 
 /// Each of `patterns` must match a metric on one of `agents`, which are given as their catalogues.
 pub fn check_names(
@@ -24,6 +24,12 @@ pub fn check_names(
             return Err(error.shown_in(&define.title, &define.text));
         }
         if !known.clone().any(|name| pattern.matches(name)) {
+            if [portable::ENERGY, portable::VRAM_PEAK].contains(&text.as_str()) {
+                return Err(format!(
+                    "only a whole run has '{text}': use `stat`, `report` or Python's `measure`"
+                )
+                .into());
+            }
             let known = known.filter(|name| !name.starts_with(SIDE_PREFIX));
             return Err(InputError::unknown("metric", &text, known));
         }
