@@ -1,5 +1,6 @@
 //! The stacks that a finding blames, as a tree from the outermost call down.
 
+use std::iter::zip;
 use std::sync::Arc;
 
 use crate::model::{Blame, CallTree, CodeLine, Stack};
@@ -16,7 +17,7 @@ struct Row {
 }
 
 pub fn height(blame: &Blame) -> u16 {
-    table_height(rows(&blame.stacks, usize::MAX).len()) + 1
+    table_height(rows(&blame.stacks, blame.stacks.len(), usize::MAX).len()) + 1
 }
 
 /// Where room is short, it leaves out the rarest stacks, and then the outermost calls.
@@ -25,7 +26,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, blame: &Blame) {
     let aside = vec![canvas.span("share of the time lost", Tone::Muted)];
     let inside = inset(canvas.frame(area, Tone::Faint, title, aside));
     let room = usize::from(inside.height);
-    let fewer = (1..=blame.stacks.len()).rev().map(|count| rows(&blame.stacks[..count], room));
+    let fewer = (1..=blame.stacks.len()).rev().map(|count| rows(&blame.stacks, count, room));
     let rows = fewer.into_iter().find(|rows| rows.len() <= room).unwrap_or_default();
     for (row, mut area) in rows.iter().zip(inside.rows()) {
         let tone = if row.line.is_library { Tone::Muted } else { Tone::Text };
@@ -36,12 +37,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, blame: &Blame) {
     }
 }
 
-fn rows(stacks: &[(Stack, f64)], max_depth: usize) -> Vec<Row> {
+/// Only the first `count` stacks get rows. The others still count for the callers that they share.
+fn rows(stacks: &[(Stack, f64)], count: usize, max_depth: usize) -> Vec<Row> {
     let paths = Vec::from_iter(stacks.iter().map(|(stack, share)| (path(stack), *share)));
     let skipped = paths.first().map_or(0, |(path, _)| path.len().saturating_sub(max_depth));
     let mut tree = CallTree::default();
-    for (path, share) in paths {
-        tree.add(path.into_iter().skip(skipped), share);
+    for (path, share) in &paths {
+        let in_common =
+            |(shown, _): &(Vec<_>, _)| zip(shown, path).take_while(|(a, b)| a == b).count();
+        let depth = paths[..count].iter().map(in_common).max().unwrap_or(0);
+        tree.add(path[..depth].iter().copied().skip(skipped), *share);
     }
     let mut rows = Vec::new();
     add_rows(&tree, None, &mut rows);
@@ -68,5 +73,18 @@ fn add_rows(tree: &CallTree, indent: Option<&str>, rows: &mut Vec<Row>) {
         let after = |part| indent.map_or(String::new(), |indent| format!("{indent}{part}"));
         rows.push(Row { branches: after(branch), line: line.clone(), share: below.amount });
         add_rows(below, Some(&after(trunk)), rows);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_caller_keeps_the_share_of_a_stack_that_has_no_room() {
+        let line = |name| CodeLine::new(name, "job.py", 1, false);
+        let stack = |name| Stack::of([line("main"), line(name)]).unwrap();
+        let rows = rows(&[(stack("load"), 0.5), (stack("save"), 0.25)], 1, 2);
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| row.share)), [0.75, 0.5]);
     }
 }
