@@ -13,13 +13,15 @@ const MIN_BATCHES: usize = MAX_BATCHES + 1 - T_FACTORS.len();
 /// A drift makes neighbouring batches nearly equal, and would widen the interval without end.
 const MAX_CORRELATION: f64 = 0.9;
 
-pub fn of_mean(trend: &Trend, points: Range<usize>) -> Option<Estimate> {
+pub fn of_mean(trend: &Trend, mut points: Range<usize>) -> Option<Estimate> {
+    // Power rises for a second or two after the load does, which would pass for noise.
+    if trend.reading.metric.unit == Unit::Watts {
+        points.start += points.len() / MAX_BATCHES;
+    }
     let value = trend.over(points.clone()).mean()?;
     let count = points.len().min(MAX_BATCHES);
     let edge = |batch| points.start + batch * points.len() / count;
-    // Power rises for a second or two after the load does, in every run alike. That is no noise.
-    let first = usize::from(trend.reading.metric.unit == Unit::Watts && count == MAX_BATCHES);
-    let means = (first..count).filter_map(|batch| trend.over(edge(batch)..edge(batch + 1)).mean());
+    let means = (0..count).filter_map(|batch| trend.over(edge(batch)..edge(batch + 1)).mean());
     Some(Estimate { value, margin: margin(&Vec::from_iter(means)) })
 }
 
