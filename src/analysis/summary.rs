@@ -10,9 +10,8 @@ use crate::model::{
     portable,
 };
 
-static RUN_CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
-    Catalogue::of_sensors([portable::ENERGY, portable::VRAM_PEAK].map(portable::metric))
-});
+static RUN_CATALOGUE: LazyLock<Arc<Catalogue>> =
+    LazyLock::new(|| Catalogue::of_sensors(portable::OF_WHOLE_RUN.map(portable::metric)));
 
 /// Offers the metrics that only a run has.
 pub fn add_run_catalogue(agent: &mut AgentFrame) {

@@ -99,7 +99,7 @@ fn lines(frame: &Frame) -> Vec<String> {
             None => lines.push("  Not sure: how busy it is cannot be read; see `doctor`.".into()),
         }
         if let Some(verdict) = agent.verdict.as_ref().filter(|_| diagnosis.steady.is_some()) {
-            let is_hung = diagnosis.findings.iter().any(|it| it.kind == FindingKind::Hung);
+            let is_hung = FindingKind::Hung.is_in(&diagnosis.findings);
             let label = if is_hung { "Verdict before the hang" } else { "Verdict" };
             let text = format!("{label}: {}: {}.", verdict.kind.words(), verdict.evidence);
             lines.extend(wrapped("  ", &text));

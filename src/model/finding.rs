@@ -94,13 +94,17 @@ impl FindingKind {
         self.get_message().unwrap_or_default()
     }
 
+    pub fn is_in(self, findings: &[Finding]) -> bool {
+        findings.iter().any(|finding| finding.kind == self)
+    }
+
     /// Whether its time lost is time in which the GPU is idle.
     pub fn is_of_idle_time(self) -> bool {
         use FindingKind::*;
         matches!(self, CpuStarved | InputStarved | TransferBound | HostBound | LaunchBound | Stalls)
     }
 
-    /// Where the true time lost lies, against the figure that is given.
+    /// Whether the true time lost may be greater or less than a finding's figure.
     pub fn true_loss(self) -> Ordering {
         match self {
             // These two also waste part of the time that counts as busy.

@@ -84,6 +84,9 @@ names! {
     PRESSURE_MEMORY = "pressure.memory",
 }
 
+/// The metrics that a whole run has, and no single frame.
+pub const OF_WHOLE_RUN: [&str; 2] = [ENERGY, VRAM_PEAK];
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Declaration {

@@ -95,7 +95,7 @@ impl Stack {
         self.up_to_own_line().innermost()
     }
 
-    /// Without the calls of libraries that its own line made.
+    /// The stack as far as the user's innermost line. All of it if it has no such line.
     pub fn up_to_own_line(&self) -> &Self {
         let mut outwards = std::iter::successors(Some(self), |stack| stack.caller());
         outwards.find(|stack| !stack.innermost().is_library).unwrap_or(self)

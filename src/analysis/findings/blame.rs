@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::rounded_share;
 use super::stack_log::{Samples, Time};
 use crate::model::{Activity, Blame, CodeLine, FindingKind, Place, Role, Sample, Stack};
 
@@ -58,7 +59,7 @@ pub fn from_shares<'a>(shares: impl IntoIterator<Item = (&'a Stack, f64)>) -> Bl
         let lines = largest_first(inside().map(|&(stack, share)| (stack.own_line().line, share)));
         let &(number, _) = lines.first()?;
         let &(stack, _) = inside().find(|(stack, _)| stack.own_line().line == number)?;
-        Some(Place { stack: stack.clone(), share: rounded(share) })
+        Some(Place { stack: stack.clone(), share: rounded_share(share) })
     };
     let large = functions.into_iter().take_while(|&(_, share)| share >= MIN_PLACE_SHARE);
     let mut places: Vec<_> = large.take(MAX_PLACES).filter_map(place).collect();
@@ -71,7 +72,10 @@ pub fn from_shares<'a>(shares: impl IntoIterator<Item = (&'a Stack, f64)>) -> Bl
     let mut stacks = largest_first(shortened);
     stacks.retain(|&(_, share)| share >= MIN_STACK_SHARE);
     let stacks = stacks.into_iter().take(MAX_STACKS);
-    Blame { places, stacks: stacks.map(|(stack, share)| (stack.clone(), rounded(share))).collect() }
+    Blame {
+        places,
+        stacks: stacks.map(|(stack, share)| (stack.clone(), rounded_share(share))).collect(),
+    }
 }
 
 /// The sum for each key.
@@ -85,10 +89,6 @@ pub fn largest_first<K: Eq + std::hash::Hash>(
     let mut sums = Vec::from_iter(sums);
     sums.sort_by(|a, b| b.1.total_cmp(&a.1));
     sums
-}
-
-fn rounded(share: f64) -> f64 {
-    (share.min(1.0) * 1e3).round() / 1e3
 }
 
 struct Profile<'a> {

@@ -22,9 +22,8 @@ pub struct Shown {
 impl Shown {
     pub fn update(&mut self, agent: AgentId, mut latest: Diagnosis, events: &mut Vec<Event>) {
         let shown = self.diagnosis.as_deref().cloned().unwrap_or_default();
-        let has = |findings: &[Finding], kind| findings.iter().any(|it| it.kind == kind);
         let ended =
-            Vec::from_iter(shown.findings.iter().filter(|it| !has(&latest.findings, it.kind)));
+            Vec::from_iter(shown.findings.iter().filter(|it| !it.kind.is_in(&latest.findings)));
         let earlier = std::mem::take(&mut self.disputed);
         let mut is_settled = |kind, rounds| {
             let count = earlier.get(&kind).map_or(1, |count| count + 1);
@@ -33,7 +32,7 @@ impl Shown {
         };
         let events_before = events.len();
         latest.findings.retain(|finding| {
-            if has(&shown.findings, finding.kind) {
+            if finding.kind.is_in(&shown.findings) {
                 return true;
             }
             let begins = is_settled(finding.kind, ROUNDS_TO_BEGIN);

@@ -37,6 +37,11 @@ use crate::model::{AgentId, Frame};
 const LIVE_MEMORY: Duration = Duration::from_secs(120);
 const LIVE_PERIOD: Duration = Duration::from_millis(950);
 
+/// From 0 to 1, to a tenth of a percent.
+fn rounded_share(share: f64) -> f64 {
+    (share.clamp(0.0, 1.0) * 1e3).round() / 1e3
+}
+
 /// The past of every agent.
 struct Tracks {
     limits: FindingThresholds,

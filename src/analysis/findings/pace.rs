@@ -1,10 +1,10 @@
 //! Finds a straggler among GPUs of several hosts, from a few numbers for each.
 
-use super::FindingThresholds;
 use super::advice::Advice;
 use super::observation::Observation;
 use super::rules::straggler;
 use super::span::Span;
+use super::{FindingThresholds, rounded_share};
 use crate::model::{AgentFrame, Diagnosis, Finding, FindingKind, Frame, Process};
 
 /// The means of one GPU over the time that is judged.
@@ -62,7 +62,7 @@ fn spans<'a>(paces: &[&'a Pace]) -> Vec<Span<'a>> {
 fn finding(lost: f64, pid: Option<u32>, evidence: String) -> Finding {
     Finding {
         kind: FindingKind::Straggler,
-        lost: Some((lost.clamp(0.0, 1.0) * 1e3).round() / 1e3),
+        lost: Some(rounded_share(lost)),
         pid,
         evidence,
         advice: Advice::FixStraggler.text(None).into(),
@@ -77,7 +77,7 @@ pub fn apply_straggler(agent: &mut AgentFrame, finding: &Finding, is_straggler: 
     if !is_straggler {
         findings.retain(|it| !straggler::is_symptom(it.kind));
         diagnosis.waiting_for_straggler = finding.lost;
-    } else if findings.iter().all(|it| it.kind != FindingKind::Straggler) {
+    } else if !FindingKind::Straggler.is_in(findings) {
         findings.push(finding.clone());
         findings.sort_by(Finding::compare);
     }

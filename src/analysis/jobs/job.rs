@@ -108,7 +108,7 @@ impl Job {
         let waiting = straggler.and_then(|it| it.finding.lost).unwrap_or(0.0);
         self.gpu_seconds += gpu_seconds;
         // A GPU that hangs may spin at 100%.
-        let is_hung = findings.iter().any(|it| it.kind == FindingKind::Hung);
+        let is_hung = FindingKind::Hung.is_in(&findings);
         let wasted = if is_hung { 1.0 } else { wasted_share(busy, &findings, waiting, 1.0) };
         self.lost_seconds += gpu_seconds * wasted;
         let own = findings.first().map(|finding| located(finding, host, Some(gpu.agent)));

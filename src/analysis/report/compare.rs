@@ -35,20 +35,17 @@ pub fn compare(base: &Report, new: &Report) -> Comparison {
         let margin = duration.margin.map(|margin| margin - rest.abs());
         !duration.is_real() && Change { margin, ..duration.clone() }.is_real()
     };
-    let is_time_real = changes
-        .iter()
-        .any(|it| it.figure.is_some_and(|figure| figure.unit() == Unit::Seconds) && it.is_real());
-    let mut notes = notes(base, new);
-    notes.extend(
-        (is_time_real && waits_for_cpu(base) && waits_for_cpu(new)).then(|| HOST_VARIES.into()),
-    );
-    Comparison {
+    let mut comparison = Comparison {
         unproven_seconds: changes.first().is_some_and(is_unproven).then_some(rest),
         changes,
         came: only_in(new, base),
         went: only_in(base, new),
-        notes,
+        notes: notes(base, new),
+    };
+    if comparison.of_speed().is_some() && waits_for_cpu(base) && waits_for_cpu(new) {
+        comparison.notes.push(HOST_VARIES.into());
     }
+    comparison
 }
 
 fn waits_for_cpu(report: &Report) -> bool {
@@ -193,9 +190,9 @@ fn only_in(one: &Report, other: &Report) -> Vec<(FindingKind, Option<f64>)> {
         report.mean(|gpu| Some(gpu.steady_mean(portable::GPU_BUSY)?.estimate.value))
     };
     let idle_change = busy(one).zip(busy(other)).map(|(one, other)| (other - one) / 100.0);
-    let is_ruled_out = |kind| {
+    let is_ruled_out = |kind: FindingKind| {
         let mut diagnoses = other.gpus().filter_map(|(_, gpu)| gpu.totals.diagnosis.as_ref());
-        diagnoses.clone().all(|it| it.findings.iter().all(|finding| finding.kind != kind))
+        diagnoses.clone().all(|it| !kind.is_in(&it.findings))
             && diagnoses.any(|it| !it.undecided.contains_key(&kind))
     };
     let is_by_chance = |kind: FindingKind| {

@@ -32,7 +32,7 @@ pub fn report(totals: AgentFrame, size: f64, trends: &Trends, judged: Range<usiz
         })
     };
     let of_job = own.metrics.iter().filter(|trend| describes_job(&trend.reading.metric));
-    let is_hung = totals.findings().iter().any(|it| it.kind == FindingKind::Hung);
+    let is_hung = FindingKind::Hung.is_in(totals.findings());
     let hang = steady.as_ref().map_or(judged.start, |it| it.end).min(judged.end)..judged.end;
     let busy = own.trend(GPU_BUSY).filter(|_| is_hung).and_then(|it| it.over(hang.clone()).mean());
     GpuReport {

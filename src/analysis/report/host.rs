@@ -65,8 +65,7 @@ impl RunDigest {
         let mut phases = Vec::new();
         if let Some(steady) = self.steady(totals).filter(|_| !matches!(self.part, Part::Phase(_))) {
             let stalls = own.iter().filter_map(|agent| Some(&agent.diagnosis.as_ref()?.stalls));
-            let is_hung =
-                own.iter().flat_map(|it| it.findings()).any(|it| it.kind == FindingKind::Hung);
+            let is_hung = own.iter().any(|it| FindingKind::Hung.is_in(it.findings()));
             // Without a command, the recording may only have begun or ended in a pause.
             let [first, last] = match self.phases.command {
                 Some(_) => ["start-up", "shutdown"],

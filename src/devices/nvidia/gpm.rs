@@ -42,8 +42,8 @@ pub struct Gpm {
     instance: Option<u8>,
     previous: Option<GpmSample<'static>>,
     latest: Option<GpmSample<'static>>,
-    /// Between those two. Asking NVML can take 2 ms of CPU, so one call gets all the metrics that
-    /// were wanted the last time.
+    /// The metrics between `previous` and `latest`. Asking NVML can take 2 ms of CPU, so each new
+    /// sample gets all of them in one call.
     values: Values,
     failure: Option<Failure>,
     next_sample: Duration,

@@ -11,9 +11,11 @@ use crate::model::report::{Change, Comparison, Figure, FindingGroup, Part, Phase
 use crate::model::{AgentFrame, FindingKind, Unit, VerdictKind, portable};
 
 /// Of more GPUs with one finding, the rest are only counted.
-/// Of a run's time.
-const NOTABLE_SHARE: f64 = 0.25;
 const MAX_NAMED_GPUS: usize = 4;
+/// Start-up and shutdown are mentioned if they take this share of a run.
+const NOTABLE_SHARE: f64 = 0.25;
+/// The steady phase's speed-up is mentioned if it differs from the whole run's by this share.
+const NOTABLE_DIFFERENCE: f64 = 0.05;
 
 /// `31.2 s`, `3m20s`
 pub fn length(seconds: f64) -> String {
@@ -285,7 +287,7 @@ fn steady_speed(comparison: &Comparison) -> Option<String> {
     let whole = comparison.of_speed().filter(|it| it.figure == Some(Figure::Duration))?;
     let steady = comparison.of(Figure::SteadyTime).filter(|it| it.is_real())?;
     let factor = steady.base / steady.new;
-    let differs = (factor / (whole.base / whole.new) - 1.0).abs() > 0.05;
+    let differs = (factor / (whole.base / whole.new) - 1.0).abs() > NOTABLE_DIFFERENCE;
     differs.then(|| match factor > 1.0 {
         true => format!("The steady phase alone is {factor:.2}× as fast."),
         false => format!("The steady phase alone is slower by a factor of {:.2}.", factor.recip()),

@@ -24,7 +24,7 @@ pub fn check_names(
             return Err(error.shown_in(&define.title, &define.text));
         }
         if !known.clone().any(|name| pattern.matches(name)) {
-            if [portable::ENERGY, portable::VRAM_PEAK].contains(&text.as_str()) {
+            if portable::OF_WHOLE_RUN.contains(&text.as_str()) {
                 return Err(format!(
                     "only a whole run has '{text}': use `stat`, `report` or Python's `measure`"
                 )

@@ -10,6 +10,9 @@ use crate::ui::prelude::*;
 const LIBRARY_CALLS: usize = 4;
 const METER_WIDTH: u16 = 10;
 
+/// The lines of a stack that are shown, outermost first.
+type Path<'a> = Vec<&'a Arc<CodeLine>>;
+
 struct Row {
     branches: String,
     line: CodeLine,
@@ -17,7 +20,7 @@ struct Row {
 }
 
 pub fn height(blame: &Blame) -> u16 {
-    table_height(rows(&blame.stacks, blame.stacks.len(), usize::MAX).len()) + 1
+    table_height(rows(&paths(&blame.stacks), blame.stacks.len(), usize::MAX).len()) + 1
 }
 
 /// Where room is short, it leaves out the rarest stacks, and then the outermost calls.
@@ -26,7 +29,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, blame: &Blame) {
     let aside = vec![canvas.span("share of the time lost", Tone::Muted)];
     let inside = inset(canvas.frame(area, Tone::Faint, title, aside));
     let room = usize::from(inside.height);
-    let fewer = (1..=blame.stacks.len()).rev().map(|count| rows(&blame.stacks, count, room));
+    let paths = paths(&blame.stacks);
+    let fewer = (1..=paths.len()).rev().map(|count| rows(&paths, count, room));
     let rows = fewer.into_iter().find(|rows| rows.len() <= room).unwrap_or_default();
     for (row, mut area) in rows.iter().zip(inside.rows()) {
         let tone = if row.line.is_library { Tone::Muted } else { Tone::Text };
@@ -38,13 +42,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, blame: &Blame) {
 }
 
 /// Only the first `count` stacks get rows. The others still count for the callers that they share.
-fn rows(stacks: &[(Stack, f64)], count: usize, max_depth: usize) -> Vec<Row> {
-    let paths = Vec::from_iter(stacks.iter().map(|(stack, share)| (path(stack), *share)));
+fn rows(paths: &[(Path, f64)], count: usize, max_depth: usize) -> Vec<Row> {
     let skipped = paths.first().map_or(0, |(path, _)| path.len().saturating_sub(max_depth));
     let mut tree = CallTree::default();
-    for (path, share) in &paths {
+    for (path, share) in paths {
         let in_common =
-            |(shown, _): &(Vec<_>, _)| zip(shown, path).take_while(|(a, b)| a == b).count();
+            |(shown, _): &(Path, _)| zip(shown, path).take_while(|(a, b)| a == b).count();
         let depth = paths[..count].iter().map(in_common).max().unwrap_or(0);
         tree.add(path[..depth].iter().copied().skip(skipped), *share);
     }
@@ -53,8 +56,12 @@ fn rows(stacks: &[(Stack, f64)], count: usize, max_depth: usize) -> Vec<Row> {
     rows
 }
 
+fn paths(stacks: &[(Stack, f64)]) -> Vec<(Path<'_>, f64)> {
+    stacks.iter().map(|(stack, share)| (path(stack), *share)).collect()
+}
+
 /// The user's lines, and of the libraries below them the first call and the last.
-fn path(stack: &Stack) -> Vec<&Arc<CodeLine>> {
+fn path(stack: &Stack) -> Path<'_> {
     let lines = stack.outermost_first();
     let Some(last_own) = lines.iter().rposition(|line| !line.is_library) else {
         return lines[lines.len().saturating_sub(LIBRARY_CALLS)..].to_vec();
@@ -84,7 +91,7 @@ mod tests {
     fn a_caller_keeps_the_share_of_a_stack_that_has_no_room() {
         let line = |name| CodeLine::new(name, "job.py", 1, false);
         let stack = |name| Stack::of([line("main"), line(name)]).unwrap();
-        let rows = rows(&[(stack("load"), 0.5), (stack("save"), 0.25)], 1, 2);
+        let rows = rows(&paths(&[(stack("load"), 0.5), (stack("save"), 0.25)]), 1, 2);
         assert_eq!(Vec::from_iter(rows.iter().map(|row| row.share)), [0.75, 0.5]);
     }
 }

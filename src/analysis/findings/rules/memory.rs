@@ -94,6 +94,7 @@ fn growth_in(case: &mut Case, span: Span) -> Option<String> {
     let used = levels[PARTS];
     // By the clock, since memory also grows in the times that a phase or a recording leaves out.
     let seconds = seconds_of(&(span.split(PARTS).next()?.times()?.end..span.times()?.end));
+    // A clock that is set back must not make that time too short.
     let per_second = (used - levels[1]) / seconds.max(span.seconds() / 2.0);
     let total = span.last(Signal::VramTotal)?;
     let left = ((total - used) / per_second).max(0.0);

@@ -14,13 +14,13 @@ use std::time::SystemTime;
 
 use strum::VariantArray;
 
-use super::FindingThresholds;
 use super::advice::Advice;
 use super::blame;
 use super::observation::Signal;
 use super::span::Span;
 use super::steady::Steady;
 use super::track::Track;
+use super::{FindingThresholds, rounded_share};
 use crate::model::display::pluralize;
 use crate::model::{Blame, Diagnosis, Finding, FindingKind, Unit};
 
@@ -88,8 +88,7 @@ impl<'a> Case<'a> {
                 case.leave_undecided(&kinds_of_work(), "the job had stopped");
             }
             // The work before a hang is still the job's steady phase.
-            if scope == Scope::Whole && case.findings.iter().any(|it| it.kind == FindingKind::Hung)
-            {
+            if scope == Scope::Whole && FindingKind::Hung.is_in(&case.findings) {
                 let before = all.part(0..all.0.len() - all.ending(stopped::only_spins).0.len());
                 case.steady =
                     Steady::find(before, limits.stall_seconds).map(|it| all.part(it.range));
@@ -180,7 +179,7 @@ impl<'a> Case<'a> {
         }
         let cores = self.free_cores().unwrap_or(0.0) as usize;
         let advice = advice.replace("{cores}", &pluralize(cores, "core is", "cores are"));
-        let lost = lost.map(rounded);
+        let lost = lost.map(rounded_share);
         let blame = self.blame(kind).unwrap_or_default();
         self.findings.push(Finding { kind, lost, pid: self.pid, evidence, advice, blame });
         true
@@ -249,10 +248,6 @@ fn longest_burst<'a>(all: Span<'a>, steady: &Steady) -> Span<'a> {
         .max_by_key(ExactSizeIterator::len)
         .unwrap_or_default();
     all.part(if burst.len() > 2 { burst.start + 1..burst.end - 1 } else { burst })
-}
-
-fn rounded(share: f64) -> f64 {
-    (share.clamp(0.0, 1.0) * 1e3).round() / 1e3
 }
 
 fn rate(bytes_per_second: f64) -> String {

@@ -1,8 +1,9 @@
 //! A GPU that waits in every step, and what it waits for.
 
-use super::{Case, ON_REQUEST, rate, rounded};
+use super::{Case, ON_REQUEST, rate};
 use crate::analysis::findings::advice::Advice;
 use crate::analysis::findings::observation::Signal;
+use crate::analysis::findings::rounded_share;
 use crate::analysis::findings::span::{Span, quantile};
 use crate::model::FindingKind::{self, *};
 use crate::model::display::pluralize;
@@ -31,7 +32,7 @@ type Cause = (FindingKind, String, Advice);
 /// Returns whether the GPU waits so much that its kernels are not what matters.
 pub fn examine(case: &mut Case, span: Span) -> bool {
     // Rounded as the time lost is, so that the two read the same.
-    let idle = 100.0 * rounded(1.0 - span.busy() / 100.0);
+    let idle = 100.0 * rounded_share(1.0 - span.busy() / 100.0);
     // One pause must not pass for waiting in every step.
     let parts = span.split((span.seconds() / 2.0).max(1.0) as usize);
     let usual_idle = quantile(parts.map(|part| 100.0 - part.busy()), 0.5).unwrap_or(0.0);

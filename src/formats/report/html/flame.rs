@@ -8,7 +8,7 @@ use crate::model::{CallTree, CodeLine};
 
 /// A call with a smaller share of the time is not drawn.
 const MIN_SHARE: f64 = 0.004;
-/// Past this depth a call needs a larger share, or one thin tower would set the graph's height.
+/// Past this depth a call needs a larger share, or one rare, deep stack would set the graph's height.
 const DEEP: usize = 16;
 const MIN_DEEP_SHARE: f64 = 0.03;
 const MAX_BOXES: usize = 250;
@@ -59,9 +59,10 @@ fn lay_out<'a>(
     whole: f64,
     calls: &mut Vec<Call<'a>>,
 ) {
+    let min_share = if depth < DEEP { MIN_SHARE } else { MIN_DEEP_SHARE };
     for (line, below) in tree.callees() {
         let width = below.amount / whole;
-        if width >= if depth < DEEP { MIN_SHARE } else { MIN_DEEP_SHARE } {
+        if width >= min_share {
             calls.push(Call { line, depth, left, width });
             lay_out(below, depth + 1, left, whole, calls);
         }
