@@ -21,6 +21,7 @@ from functools import cache
 import loads
 import torch
 from monitor import Monitor, mean, values
+from peers import cpu_seconds
 
 LOADS = {
     "idle": (loads.idle, 100),
@@ -271,7 +272,7 @@ def recovery():
         frames = monitor.frames(*training.run(4)[:2])
         filled = [len(values(frames, metric)) for metric in (heavy, "mem.total")]
         report(min(filled) == len(frames) > 0, f"values in {filled} of {len(frames)} frames")
-        worker = int(subprocess.check_output(["pgrep", "-P", str(monitor.process.pid)]))
+        worker = monitor.worker()
         for _ in range(2):
             os.kill(worker, signal.SIGSTOP)
             training.run(3)
@@ -302,6 +303,25 @@ def pip():
         copying = pool.submit(load("copy").run, 5)
         frame = without_toolkit("snapshot", "--agent", "gpu0", "--pmc", "mem.total")
     compare("mem.total through it", mean(frame["agents"], "mem.total"), copying.result()[2], 2)
+
+
+def worker_cpu():
+    """Figures and not checks: the share of a core that decoding the counters takes."""
+    ready = {name: load(name) for name in ["train", "gather"]}
+    selections = {
+        "--pmc=mem.total": "mem.total",
+        "--preset=overview": "mem.total",
+        "--preset=cache": "l1.busy",
+    }
+    for selection, metric in selections.items():
+        with Monitor(options.binary, selection) as monitor:
+            monitor.wait_for(metric)
+            worker = monitor.worker()
+            for name, job in ready.items():
+                before = cpu_seconds(worker)
+                start, end, _ = job.run(4)
+                share = (cpu_seconds(worker) - before) / (end - start)
+                print(f"     {selection}, {name}: {share:.1%} of a core")
 
 
 def slowdown():
@@ -335,7 +355,7 @@ def slowdown():
 
 if __name__ == "__main__":
     checks = [verdicts, bandwidth, stat, sensors, processes, rotation]
-    checks += [busy, flops, portable, recovery, pip, slowdown]
+    checks += [busy, flops, portable, recovery, pip, worker_cpu, slowdown]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--record", help="write the frames that the verdict tests replay")

@@ -24,6 +24,10 @@ class Monitor:
         self.process.wait()
         self.output.close()
 
+    def worker(self):
+        """The pid of the process that samples the counters."""
+        return int(subprocess.check_output(["pgrep", "-P", str(self.process.pid)]))
+
     def frames(self, start=0.0, end=float("inf")):
         """The frames whose windows lie wholly between the two times."""
         self.output.seek(0)

@@ -60,8 +60,11 @@ fn each_planted_job_of_the_h100_gets_its_finding_and_no_healthy_one_gets_any() {
             assert_near(step, own["step_seconds"].as_f64().unwrap(), 0.03);
         }
     }
-    let deep = judged(&recordings().join("host_bound-short.deep.rec"));
-    assert_near(deep["step_seconds"].as_f64().unwrap(), 0.0556, 0.01);
+    for name in ["host_bound-short", "host_bound-tokeniser"] {
+        let deep = judged(&recordings().join(format!("{name}.deep.rec")));
+        let [ours, own] = [&deep, &own[name]].map(|it| it["step_seconds"].as_f64().unwrap());
+        assert_near(ours, own, 0.01);
+    }
 }
 
 #[test]
