@@ -9,13 +9,16 @@ Everything is measured by the rocount-top binary, in a process of its own.
 """
 
 from ._commands import mark, read, snapshot, stream, why
+from ._findings import AgentDiagnosis, Diagnosis, Finding, Findings, Verdict
 from ._measure import Run, measure
 from ._process import Error, Note
-from ._results import Agent, Diagnosis, Finding, Findings, Frame, Gap, Reading, Verdict
+from ._readings import Gap, Reading
+from ._results import Agent, Frame
 from ._rows import Row, Rows
 
 __all__ = [
     "Agent",
+    "AgentDiagnosis",
     "Diagnosis",
     "Error",
     "Finding",

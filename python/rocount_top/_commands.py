@@ -10,9 +10,11 @@ from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING
 
 from . import _options
+from ._findings import Diagnosis
 from ._options import Duration, MachineOptions, Options, Path, checked, flags, shown_metrics
 from ._process import Error, Process, note
-from ._results import Diagnosis, Frame, Json, is_named
+from ._readings import Json
+from ._results import Frame, is_named
 from ._rows import Rows
 
 if TYPE_CHECKING:
@@ -67,6 +69,8 @@ def why(
 
     It blocks meanwhile, so use `measure` for your own code.
     """
+    if isinstance(pid, (str, os.PathLike)):
+        raise TypeError(f"{pid!r} is not a pid; a file is given as `recording=`")
     own = {
         "pid": pid,
         "duration": _options.duration(duration),
@@ -81,14 +85,15 @@ def why(
 def read(
     path: Path,
     *metrics: str,
-    start: str | datetime | timedelta | None = None,
-    end: str | datetime | timedelta | None = None,
+    start: Duration | datetime | None = None,
+    end: Duration | datetime | None = None,
     interval: Duration | None = None,
     agent: str | Sequence[str] | None = None,
 ) -> Rows:
     """A recording as rows for `pandas.DataFrame`. `interval` joins frames to that length.
 
-    `start` and `end` are datetimes, times from the start, or text such as "03:10" (in UTC) or "-10m".
+    `start` and `end` are datetimes, or lengths of time from the start, or if negative from the end.
+    Text is as on the command line: "03:10" (in UTC) or "-10m".
     """
     shown = shown_metrics(metrics, {})
     own = {
@@ -124,9 +129,10 @@ def _lines(command: str, options: Mapping[str, object], *files: str) -> Generato
             note(message)
 
 
-def _time(value: str | datetime | timedelta | None) -> str | None:
-    if isinstance(value, timedelta):
-        return ("-" if value < timedelta() else "") + f"{_options.duration(abs(value))}"
+def _time(value: Duration | datetime | None) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
     if isinstance(value, datetime):
         return value.astimezone(timezone.utc).isoformat(timespec="milliseconds")
-    return value
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    return f"{'-' if seconds < 0 else ''}{_options.duration(abs(seconds))}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from datetime import timedelta
 from typing import TypedDict, Union
 
@@ -53,6 +53,10 @@ def checked(options: Mapping[str, object], known: type) -> Mapping[str, object]:
     for name in options.keys() - known.__annotations__.keys():
         names = ", ".join(known.__annotations__)
         raise TypeError(f"unexpected keyword argument {name!r}; the options are {names}")
+    agents = options.get("agent")
+    # No flag would be written for it, and without one all agents are measured.
+    if isinstance(agents, Sized) and len(agents) == 0:
+        raise ValueError("`agent` is empty; leave it out for all agents")
     return options
 
 
@@ -68,7 +72,7 @@ def duration(value: Duration | None) -> str | None:
 def shown_metrics(metrics: Sequence[str], options: Mapping[str, object]) -> list[str]:
     """The globs that a result is confined to. Without any, it has all that was measured."""
     for metric in metrics:
-        if not isinstance(metric, str):
+        if not isinstance(metric, str) or not metric.strip():
             raise TypeError(f"expected the name of a metric, not {metric!r}")
     if not metrics or options.get("preset") or options.get("all"):
         return []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.metadata
 import os
+import re
 import select
 import signal
 import subprocess
@@ -20,6 +21,8 @@ _NAME = "rocount-top"
 # The binary gives its own orderly stop 5 s.
 _STOP_SECONDS = 6
 _OWN_MODULES = ("rocount_top.", "contextlib")
+# What the binary adds to a refused flag, for somebody at a shell.
+_COMMAND_LINE_HELP = re.compile(r"^error: |\n\n(Usage:|For more information).*", re.DOTALL)
 
 
 class Error(Exception):
@@ -108,7 +111,8 @@ class Process:
         if status != 0 or (is_status_lost and not self._has_answered):
             messages = self._new_messages()
             if status != 0 or messages:
-                raise Error("\n".join(messages) or f"{_NAME} ended with status {status}")
+                cause = _COMMAND_LINE_HELP.sub("", "\n".join(messages))
+                raise Error(cause or f"{_NAME} ended with status {status}")
         return None
 
     def notes(self) -> list[str]:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from ._results import Agent, Frame, Gap
+from ._readings import Gap
+from ._results import Agent, Frame
 from ._table import ShownAsTable, Table, quantity
 
 # At each end of a long table.

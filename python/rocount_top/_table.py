@@ -36,6 +36,10 @@ def quantity(value: float, unit: str) -> str:
     return f"{value:.4g} {prefixes[step]}{_SYMBOLS[unit]}"
 
 
+def host_title(json: dict[str, Any]) -> str:
+    return f"{'SIMULATED ' if json['simulated'] else ''}{json['host']}"
+
+
 @dataclass
 class Table:
     header: Sequence[str]

@@ -72,6 +72,8 @@ pub struct Finding {
     pub kind: &'static str,
     /// The share of the time that it cost, from 0 to 1, if that can be measured.
     pub lost: Option<f64>,
+    /// `lower` or `upper`, where `lost` is only a bound on the true time lost.
+    pub lost_bound: Option<&'static str>,
     /// The process that it is about, which may be another program on the same GPU.
     pub pid: Option<u32>,
     /// The figures that show it.
@@ -134,6 +136,7 @@ impl Finding {
         Self {
             kind: finding.kind.name(),
             lost: finding.lost,
+            lost_bound: finding.lost_bound(),
             pid: finding.pid,
             evidence: finding.evidence.clone(),
             advice: finding.advice.clone(),

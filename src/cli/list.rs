@@ -7,6 +7,7 @@ use super::output::Content;
 use super::settings::Settings;
 use crate::devices::amd::rocprofiler::{Chip, counter_set, definitions_for, has_built_in_formula};
 use crate::formats::{Format, ListedAgent, Listing, csv, json, text};
+use crate::model::formula::unknown_metric;
 use crate::model::{AgentFrame, Error, InputError, Pattern};
 
 pub fn run(mut settings: Settings, options: &ListOptions) -> Result<(), Error> {
@@ -68,7 +69,7 @@ fn retain_matching(listing: &mut Listing, text: &str) -> Result<(), InputError> 
     let names =
         || listing.agents.iter().flat_map(|agent| &agent.metrics).map(|metric| &metric.name);
     if !names().any(|name| pattern.matches(name)) {
-        return Err(InputError::unknown("metric", text, names()));
+        return Err(unknown_metric(text, names()));
     }
     for agent in &mut listing.agents {
         agent.metrics.retain(|metric| pattern.matches(&metric.name));

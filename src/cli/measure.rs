@@ -5,7 +5,7 @@
 use std::io;
 
 use super::mine::MineOverRun;
-use super::notes::NoteLogger;
+use super::notes::{NoteLogger, state_few_samples};
 use super::settings::Settings;
 use crate::devices::cpu::TaskProvider;
 use crate::feed::run::{INTERVAL, Measurement};
@@ -18,7 +18,8 @@ pub const COMMAND: &str = "__measure";
 
 pub fn run(settings: Settings, pid: u32) -> Result<(), Error> {
     let mut plan = settings.plan;
-    plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
+    let interval = settings.interval_flag.unwrap_or(INTERVAL);
+    plan.interval = interval;
     let task = TaskProvider::new(Task::Process(pid), false);
     let mine = MineOverRun::new(settings.mine);
     let observer = mine.clone();
@@ -31,5 +32,6 @@ pub fn run(settings: Settings, pid: u32) -> Result<(), Error> {
     frame.stacks.clear();
     super::stat::add_scope_notes(&mut frame, task);
     NoteLogger::default().state_cost(&frame);
+    state_few_samples(&frame, interval);
     Destination::Stdout.write(&json::line(&FrameJson::from(&frame)))
 }

@@ -1,11 +1,28 @@
 //! What headless commands say on standard error about the frames that pass.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
+use crate::feed::run::INTERVAL;
+use crate::model::display::short_duration;
 use crate::model::{Frame, GapKind, Note};
 use crate::os::stderr::warn;
 
 const MAX_NOTES: usize = 64;
+/// With fewer, one sample of a moment can move a run's mean far.
+const MIN_SAMPLES: u32 = 10;
+
+/// `run` has the totals of a run that was sampled at each `interval`.
+pub fn state_few_samples(run: &Frame, interval: Duration) {
+    if interval > INTERVAL && run.window / MIN_SAMPLES < interval {
+        warn(&format!(
+            "note: a run of {} has few samples at an interval of {}, so its sensors' means and \
+             its energy may be far off",
+            short_duration(run.window),
+            short_duration(interval)
+        ));
+    }
+}
 
 /// Says each thing once.
 #[derive(Default)]

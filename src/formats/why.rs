@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::json::{self, DiagnosisJson, SCHEMA, VerdictJson};
 use super::text::wrapped;
 use super::{Format, csv, folded, text};
-use crate::model::display::{NO_GPU, capitalised, short_duration, step_time, timestamp};
+use crate::model::display::{NO_GPU, capitalised, short_duration, step_time};
 use crate::model::{AgentFrame, FindingKind, Frame, State};
 
 /// `frame` stands for the whole watch.
@@ -39,25 +39,16 @@ struct AgentJson<'a> {
     name: &'a str,
     state: &'static str,
     verdict: Option<VerdictJson<'a>>,
-    steady: Option<SteadyJson>,
     #[serde(flatten)]
     diagnosis: DiagnosisJson<'a>,
 }
 
-#[derive(Serialize)]
-struct SteadyJson {
-    from: String,
-    to: String,
-}
-
 fn agent_json(agent: &AgentFrame) -> AgentJson<'_> {
-    let steady = agent.diagnosis.as_ref().and_then(|it| it.steady.as_ref());
     AgentJson {
         id: agent.id().to_string(),
         name: &agent.agent.identity.name,
         state: agent.state.name(),
         verdict: agent.verdict.as_ref().map(Into::into),
-        steady: steady.map(|it| SteadyJson { from: timestamp(it.start), to: timestamp(it.end) }),
         diagnosis: agent.into(),
     }
 }

@@ -147,6 +147,15 @@ impl Finding {
         [format!("{}.", self.evidence)].into_iter().chain(place).chain([self.advice.clone()])
     }
 
+    /// `lower` or `upper`, where `lost` is only a bound on the true time lost.
+    pub fn lost_bound(&self) -> Option<&'static str> {
+        self.lost.and(match self.kind.true_loss() {
+            Ordering::Greater => Some("lower"),
+            Ordering::Less => Some("upper"),
+            Ordering::Equal => None,
+        })
+    }
+
     /// `waiting for input, 49% lost`
     pub fn headline(&self) -> String {
         let bound = match self.kind.true_loss() {

@@ -39,6 +39,26 @@ def test_why_judges_a_recording_of_an_h100():
     assert pandas.DataFrame(result).loc["verdict", "gpu0"]["kind"] == "mixed"
 
 
+def test_a_bound_on_the_time_lost_and_the_share_of_a_line_are_kept():
+    def finding(name):
+        return rocount_top.why(recording=RECORDINGS / f"../scored/{name}.rec")["gpu0"].findings[0]
+
+    launches, crowded = finding("launch_bound-recurrent"), finding("cpu_starved-noisy-neighbour")
+    assert (launches.lost_bound, crowded.lost_bound) == ("lower", "upper")
+    assert "at least 70% lost" in str(launches) and "up to 66% lost" in str(crowded)
+    assert "Where: 16% in compute" in str(crowded)
+    assert finding("stalls-waiting").lost_bound is None
+
+
+def test_a_healthy_job_is_told_from_one_that_was_not_judged(tmp_path):
+    healthy = rocount_top.why(recording=RECORDINGS / "healthy-transformer.rec")
+    assert healthy.findings.judged == ["gpu0"] and "Nothing is wrong on gpu0" in repr(healthy)
+    starting = rocount_top.why(recording=RECORDINGS / "../against/before.rec", duration=3)
+    without_gpu = rocount_top.why(duration=0.2, root=tmp_path)
+    for result in [starting, without_gpu, rocount_top.snapshot(demo="problems")]:
+        assert not result.findings.judged and "Nothing was judged" in repr(result.findings)
+
+
 def test_a_recording_loads_into_pandas_with_no_zero_for_a_gap():
     exported = subprocess.check_output([BINARY, "export", NIGHT]).splitlines()
     agents = [agent for line in exported for agent in json.loads(line)["agents"]]
@@ -58,7 +78,7 @@ def test_part_of_a_recording_is_chosen_by_time_agent_and_metric():
     local = whole[3]["time"].astimezone(timezone(timedelta(hours=2)))
     assert rocount_top.read(NIGHT, "gpu.busy", agent=["gpu0"], start=local) == whole[3:]
     last = rocount_top.read(NIGHT, start=timedelta(seconds=-5))
-    assert last == rocount_top.read(NIGHT, start="-5s")
+    assert last == rocount_top.read(NIGHT, start="-5s") == rocount_top.read(NIGHT, start=-5)
     assert len(rocount_top.read(NIGHT, agent="gpu0", interval=timedelta(hours=1))) < len(whole) / 4
     with pytest.raises(rocount_top.Error, match="no metric 'gpu.bsuy'"):
         rocount_top.read(NIGHT, "gpu.bsuy")
@@ -93,6 +113,12 @@ def test_each_mistake_is_named(tmp_path, monkeypatch):
         rocount_top.snapshot(agents="gpu0")
     with pytest.raises(TypeError, match="name of a metric"):
         rocount_top.snapshot(["gpu.busy"])
+    with pytest.raises(TypeError, match="given as `recording=`"):
+        rocount_top.why("run.rec")
+    with pytest.raises(ValueError, match="`agent` is empty"):
+        rocount_top.snapshot(agent=[])
+    with pytest.raises(rocount_top.Error, match="^unexpected value '1' for '--stacks'.*expected$"):
+        rocount_top.snapshot(stacks=1)
     with pytest.raises(ValueError, match="not a length of time"):
         rocount_top.why(duration=-1)
     with pytest.warns(rocount_top.Note, match="--seed has no effect"):

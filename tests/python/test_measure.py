@@ -55,6 +55,7 @@ def test_the_monitor_is_not_taken_for_a_worker_of_the_job(node):
     [process] = run["gpu0"].processes
     assert (process["pid"], process["metrics"]["workers.count"]["value"]) == (os.getpid(), 0)
     [finding] = run.findings
+    assert run.findings.judged == ["gpu0"]
     # Other tests may keep this one from its core.
     assert finding.kind in ("host_bound", "cpu_starved")
     assert (finding.pid, finding.lost) == (os.getpid(), pytest.approx(0.6))
@@ -98,6 +99,12 @@ def test_a_block_that_is_too_short_to_judge_says_so_and_its_result_can_be_kept(n
     assert not run.findings and "gpu0: not sure" in repr(run.findings)
     copy = pickle.loads(pickle.dumps(run))
     assert copy == run and copy.window == run.window and repr(copy) == repr(run)
+
+
+def test_an_interval_that_is_long_for_the_block_gets_a_warning(node):
+    warning = pytest.warns(rocount_top.Note, match="few samples at an interval of 1m40s")
+    with warning, rocount_top.measure("energy", root=node, interval=100):
+        pass
 
 
 def test_blocks_nest(node):

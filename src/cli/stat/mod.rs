@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::args::{ExpectOptions, Options, StatOptions};
 use super::command_events::CommandEvents;
 use super::mine::MineOverRun;
-use super::notes::NoteLogger;
+use super::notes::{NoteLogger, state_few_samples};
 use super::output::Content;
 use super::settings::Settings;
 use super::{status_of_check, wrapped};
@@ -45,7 +45,8 @@ fn monitor(
     let format = settings.output.format(Content::Checks, Format::Text)?;
     let mut expectations = read_expectations(&options.expectations)?;
     let mut plan = settings.plan;
-    plan.interval = settings.interval_flag.unwrap_or(INTERVAL);
+    let interval = settings.interval_flag.unwrap_or(INTERVAL);
+    plan.interval = interval;
     select_inputs(&mut plan, &mut expectations)?;
     let task = TaskProvider::new(workload.task, options.rerun);
     let mine = MineOverRun::new(settings.mine);
@@ -55,6 +56,7 @@ fn monitor(
     mine.apply(&mut frame);
     add_scope_notes(&mut frame, task);
     NoteLogger::default().state_cost(&frame);
+    state_few_samples(&frame, interval);
     let outcomes = expectations.evaluate(&mut frame);
 
     let result = StatResult { frame, outcomes, runs, exit_status };

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::stacks::PlaceJson;
 use super::{GapJson, Number};
+use crate::model::display::timestamp;
 use crate::model::{AgentFrame, Finding, Verdict};
 
 #[derive(Serialize)]
@@ -20,6 +21,8 @@ impl<'a> From<&'a Verdict> for VerdictJson<'a> {
 
 #[derive(Serialize)]
 pub struct DiagnosisJson<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steady: Option<SteadyJson>,
     step_seconds: Option<Number>,
     findings: Vec<FindingJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,10 +31,19 @@ pub struct DiagnosisJson<'a> {
     stacks_gap: Option<GapJson<'a>>,
 }
 
+#[derive(Serialize)]
+struct SteadyJson {
+    from: String,
+    to: String,
+}
+
 impl<'a> From<&'a AgentFrame> for DiagnosisJson<'a> {
     fn from(agent: &'a AgentFrame) -> Self {
         let diagnosis = agent.diagnosis.as_deref();
+        let steady = diagnosis.and_then(|it| it.steady.as_ref());
         Self {
+            steady: steady
+                .map(|it| SteadyJson { from: timestamp(it.start), to: timestamp(it.end) }),
             step_seconds: diagnosis.and_then(|it| it.step_seconds).map(Number),
             findings: agent.findings().iter().map(finding).collect(),
             unsure: diagnosis.and_then(|it| it.unsure.as_deref()),
@@ -44,6 +56,8 @@ impl<'a> From<&'a AgentFrame> for DiagnosisJson<'a> {
 pub struct FindingJson<'a> {
     kind: &'static str,
     lost: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lost_bound: Option<&'static str>,
     pid: Option<u32>,
     evidence: &'a str,
     advice: &'a str,
@@ -54,6 +68,7 @@ pub fn finding(finding: &Finding) -> FindingJson<'_> {
     FindingJson {
         kind: finding.kind.name(),
         lost: finding.lost.map(Number),
+        lost_bound: finding.lost_bound(),
         pid: finding.pid,
         evidence: &finding.evidence,
         advice: &finding.advice,

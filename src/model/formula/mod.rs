@@ -22,7 +22,7 @@ pub use compile::{Compiler, Formula, Symbol};
 pub use defines::Defines;
 pub use error::FormulaError;
 pub use evaluate::Values;
-pub use names::{check_in_frame, check_names, unknown_names};
+pub use names::{check_in_frame, check_names, unknown_metric, unknown_names};
 pub use parse::{Expression, dimension_named, parse};
 
 pub use self::condition::{Condition, Logic, Term};

@@ -24,17 +24,22 @@ pub fn check_names(
             return Err(error.shown_in(&define.title, &define.text));
         }
         if !known.clone().any(|name| pattern.matches(name)) {
-            if portable::OF_WHOLE_RUN.contains(&text.as_str()) {
-                return Err(format!(
-                    "only a whole run has '{text}': use `stat`, `report` or Python's `measure`"
-                )
-                .into());
-            }
             let known = known.filter(|name| !name.starts_with(SIDE_PREFIX));
-            return Err(InputError::unknown("metric", &text, known));
+            return Err(unknown_metric(&text, known));
         }
     }
     Ok(())
+}
+
+/// The error for a `name` that is not among those `known`.
+pub fn unknown_metric<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> InputError {
+    if portable::OF_WHOLE_RUN.contains(&name) {
+        return format!(
+            "only a whole run has '{name}': use `stat`, `report` or Python's `measure`"
+        )
+        .into();
+    }
+    InputError::unknown("metric", name, known)
 }
 
 /// Those of `patterns` that match no metric on any of `agents`.
