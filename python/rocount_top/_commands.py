@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
 from . import _options
@@ -134,5 +134,5 @@ def _time(value: Duration | datetime | None) -> str | None:
         return value
     if isinstance(value, datetime):
         return value.astimezone(timezone.utc).isoformat(timespec="milliseconds")
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    seconds = _options.to_seconds(value)
     return f"{'-' if seconds < 0 else ''}{_options.duration(abs(seconds))}"

@@ -60,10 +60,14 @@ def checked(options: Mapping[str, object], known: type) -> Mapping[str, object]:
     return options
 
 
+def to_seconds(value: float | timedelta) -> float:
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
 def duration(value: Duration | None) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    seconds = to_seconds(value)
     if not 0 <= seconds < float("inf"):
         raise ValueError(f"{value!r} is not a length of time")
     return f"{round(seconds * 1e6)}us"

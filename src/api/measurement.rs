@@ -136,7 +136,7 @@ impl Finding {
         Self {
             kind: finding.kind.name(),
             lost: finding.lost,
-            lost_bound: finding.lost_bound(),
+            lost_bound: finding.lost_bound().map(Into::into),
             pid: finding.pid,
             evidence: finding.evidence.clone(),
             advice: finding.advice.clone(),

@@ -44,6 +44,14 @@ pub struct Finding {
     pub blame: Blame,
 }
 
+/// The true figure is at least a lower bound, and at most an upper one.
+#[derive(Debug, Clone, Copy, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Bound {
+    Lower,
+    Upper,
+}
+
 /// Where the time lost does not rank two findings, this order does. Each message is a headline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(EnumMessage, EnumString, IntoStaticStr, VariantArray)]
@@ -104,17 +112,6 @@ impl FindingKind {
         matches!(self, CpuStarved | InputStarved | TransferBound | HostBound | LaunchBound | Stalls)
     }
 
-    /// Whether the true time lost may be greater or less than a finding's figure.
-    pub fn true_loss(self) -> Ordering {
-        match self {
-            // These two also waste part of the time that counts as busy.
-            Self::LaunchBound | Self::LinkBound => Ordering::Greater,
-            // With enough CPU, the GPU may still wait for some of that time.
-            Self::CpuStarved => Ordering::Less,
-            _ => Ordering::Equal,
-        }
-    }
-
     pub fn is_urgent(self) -> bool {
         self.urgency() < 2
     }
@@ -147,21 +144,24 @@ impl Finding {
         [format!("{}.", self.evidence)].into_iter().chain(place).chain([self.advice.clone()])
     }
 
-    /// `lower` or `upper`, where `lost` is only a bound on the true time lost.
-    pub fn lost_bound(&self) -> Option<&'static str> {
-        self.lost.and(match self.kind.true_loss() {
-            Ordering::Greater => Some("lower"),
-            Ordering::Less => Some("upper"),
-            Ordering::Equal => None,
-        })
+    /// `None` if `lost` is the true time lost, or is unknown.
+    pub fn lost_bound(&self) -> Option<Bound> {
+        self.lost?;
+        match self.kind {
+            // These two also waste part of the time that counts as busy.
+            FindingKind::LaunchBound | FindingKind::LinkBound => Some(Bound::Lower),
+            // With enough CPU, the GPU may still wait for some of that time.
+            FindingKind::CpuStarved => Some(Bound::Upper),
+            _ => None,
+        }
     }
 
     /// `waiting for input, 49% lost`
     pub fn headline(&self) -> String {
-        let bound = match self.kind.true_loss() {
-            Ordering::Greater => "at least ",
-            Ordering::Less => "up to ",
-            Ordering::Equal => "",
+        let bound = match self.lost_bound() {
+            Some(Bound::Lower) => "at least ",
+            Some(Bound::Upper) => "up to ",
+            None => "",
         };
         match self.lost {
             Some(lost) => format!("{}, {bound}{:.0}% lost", self.kind.words(), 100.0 * lost),

@@ -40,7 +40,7 @@ pub use self::catalogue::{Catalogue, Choice, MetricIndex, SlotPool};
 pub use self::check::{Check, Status};
 pub use self::error::{Error, FAILURE_STATUS, InputContext, InputError, USAGE_STATUS};
 pub use self::event::{DriverScope, Event, EventDetail, EventKind, Severity};
-pub use self::finding::{Diagnosis, Finding, FindingKind};
+pub use self::finding::{Bound, Diagnosis, Finding, FindingKind};
 pub use self::frame::{AgentFrame, Frame};
 pub use self::gap::{Gap, GapKind};
 pub use self::instance::{Dimension, Fold, Instance, Position};

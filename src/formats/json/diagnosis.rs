@@ -68,7 +68,7 @@ pub fn finding(finding: &Finding) -> FindingJson<'_> {
     FindingJson {
         kind: finding.kind.name(),
         lost: finding.lost.map(Number),
-        lost_bound: finding.lost_bound(),
+        lost_bound: finding.lost_bound().map(Into::into),
         pid: finding.pid,
         evidence: &finding.evidence,
         advice: &finding.advice,

@@ -1,9 +1,7 @@
 //! The findings of every GPU, by kind, and the selected one in full.
 
-use std::cmp::Ordering;
-
 use crate::model::display::step_time;
-use crate::model::{AgentFrame, AgentId, Finding, Unit};
+use crate::model::{AgentFrame, AgentId, Bound, Finding, Unit};
 use crate::ui::prelude::*;
 use crate::ui::widgets::call_tree;
 
@@ -120,10 +118,10 @@ fn draw_row(canvas: &mut Canvas, row: &Row, mut cells: Cells) {
 }
 
 fn time_lost(finding: &Finding) -> Option<String> {
-    let bound = match finding.kind.true_loss() {
-        Ordering::Greater => "≥",
-        Ordering::Less => "≤",
-        Ordering::Equal => "",
+    let bound = match finding.lost_bound() {
+        Some(Bound::Lower) => "≥",
+        Some(Bound::Upper) => "≤",
+        None => "",
     };
     Some(bound.to_owned() + &quantity(100.0 * finding.lost?, Unit::Percent))
 }
