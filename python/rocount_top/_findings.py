@@ -10,7 +10,7 @@ from ._readings import Gap, Json, to_gap
 from ._table import ShownAsTable, Table, host_title
 
 _BOUND_WORDS = {None: "", "lower": "at least ", "upper": "up to "}
-_NOT_JUDGED = "No finding, but health is not shown: that takes `measure` or `why`, and a busy GPU."
+_NOT_JUDGED = "No finding. Only `measure` or `why` on a busy GPU can show that a job is healthy."
 
 
 @dataclass(frozen=True)

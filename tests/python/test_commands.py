@@ -56,7 +56,7 @@ def test_a_healthy_job_is_told_from_one_that_was_not_judged(tmp_path):
     starting = rocount_top.why(recording=RECORDINGS / "../against/before.rec", duration=3)
     without_gpu = rocount_top.why(duration=0.2, root=tmp_path)
     for result in [starting, without_gpu, rocount_top.snapshot(demo="problems")]:
-        assert not result.findings.judged and "health is not shown" in repr(result.findings)
+        assert not result.findings.judged and "Only `measure` or `why`" in repr(result.findings)
 
 
 def test_a_recording_loads_into_pandas_with_no_zero_for_a_gap():
